@@ -1,0 +1,225 @@
+//! The frame around everything: magic header, ids, handshake flag, handler flags, terminators.
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+use core::cell::RefCell;
+
+use nom::{Input, Parser, combinator::cond};
+
+use crate::bits::{Bits, Cursor, Writer};
+use crate::error::{at_most, ensure};
+use crate::grammar::{Hex, Scope, Tracer};
+use crate::handshake::Handshake;
+use crate::packet::Packet;
+use crate::primitive::{flag, uint};
+use crate::{Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Field, Layer, Parsed};
+
+/// The two counters by which a peer, from 5.1, tells a connection's datagrams from an older one's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(try_from = "crate::serde_forms::IdsForm")
+)]
+pub struct Ids {
+    session: u8,
+    client: u8,
+}
+
+impl Ids {
+    /// The lowest two bits of `session` and the lowest three of `client`.
+    pub const fn wrapping(session: u8, client: u8) -> Self {
+        Self { session: session & 3, client: client & 7 }
+    }
+
+    /// The server's count of map changes, modulo 4.
+    pub const fn session(self) -> u8 {
+        self.session
+    }
+
+    /// The client's count of connections, modulo 8.
+    pub const fn client(self) -> u8 {
+        self.client
+    }
+}
+
+/// What leads every datagram. It is enough to route one without reading the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Prefix {
+    /// The session id and client id, if the dialect has them.
+    pub ids: Option<Ids>,
+    /// Whether a handshake packet follows.
+    pub handshake: bool,
+}
+
+impl Prefix {
+    /// The prefix of a data packet.
+    pub const fn data(ids: Option<Ids>) -> Self {
+        Self { ids, handshake: false }
+    }
+
+    /// Reads the prefix of a datagram, and gives the bits after it.
+    #[inline]
+    pub fn decode<'a>(bytes: &'a [u8], cx: &Context) -> Result<(Cursor<'a>, Self), DecodeError> {
+        Ok(Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)?)
+    }
+
+    #[inline(always)]
+    fn parse<'a>(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Parsed<'a, Self> {
+        let (profile, limit) = (&s.cx.profile, s.cx.limits.datagram_bytes);
+        if bytes.len() > limit as usize {
+            let fault = DecodeFault::TooLarge { value: bytes.len() as u64, limit };
+            return Err(s.error("length in bytes", Cursor::new(&[]), fault));
+        }
+        let mut i = Cursor::new(bytes);
+        if let Some(magic) = profile.magic() {
+            let (rest, Hex(found)) = s.field("magic header", uint(magic.width()).map(Hex))(i)?;
+            if found != magic.value().into() {
+                return Err(s.error("magic header", i, DecodeFault::WrongMagic));
+            }
+            i = rest;
+        }
+        let ids = (s.field("session id", uint(2)), s.field("client id", uint(3)));
+        let (i, ids) = cond(profile.handshake().has_ids(), ids).parse(i)?;
+        let (i, handshake) = s.field("handshake", flag)(i)?;
+        Ok((
+            i,
+            Self {
+                ids: ids.map(|(session, client)| Ids::wrapping(session as u8, client as u8)),
+                handshake,
+            },
+        ))
+    }
+
+    /// Writes the prefix.
+    #[inline]
+    pub fn write(self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+        if let Some(magic) = cx.profile.magic() {
+            out.uint(magic.value().into(), magic.width());
+        }
+        if let Some(ids) =
+            Layer::Datagram.optional("ids", cx.profile.handshake().has_ids(), self.ids)?
+        {
+            out.uint((ids.session | ids.client << 2).into(), 5);
+        }
+        out.flag(self.handshake);
+        Ok(())
+    }
+}
+
+/// A data packet that is encrypted, compressed or otherwise wrapped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Opaque<'a> {
+    /// The session id and client id, if the dialect has them.
+    pub ids: Option<Ids>,
+    /// All between the handshake flag and the last terminator, the handler flags included. Under
+    /// `payload=opaque` no terminator is assumed, and this runs to the end of the datagram.
+    #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::cow_bits"))]
+    pub bits: Cow<'a, Bits>,
+}
+
+impl<'a> Opaque<'a> {
+    /// A wrapped packet of these bits.
+    pub fn new(ids: Option<Ids>, bits: Cow<'a, Bits>) -> Self {
+        Self { ids, bits }
+    }
+
+    fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+        Prefix::data(self.ids).write(out, cx)?;
+        out.bits(&self.bits);
+        let reads_back = if cx.profile.is_opaque() {
+            out.len().is_multiple_of(8)
+        } else {
+            out.flag(true);
+            self.bits.get(..cx.profile.handler_bits() as usize).is_some_and(Bits::any)
+        };
+        Layer::Datagram.put("wrapped bits", ensure(reads_back, EncodeFault::Ambiguous))
+    }
+}
+
+/// One UDP payload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
+pub enum Datagram<'a> {
+    /// A packet of the stateless handshake.
+    Handshake(Handshake<'a>),
+    /// A data packet.
+    Packet(Packet<'a>),
+    /// A data packet that we cannot look into.
+    Opaque(Opaque<'a>),
+}
+
+impl<'a> Datagram<'a> {
+    /// Reads and checks a whole datagram. The result borrows from `bytes`; nothing is allocated.
+    #[inline]
+    pub fn decode(bytes: &'a [u8], cx: &Context) -> Result<Self, DecodeError> {
+        Ok(Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)?)
+    }
+
+    /// As [`decode`](Self::decode), and tells `visit` of each field, up to the error if there is one.
+    pub fn dissect(
+        bytes: &'a [u8],
+        cx: &Context,
+        visit: impl FnMut(Field<'_>),
+    ) -> Result<Self, DecodeError> {
+        Ok(Self::parse(Scope::new(cx, &RefCell::new(visit), Layer::Datagram), bytes)?)
+    }
+
+    fn parse(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Result<Self, nom::Err<DecodeError>> {
+        let strip = |name, i: Cursor<'a>| {
+            let last_byte = || i.take_from(i.len().saturating_sub(8));
+            i.strip_terminator()
+                .ok_or_else(|| s.error(name, last_byte(), DecodeFault::Unterminated))
+        };
+        let (i, Prefix { ids, handshake }) = Prefix::parse(s, bytes)?;
+        let opaque = |wrapped: Cursor<'a>, unread: Cursor<'a>| {
+            s.report("wrapped", unread.offset()..unread.offset() + unread.len(), &unread);
+            Self::Opaque(Opaque { ids, bits: Cow::Borrowed(wrapped.as_bits()) })
+        };
+        if !handshake && s.cx.profile.is_opaque() {
+            return Ok(opaque(i, i));
+        }
+        let (body, _) = strip("terminator", i)?;
+        if handshake {
+            return Handshake::parse(s.enter(Layer::Handshake, 0), ids, body).map(Self::Handshake);
+        }
+        let handler_bits = s.cx.profile.handler_bits();
+        let (i, handlers) =
+            cond(handler_bits > 0, s.field("handler flags", uint(handler_bits))).parse(body)?;
+        if handlers.is_some_and(|flags| flags != 0) {
+            return Ok(opaque(body, i));
+        }
+        let (i, gap) = strip("packet terminator", i)?;
+        Packet::parse(s.enter(Layer::Packet, 0), ids, gap, i).map(Self::Packet)
+    }
+
+    /// Appends the datagram to `out`, which is left as it was after an error.
+    pub fn encode(&self, cx: &Context, out: &mut Vec<u8>) -> Result<(), EncodeError> {
+        let mut out = Writer::new(out);
+        let written = match self {
+            Self::Handshake(handshake) => handshake.write(&mut out, cx),
+            Self::Packet(packet) => packet.write(&mut out, cx),
+            Self::Opaque(opaque) => opaque.write(&mut out, cx),
+        };
+        let fits = at_most(out.len().div_ceil(8) as u64, cx.limits.datagram_bytes.into());
+        written.and(Layer::Datagram.put("length in bytes", fits)).inspect_err(|_| out.truncate(0))
+    }
+
+    /// This datagram, borrowing nothing.
+    pub fn into_owned(self) -> Datagram<'static> {
+        match self {
+            Self::Handshake(handshake) => Datagram::Handshake(handshake.into_owned()),
+            Self::Packet(packet) => Datagram::Packet(packet.into_owned()),
+            Self::Opaque(Opaque { ids, bits }) => {
+                Datagram::Opaque(Opaque { ids, bits: crate::bits::own(bits) })
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What the codec's fuzz targets run: both [laws](crate::laws) on one input.
+//!
+//! Each check first draws a context from its input. It then takes the rest three ways: as wire
+//! bytes, as the choices of a [generator](crate::generate), and as that value with a bit flipped.
+//! It panics when a law is broken.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use arbitrary::Unstructured;
+use bitvec::field::BitField;
+use nom::Input;
+
+use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
+use crate::bunch::{ChannelIndex, ChannelKind};
+use crate::cookie::{Cookie, Secret};
+use crate::handshake::Timestamp;
+use crate::primitive::{self, Guid, Name, NetGuid, NetStr, PlayerId};
+use crate::url::{TravelType, Url};
+use crate::{Context, Datagram, Profile, generate, laws};
+
+fn split(data: &[u8]) -> (Context, &[u8], Unstructured<'_>) {
+    let mut u = Unstructured::new(data);
+    let cx = generate::context(&mut u);
+    let rest = u.take_rest();
+    (cx, rest, Unstructured::new(rest))
+}
+
+fn flip(bits: &mut Bits, u: &mut Unstructured<'_>) {
+    if let Ok(index) = u.choose_index(bits.len()) {
+        let old = bits[index];
+        bits.set(index, !old);
+    }
+}
+
+/// The cursor and the writer against bitvec; integers, strings, names and ids.
+pub fn primitives(data: &[u8]) {
+    let (cx, wire, mut u) = split(data);
+    laws::profile_survives(&cx.profile);
+    cursor_and_writer_agree_with_bitvec(wire, &mut Unstructured::new(wire));
+
+    let offset = u.int_in_range(0..=7).unwrap_or(0);
+    let input = Cursor::new(wire).take_from(offset as usize + 8);
+    laws::primitive_bits_survive::<NetStr<'_>>(input, &cx);
+    laws::primitive_bits_survive::<Name<'_>>(input, &cx);
+    laws::primitive_bits_survive::<PlayerId>(input, &cx);
+    laws::primitive_bits_survive::<NetGuid>(input, &cx);
+    laws::primitive_bits_survive::<Guid>(input, &cx);
+    laws::primitive_bits_survive::<ChannelIndex>(input, &cx);
+    laws::primitive_bits_survive::<ChannelKind<'_>>(input, &cx);
+
+    bounded_follows_its_definition(&mut u);
+    laws::primitive_survives(&generate::string(&mut u, &cx), offset, &mut Vec::new(), &cx);
+    laws::primitive_survives(&generate::name(&mut u, &cx), offset, &mut Vec::new(), &cx);
+    laws::primitive_survives(&generate::player_id(&mut u, &cx), offset, &mut Vec::new(), &cx);
+    laws::primitive_survives(&generate::net_guid(&mut u, &cx), offset, &mut Vec::new(), &cx);
+    let text = generate::text(&mut u);
+    assert_eq!(NetStr::new(&text).text(), text);
+    assert_eq!(PlayerId::new(&text, &cx.profile).text(), text);
+}
+
+/// Cuts `wire` into numbers and runs at random, and writes them out again.
+fn cursor_and_writer_agree_with_bitvec(wire: &[u8], u: &mut Unstructured<'_>) {
+    let (mut cursor, mut oracle, mut copy) =
+        (Cursor::new(wire), Bits::from_slice(wire), Vec::new());
+    let mut out = Writer::new(&mut copy);
+    for _ in 0..24 {
+        let width = usize::from(u.arbitrary::<u8>().unwrap_or(1));
+        let Some((rest, run)) = cursor.split(width) else { break };
+        let expected;
+        (expected, oracle) = oracle.split_at(width);
+        assert_eq!(run.as_bits(), expected);
+        let terminator = expected.last_one().filter(|&last| width - last <= 8);
+        assert_eq!(run.strip_terminator().map(|(body, _)| body.len()), terminator);
+        match cursor.uint(width as u32) {
+            Some((_, value)) if width > 0 => {
+                assert_eq!(value, expected.load_le::<u64>());
+                out.uint(value, width as u32);
+            }
+            _ => out.bits(expected),
+        }
+        cursor = rest;
+    }
+    out.bits(oracle);
+    assert_eq!(copy, wire);
+}
+
+/// "The bit of weight w is present only while the value so far plus w is below the bound."
+fn bounded_follows_its_definition(u: &mut Unstructured<'_>) {
+    let bound = (u.arbitrary::<u32>().unwrap_or(0) >> u.int_in_range(0..=31).unwrap_or(0)).max(1);
+    let value = u64::from(u.int_in_range(0..=bound - 1).unwrap_or(0));
+    let weights = (0..32).map(|place| 1_u64 << place);
+    let present = weights.take_while(|weight| (value & (weight - 1)) + weight < bound.into());
+    let expected: BitBuf = present.map(|weight| value & weight != 0).collect();
+    let mut written = BitBuf::new();
+    assert_eq!(
+        bits::extend(&mut written, |out| primitive::write_bounded(out, value, bound)),
+        Ok(())
+    );
+    assert_eq!(written, expected, "{value} below {bound}");
+    let read = primitive::bounded(bound)(Cursor::new(written.as_raw_slice()).take(written.len()));
+    assert_eq!(read.map(|(rest, value)| (rest.len(), u64::from(value))), Ok((0, value)));
+}
+
+fn datagram_and_its_neighbour(datagram: &Datagram<'_>, cx: &Context, u: &mut Unstructured<'_>) {
+    let mut bytes = laws::datagram_survives(datagram, cx);
+    assert!(laws::datagram_bytes_survive(&bytes, cx));
+    flip(Bits::from_slice_mut(&mut bytes), u);
+    laws::datagram_bytes_survive(&bytes, cx);
+}
+
+/// Handshake packets, and the cookies in them.
+pub fn handshake(data: &[u8]) {
+    let (cx, wire, mut u) = split(data);
+    laws::datagram_bytes_survive(wire, &cx);
+    let handshake = generate::handshake(&mut u, &cx);
+    if let Some(ticket) = handshake.step.ticket() {
+        cookie_binds_its_inputs(ticket.timestamp, &cx.profile, &mut u);
+    }
+    datagram_and_its_neighbour(&Datagram::Handshake(handshake), &cx, &mut u);
+}
+
+fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unstructured<'_>) {
+    let mut address = || {
+        let ip = u.arbitrary().unwrap_or(core::net::IpAddr::from([127, 0, 0, 1]));
+        core::net::SocketAddr::new(ip, u.arbitrary().unwrap_or(0))
+    };
+    let (here, there, secret) = (address(), address(), Secret::new(&[7; 64]));
+    let cookie = secret.cookie(timestamp, here);
+    assert!(secret.verify(&cookie, timestamp, here));
+    assert_eq!(secret.verify(&cookie, timestamp, there), here == there, "{here} and {there}");
+    let other_time = Timestamp::from_bits(timestamp.to_bits() ^ 1, profile);
+    assert!(other_time.is_some_and(|time| !secret.verify(&cookie, time, here)));
+    let Cookie(mut forged) = cookie;
+    flip(Bits::from_slice_mut(&mut forged), u);
+    assert!(!secret.verify(&Cookie(forged), timestamp, here));
+}
+
+/// Data packets with their bunches, clear or wrapped.
+pub fn packet(data: &[u8]) {
+    let (cx, wire, mut u) = split(data);
+    laws::datagram_bytes_survive(wire, &cx);
+    datagram_and_its_neighbour(&generate::datagram(&mut u, &cx), &cx, &mut u);
+}
+
+/// Control messages.
+pub fn message(data: &[u8]) {
+    let (cx, wire, mut u) = split(data);
+    laws::message_bits_survive(Bits::from_slice(wire), &cx);
+    let mut payload = laws::messages_survive(&generate::messages(&mut u, &cx), &cx);
+    assert!(laws::message_bits_survive(&payload, &cx));
+    flip(&mut payload, &mut u);
+    laws::message_bits_survive(&payload, &cx);
+}
+
+/// URLs, and the other text that the codec parses: profiles.
+pub fn url(data: &[u8]) {
+    let (text, base) = (String::from_utf8_lossy(data), generate::url(&mut Unstructured::new(data)));
+    laws::url_survives(&base);
+    let resolved = [TravelType::Absolute, TravelType::Partial, TravelType::Relative]
+        .map(|how| base.resolve(&text, how));
+    resolved.iter().chain([&Url::from_options(&text)]).flatten().for_each(laws::url_survives);
+    [text.parse(), Profile::default().with(&text)]
+        .iter()
+        .flatten()
+        .for_each(laws::profile_survives);
+}

@@ -1,0 +1,84 @@
+//! Generators of valid values, for fuzz targets and property tests.
+//!
+//! Each builds its value directly, so all that they return encodes in the context given. They never
+//! fail: when the input runs out, they go on with the simplest choices. Which value a given input
+//! yields may change between releases.
+
+mod datagram;
+mod message;
+mod primitive;
+mod profile;
+mod url;
+
+use core::ops::RangeInclusive;
+
+use arbitrary::{Arbitrary, Unstructured, unstructured::Int};
+
+pub use datagram::{bunch, datagram, handshake, packet};
+pub use message::{message, message_of_kind, messages};
+pub use primitive::{bits, name, net_guid, player_id, string, text};
+pub use profile::{clear_profile, context, profile};
+pub use url::url;
+
+use crate::message::Messages;
+use crate::url::Url;
+use crate::{Context, Datagram, Profile};
+
+/// A value and the context in which it encodes.
+#[derive(Clone, Debug)]
+pub struct InContext<T> {
+    /// The context.
+    pub cx: Context,
+    /// The value.
+    pub value: T,
+}
+
+fn in_context<T>(
+    u: &mut Unstructured<'_>,
+    generator: fn(&mut Unstructured<'_>, &Context) -> T,
+) -> InContext<T> {
+    let cx = context(u);
+    InContext { value: generator(u, &cx), cx }
+}
+
+macro_rules! arbitrary {
+    ($($ty:ty: $generator:expr;)*) => {$(
+        impl<'a> Arbitrary<'a> for $ty {
+            fn arbitrary(u: &mut Unstructured<'a>) -> arbitrary::Result<Self> {
+                Ok($generator(u))
+            }
+        }
+    )*};
+}
+
+arbitrary! {
+    Profile: profile;
+    Context: context;
+    Url: url;
+    InContext<Datagram<'static>>: |u| in_context(u, datagram);
+    InContext<Messages>: |u| in_context(u, messages);
+}
+
+fn any<'a, T: Arbitrary<'a> + Default>(u: &mut Unstructured<'a>) -> T {
+    u.arbitrary().unwrap_or_default()
+}
+
+fn within<T: Int>(u: &mut Unstructured<'_>, range: RangeInclusive<T>) -> T {
+    let lowest = *range.start();
+    u.int_in_range(range).unwrap_or(lowest)
+}
+
+/// True once in `n` times, and never for input that has run out.
+fn one_in(u: &mut Unstructured<'_>, n: u8) -> bool {
+    within(u, 1..=n) == n
+}
+
+fn pick<T: Clone>(u: &mut Unstructured<'_>, items: &[T]) -> T {
+    items[within(u, 0..=items.len() - 1)].clone()
+}
+
+/// A number of up to `width` bits, each length as likely as any other.
+fn sized(u: &mut Unstructured<'_>, width: u32) -> u64 {
+    let most = crate::bits::mask(within(u, 0..=width));
+    within(u, 0..=most)
+}

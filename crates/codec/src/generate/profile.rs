@@ -1,0 +1,81 @@
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use arbitrary::Unstructured;
+
+use super::{any, one_in, pick, within};
+use crate::message::MessageKind;
+use crate::profile::{Magic, Release};
+use crate::{Context, Profile, Side};
+
+const WORDS: [(&str, &[&str]); 12] = [
+    ("handshake", &["h1", "h2", "h3", "h4", "v1", "v2", "v3", "v4"]),
+    ("handshake-header", &["short", "long"]),
+    ("packet", &["p1", "p2", "p3"]),
+    ("channel-index", &["bounded", "packed"]),
+    ("channel-kind", &["type", "name"]),
+    ("close", &["dormant", "reason"]),
+    ("partial-flags", &["2", "3"]),
+    ("hello", &["plain", "token", "features"]),
+    ("login", &["no-platform", "url-bytes", "url-string"]),
+    ("player-id", &["sized", "flags", "accounts"]),
+    ("net-guid-bits", &["32", "64"]),
+    ("magic", &["none", "1110"]),
+];
+
+const NUMBERS: [(&str, u32, u32); 7] = [
+    ("max-packet", 256, 2048),
+    ("reliable-bits", 10, 16),
+    ("handler-bits", 0, 2),
+    ("header-bits", 0, 128),
+    ("bunch-bits", 0, 4),
+    ("net-version", 1, 43),
+    ("max-string", 1024, 4096),
+];
+
+const EXTRA_TYPES: [&str; 9] =
+    ["string", "flag", "u8", "u16", "u32", "u64", "i32", "guid", "player-id"];
+
+fn change(u: &mut Unstructured<'_>) -> String {
+    match within(u, 0..=7_u8) {
+        0..=3 => {
+            let (name, lowest, highest) = pick(u, &NUMBERS);
+            format!("{name}={}", within(u, lowest..=highest))
+        }
+        4..=5 => {
+            let (name, words) = pick(u, &WORDS);
+            format!("{name}={}", pick(u, words))
+        }
+        6 => format!(
+            "magic={}",
+            Magic::new(any(u), within(u, 1..=32)).map_or("none".into(), |magic| magic.to_string())
+        ),
+        _ => {
+            let kinds = if any(u) { MessageKind::ALL } else { &MessageKind::ALL[..8] };
+            let kind = Some(pick(u, kinds)).filter(|&kind| kind != MessageKind::DestructionInfo);
+            format!("extra={}:{}", kind.unwrap_or(MessageKind::Welcome), pick(u, &EXTRA_TYPES))
+        }
+    }
+}
+
+/// A release with up to six changes, whose data packets can be read.
+pub fn clear_profile(u: &mut Unstructured<'_>) -> Profile {
+    let releases: Vec<Release> = [Release::default()].into_iter().chain(Release::all()).collect();
+    let stock = Profile::from(pick(u, &releases));
+    let changes = within(u, 0..=8_u8).saturating_sub(2);
+    (0..changes).fold(stock, |profile, _| {
+        profile.with(&change(u)).expect("the tables here list valid changes")
+    })
+}
+
+/// As [`clear_profile`], and now and then one with `payload=opaque`.
+pub fn profile(u: &mut Unstructured<'_>) -> Profile {
+    let profile = clear_profile(u);
+    if one_in(u, 24) { profile.with("payload=opaque").expect("a valid change") } else { profile }
+}
+
+/// Any profile and either sender, with the default limits.
+pub fn context(u: &mut Unstructured<'_>) -> Context {
+    Context::new(profile(u), pick(u, &[Side::Client, Side::Server]))
+}

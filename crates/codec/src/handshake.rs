@@ -1,0 +1,461 @@
+//! The packets of the stateless handshake.
+
+use alloc::borrow::Cow;
+use core::fmt;
+use core::hash::{Hash, Hasher};
+
+use nom::{Parser, combinator::cond};
+
+use crate::bits::{Bits, Cursor, Writer};
+use crate::cookie::Cookie;
+use crate::error::ensure;
+use crate::grammar::{Scope, Tracer};
+use crate::primitive::{Wire, flag, uint};
+use crate::profile::HandshakeFormat;
+use crate::{
+    Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Ids, Layer, NetworkVersion,
+    Parsed, Prefix, Profile, RuntimeFeatures, Side,
+};
+
+const COOKIE_BITS: usize = 160;
+
+/// Seconds on the server's clock, in the width of the wire. Compared by its bits.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(from = "crate::serde_forms::TimestampForm", into = "crate::serde_forms::TimestampForm")
+)]
+pub enum Timestamp {
+    /// Up to 4.24.
+    F32(f32),
+    /// From 4.25.
+    F64(f64),
+}
+
+impl Timestamp {
+    /// The timestamp of this dialect that is nearest to `seconds`.
+    pub fn new(seconds: f64, profile: &Profile) -> Self {
+        if profile.handshake().has_double_timestamp() {
+            Self::F64(seconds)
+        } else {
+            Self::F32(seconds as f32)
+        }
+    }
+
+    /// The timestamp of this dialect that has these bits; `None` if they do not fit.
+    pub fn from_bits(bits: u64, profile: &Profile) -> Option<Self> {
+        if profile.handshake().has_double_timestamp() {
+            return Some(Self::F64(f64::from_bits(bits)));
+        }
+        bits.try_into().ok().map(|bits| Self::F32(f32::from_bits(bits)))
+    }
+
+    /// The value.
+    pub fn seconds(self) -> f64 {
+        match self {
+            Self::F32(seconds) => seconds.into(),
+            Self::F64(seconds) => seconds,
+        }
+    }
+
+    /// The bits on the wire.
+    pub fn to_bits(self) -> u64 {
+        match self {
+            Self::F32(seconds) => seconds.to_bits().into(),
+            Self::F64(seconds) => seconds.to_bits(),
+        }
+    }
+
+    fn width(self) -> u32 {
+        if matches!(self, Self::F32(_)) { 32 } else { 64 }
+    }
+}
+
+impl PartialEq for Timestamp {
+    fn eq(&self, other: &Self) -> bool {
+        (self.width(), self.to_bits()) == (other.width(), other.to_bits())
+    }
+}
+
+impl Eq for Timestamp {}
+
+impl Hash for Timestamp {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.to_bits().hash(state);
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::F32(seconds) => write!(f, "{seconds:?}"),
+            Self::F64(seconds) => write!(f, "{seconds:?}"),
+        }
+    }
+}
+
+impl<'a> Wire<'a> for Timestamp {
+    #[inline]
+    fn read(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
+        if cx.profile.handshake().has_double_timestamp() {
+            uint(64)(input).map(|(rest, bits)| (rest, Self::F64(f64::from_bits(bits))))
+        } else {
+            uint(32)(input).map(|(rest, bits)| (rest, Self::F32(f32::from_bits(bits as u32))))
+        }
+    }
+
+    #[inline]
+    fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
+        ensure(self.width() == Self::new(0.0, &cx.profile).width(), EncodeFault::NotInDialect)?;
+        out.uint(self.to_bits(), self.width());
+        Ok(())
+    }
+}
+
+impl<'a> Wire<'a> for Cookie {
+    #[inline]
+    fn read(input: Cursor<'a>, _: &Context) -> Parsed<'a, Self> {
+        let (rest, (first, second, third)) = (uint(64), uint(64), uint(32)).parse(input)?;
+        let mut cookie = [0; 20];
+        cookie[..8].copy_from_slice(&first.to_le_bytes());
+        cookie[8..16].copy_from_slice(&second.to_le_bytes());
+        cookie[16..].copy_from_slice(&(third as u32).to_le_bytes());
+        Ok((rest, Self(cookie)))
+    }
+
+    #[inline]
+    fn write(&self, out: &mut Writer<'_>, _: &Context) -> Result<(), EncodeFault> {
+        out.bytes(&self.0);
+        Ok(())
+    }
+}
+
+/// A cookie with what the server needs to check it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Ticket {
+    /// Which of the server's two secrets made the cookie.
+    pub secret_id: bool,
+    /// When it was made.
+    pub timestamp: Timestamp,
+    /// The cookie.
+    pub cookie: Cookie,
+}
+
+impl Ticket {
+    /// The zeros that make an initial packet as large as a challenge.
+    pub fn blank(profile: &Profile) -> Self {
+        Self {
+            secret_id: false,
+            timestamp: Timestamp::new(0.0, profile),
+            cookie: Cookie::default(),
+        }
+    }
+
+    /// What an ack holds.
+    pub fn accepted(cookie: Cookie, profile: &Profile) -> Self {
+        Self { secret_id: true, timestamp: Timestamp::new(-1.0, profile), cookie }
+    }
+
+    #[inline]
+    fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
+        let (i, secret_id) = s.field("secret id", uint(1))(i)?;
+        let (i, timestamp) = s.read("timestamp")(i)?;
+        let (i, cookie) = s.read("cookie")(i)?;
+        Ok((i, Self { secret_id: secret_id == 1, timestamp, cookie }))
+    }
+}
+
+/// Which packet of the handshake this is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
+#[non_exhaustive]
+pub enum Step {
+    /// The client asks for a cookie.
+    Initial(Ticket),
+    /// The server issues one.
+    Challenge(Ticket),
+    /// The client echoes it.
+    Response(Ticket),
+    /// The server has accepted it.
+    Ack(Ticket),
+    /// The server got data from an address that it does not know.
+    #[doc(alias = "RestartHandshake")]
+    RestartRequest,
+    /// The client echoes a cookie and claims an earlier connection.
+    RestartResponse {
+        /// The challenge to its new address.
+        ticket: Ticket,
+        /// The cookie of that connection.
+        original: Cookie,
+    },
+    /// The server does not speak the client's version.
+    VersionUpgrade,
+}
+
+impl Step {
+    /// The cookie and timestamp, in the steps that have them.
+    pub fn ticket(&self) -> Option<&Ticket> {
+        match self {
+            Self::Initial(ticket)
+            | Self::Challenge(ticket)
+            | Self::Response(ticket)
+            | Self::Ack(ticket) => Some(ticket),
+            Self::RestartResponse { ticket, .. } => Some(ticket),
+            Self::RestartRequest | Self::VersionUpgrade => None,
+        }
+    }
+
+    /// The side that should send this step.
+    pub fn sender(&self) -> Side {
+        match self {
+            Self::Initial(_) | Self::Response(_) | Self::RestartResponse { .. } => Side::Client,
+            _ => Side::Server,
+        }
+    }
+
+    /// The step's name in snake case.
+    pub fn name(&self) -> &'static str {
+        self.row().1
+    }
+
+    fn row(&self) -> (u8, &'static str) {
+        match self {
+            Self::Initial(_) => (0, "initial"),
+            Self::Challenge(_) => (1, "challenge"),
+            Self::Response(_) => (2, "response"),
+            Self::Ack(_) => (3, "ack"),
+            Self::RestartRequest => (4, "restart_request"),
+            Self::RestartResponse { .. } => (5, "restart_response"),
+            Self::VersionUpgrade => (6, "version_upgrade"),
+        }
+    }
+
+    /// Without a type field, the sender and the timestamp say which step a ticket is.
+    pub(crate) fn implied(ticket: Ticket, sender: Side) -> Self {
+        match (sender, ticket.timestamp.seconds()) {
+            (Side::Client, 0.0) => Self::Initial(ticket),
+            (Side::Client, _) => Self::Response(ticket),
+            (Side::Server, ..0.0) => Self::Ack(ticket),
+            (Side::Server, _) => Self::Challenge(ticket),
+        }
+    }
+}
+
+/// The header of a handshake packet from 5.1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+#[non_exhaustive]
+pub struct VersionHeader {
+    /// The oldest handshake version that the sender speaks.
+    pub min_version: u8,
+    /// The version of this packet, 1 or more.
+    pub version: u8,
+    /// How many handshake packets the client had sent before.
+    pub send_count: u8,
+    /// The sender's checksum; from version 2.
+    pub network_version: Option<NetworkVersion>,
+    /// The sender's runtime features; from version 2, in the long header.
+    pub features: Option<RuntimeFeatures>,
+}
+
+impl VersionHeader {
+    /// A header with a send count of 0, holding as much as `version` and `profile` have room for.
+    pub fn new(
+        min_version: u8,
+        version: u8,
+        network_version: NetworkVersion,
+        features: RuntimeFeatures,
+        profile: &Profile,
+    ) -> Self {
+        let (has_checksum, has_features) = Self::layout(version, profile);
+        let (network_version, features) =
+            (has_checksum.then_some(network_version), has_features.then_some(features));
+        Self { min_version, version, send_count: 0, network_version, features }
+    }
+
+    fn layout(version: u8, profile: &Profile) -> (bool, bool) {
+        (version >= 2, version >= 2 && profile.has_long_handshake_header())
+    }
+}
+
+/// A packet of the stateless handshake.
+#[doc(alias = "StatelessConnectHandlerComponent")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Handshake<'a> {
+    /// The session id and client id, if the dialect has them.
+    pub ids: Option<Ids>,
+    /// Whether this is part of a restart.
+    pub restart: bool,
+    /// The versioned header, if the dialect has it.
+    pub header: Option<VersionHeader>,
+    /// Which packet it is.
+    pub step: Step,
+    /// All that follows the fields of a versioned packet: random bytes, and any that a game adds.
+    #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::cow_bits"))]
+    pub padding: Cow<'a, Bits>,
+}
+
+impl<'a> Handshake<'a> {
+    /// A packet with no ids, header or padding: whole, up to 5.0.
+    pub fn new(step: Step) -> Self {
+        let restart = matches!(step, Step::RestartRequest | Step::RestartResponse { .. });
+        Self { ids: None, restart, header: None, step, padding: Cow::Borrowed(Bits::empty()) }
+    }
+
+    /// This packet, borrowing nothing.
+    pub fn into_owned(self) -> Handshake<'static> {
+        let Self { ids, restart, header, step, padding } = self;
+        Handshake { ids, restart, header, step, padding: crate::bits::own(padding) }
+    }
+
+    #[inline]
+    pub(crate) fn parse(
+        s: Scope<'_, impl Tracer>,
+        ids: Option<Ids>,
+        body: Cursor<'a>,
+    ) -> Result<Self, nom::Err<DecodeError>> {
+        let format = s.cx.profile.handshake();
+        let (i, restart) = cond(format.has_restart(), s.field("restart", flag)).parse(body)?;
+        let restart = restart == Some(true);
+        let (padding, (header, step)) = match format.version() {
+            Some(_) => {
+                parse_versioned(s, i).map(|(i, (header, step))| (i, (Some(header), step)))?
+            }
+            None => parse_by_size(s, format, restart, i).map(|(i, step)| (i, (None, step)))?,
+        };
+        if !padding.is_empty() {
+            s.report("padding", padding.offset()..padding.offset() + padding.len(), &padding);
+        }
+        Ok(Self { ids, restart, header, step, padding: Cow::Borrowed(padding.as_bits()) })
+    }
+
+    #[inline]
+    pub(crate) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+        const L: Layer = Layer::Handshake;
+        let format = cx.profile.handshake();
+        Prefix { ids: self.ids, handshake: true }.write(out, cx)?;
+        L.put("restart", ensure(format.has_restart() || !self.restart, EncodeFault::NotInDialect))?;
+        out.uint(self.restart.into(), format.has_restart().into());
+        if let Some(header) =
+            L.optional("versioned header", format.version().is_some(), self.header)?
+        {
+            let (has_checksum, has_features) = VersionHeader::layout(header.version, &cx.profile);
+            L.put("version", ensure(header.version > 0, EncodeFault::NotInDialect))?;
+            out.uint(
+                u32::from_le_bytes([
+                    header.min_version,
+                    header.version,
+                    self.step.row().0,
+                    header.send_count,
+                ])
+                .into(),
+                32,
+            );
+            if let Some(checksum) =
+                L.optional("network version", has_checksum, header.network_version)?
+            {
+                out.uint(checksum.0.into(), 32);
+            }
+            if let Some(features) = L.optional("features", has_features, header.features)? {
+                out.uint(features.0.into(), 16);
+            }
+        } else {
+            L.put("padding", ensure(self.padding.is_empty(), EncodeFault::NotInDialect))?;
+            L.put("step", self.check_implied_step(cx.sender))?;
+        }
+        if let Some(ticket) = self.step.ticket() {
+            out.flag(ticket.secret_id);
+            L.put("timestamp", ticket.timestamp.write(out, cx))?;
+            out.bytes(&ticket.cookie.0);
+        }
+        if let Step::RestartResponse { original, .. } = self.step {
+            out.bytes(&original.0);
+        }
+        out.bits(&self.padding);
+        out.flag(true);
+        Ok(())
+    }
+
+    fn check_implied_step(&self, sender: Side) -> Result<(), EncodeFault> {
+        match (self.step, self.step.ticket()) {
+            (Step::RestartRequest | Step::RestartResponse { .. }, _) => {
+                ensure(self.restart, EncodeFault::NotInDialect)
+            }
+            (step, Some(&ticket)) => {
+                ensure(step == Step::implied(ticket, sender), EncodeFault::Ambiguous)
+            }
+            (_, None) => Err(EncodeFault::NotInDialect),
+        }
+    }
+}
+
+#[inline]
+fn parse_restart_response<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Step> {
+    let (i, ticket) = Ticket::parse(s, i)?;
+    let (i, original) = s.read("original cookie")(i)?;
+    Ok((i, Step::RestartResponse { ticket, original }))
+}
+
+/// Up to 5.0 only the size tells the three layouts apart.
+#[inline]
+fn parse_by_size<'a>(
+    s: Scope<'_, impl Tracer>,
+    format: HandshakeFormat,
+    restart: bool,
+    i: Cursor<'a>,
+) -> Parsed<'a, Step> {
+    let ticket_bits = 1 + Timestamp::new(0.0, &s.cx.profile).width() as usize + COOKIE_BITS;
+    match i.len() {
+        0 if restart => Ok((i, Step::RestartRequest)),
+        len if len == ticket_bits => {
+            Ticket::parse(s, i).map(|(i, ticket)| (i, Step::implied(ticket, s.cx.sender)))
+        }
+        len if len == ticket_bits + COOKIE_BITS && restart => parse_restart_response(s, i),
+        len => {
+            let flags_and_terminator = 2 + u32::from(format.has_restart());
+            Err(s.error("size", i, DecodeFault::HandshakeSize(len as u32 + flags_and_terminator)))
+        }
+    }
+}
+
+#[inline]
+fn parse_versioned<'a>(
+    s: Scope<'_, impl Tracer>,
+    i: Cursor<'a>,
+) -> Parsed<'a, (VersionHeader, Step)> {
+    let (version_at, min_version) = s.read("minimum version")(i)?;
+    let (type_at, version) = s.read("version")(version_at)?;
+    if version == 0 {
+        return Err(s.error("version", version_at, DecodeFault::Undefined(0)));
+    }
+    let (has_checksum, has_features) = VersionHeader::layout(version, &s.cx.profile);
+    let (i, packet_type) = s.read::<u8>("packet type")(type_at)?;
+    let (i, send_count) = s.read("send count")(i)?;
+    let (i, network_version) = cond(has_checksum, s.read("network version")).parse(i)?;
+    let (i, features) = cond(has_features, s.read("features")).parse(i)?;
+    let with_ticket =
+        |step: fn(Ticket) -> Step| Ticket::parse(s, i).map(|(i, ticket)| (i, step(ticket)));
+    let (i, step) = match packet_type {
+        0 => with_ticket(Step::Initial)?,
+        1 => with_ticket(Step::Challenge)?,
+        2 => with_ticket(Step::Response)?,
+        3 => with_ticket(Step::Ack)?,
+        4 => (i, Step::RestartRequest),
+        5 => parse_restart_response(s, i)?,
+        6 => (i, Step::VersionUpgrade),
+        other => return Err(s.error("packet type", type_at, DecodeFault::Undefined(other.into()))),
+    };
+    Ok((i, (VersionHeader { min_version, version, send_count, network_version, features }, step)))
+}

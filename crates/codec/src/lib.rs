@@ -1,0 +1,41 @@
+#![doc = include_str!("../README.md")]
+#![no_std]
+
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+pub mod bits;
+pub mod bunch;
+mod context;
+pub mod cookie;
+mod datagram;
+mod error;
+#[cfg(feature = "arbitrary")]
+pub mod fuzz;
+#[cfg(feature = "arbitrary")]
+pub mod generate;
+mod grammar;
+pub mod handshake;
+pub mod laws;
+pub mod message;
+pub mod packet;
+pub mod primitive;
+pub mod profile;
+mod seq;
+#[cfg(feature = "serde")]
+mod serde_forms;
+#[cfg(feature = "proptest")]
+pub mod strategy;
+pub mod url;
+mod version;
+
+pub use {bitvec, nom};
+
+pub use context::{Context, Limits, Side};
+pub use datagram::{Datagram, Ids, Opaque, Prefix};
+pub use error::{DecodeError, DecodeFault, EncodeError, EncodeFault, Layer};
+pub use grammar::{Field, Parsed};
+pub use profile::Profile;
+pub use seq::{ChannelSeq, PacketSeq};
+pub use version::{Build, ChecksumForm, NetworkVersion, RuntimeFeatures};

@@ -1,0 +1,85 @@
+//! Data packets: a header, then bunches and, up to 4.21, acks.
+
+mod header;
+mod records;
+mod writer;
+
+pub use header::{AckHistory, Feedback, FrameTime, InlineAck, PacketHeader, PacketInfo};
+pub use records::{Record, Records};
+pub use writer::PacketWriter;
+
+use crate::bits::{Cursor, Writer};
+use crate::bunch::Bunch;
+use crate::error::at_most;
+use crate::grammar::{Scope, Tracer};
+use crate::{Context, DecodeError, EncodeError, Ids, Layer};
+
+/// A data packet. One with no records is a keep-alive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Packet<'a> {
+    /// The session id and client id, if the dialect has them.
+    pub ids: Option<Ids>,
+    /// The sequence number and, from 4.22, the acks.
+    pub header: PacketHeader,
+    /// The bunches and inline acks, in wire order.
+    pub records: Records<'a>,
+    /// How many zeros, seven at most, stand between the two terminators. Stock engines write none.
+    pub terminator_gap: u8,
+}
+
+impl<'a> Packet<'a> {
+    /// A packet of these records.
+    pub fn new(
+        ids: Option<Ids>,
+        header: PacketHeader,
+        records: impl IntoIterator<Item = Record<'a>>,
+    ) -> Self {
+        Self { ids, header, records: records.into_iter().collect(), terminator_gap: 0 }
+    }
+
+    /// The bunches, in wire order.
+    #[inline]
+    pub fn bunches(&self) -> impl Iterator<Item = Bunch<'_>> {
+        self.records.iter().filter_map(|record| match record {
+            Record::Bunch(bunch) => Some(bunch),
+            Record::Ack(_) => None,
+        })
+    }
+
+    /// The inline acks, in wire order.
+    #[inline]
+    pub fn inline_acks(&self) -> impl Iterator<Item = InlineAck> {
+        let acks = self.records.iter().filter_map(|record| match record {
+            Record::Ack(ack) => Some(ack),
+            Record::Bunch(_) => None,
+        });
+        acks.take(self.records.ack_count())
+    }
+
+    /// This packet, borrowing nothing.
+    pub fn into_owned(self) -> Packet<'static> {
+        let records = self.records.iter().map(Record::into_owned).collect();
+        Packet { ids: self.ids, header: self.header, records, terminator_gap: self.terminator_gap }
+    }
+
+    #[inline]
+    pub(crate) fn parse(
+        s: Scope<'_, impl Tracer>,
+        ids: Option<Ids>,
+        terminator_gap: u8,
+        body: Cursor<'a>,
+    ) -> Result<Self, nom::Err<DecodeError>> {
+        let (i, header) = PacketHeader::parse(s, body)?;
+        Ok(Self { ids, header, records: Records::parse(s, i)?, terminator_gap })
+    }
+
+    pub(crate) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+        Layer::Packet.put("terminator gap", at_most(self.terminator_gap.into(), 7))?;
+        writer::begin(self.ids, &self.header, out, cx)?;
+        self.records.iter().try_for_each(|record| record.write(out, cx))?;
+        writer::terminate(self.terminator_gap, out);
+        Ok(())
+    }
+}

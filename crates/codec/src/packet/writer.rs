@@ -1,0 +1,105 @@
+use alloc::vec::Vec;
+
+use super::{InlineAck, PacketHeader, records};
+use crate::bits::Writer;
+use crate::bunch::Bunch;
+use crate::error::ensure;
+use crate::{Context, EncodeError, EncodeFault, Ids, Layer, Prefix};
+
+const TERMINATOR_BITS: usize = 2;
+
+/// Writes a data packet record by record, for a sender that fills datagrams up to a size.
+#[derive(Debug)]
+pub struct PacketWriter<'a> {
+    out: Writer<'a>,
+    cx: &'a Context,
+    /// The most bits before the terminators.
+    capacity: usize,
+}
+
+impl<'a> PacketWriter<'a> {
+    /// Starts a datagram of at most `max_bytes` at the end of `out`.
+    #[inline]
+    pub fn new(
+        ids: Option<Ids>,
+        header: &PacketHeader,
+        max_bytes: usize,
+        cx: &'a Context,
+        out: &'a mut Vec<u8>,
+    ) -> Result<Self, EncodeError> {
+        let capacity =
+            (max_bytes.min(cx.limits.datagram_bytes as usize) * 8).saturating_sub(TERMINATOR_BITS);
+        let mut writer = Self { out: Writer::new(out), cx, capacity };
+        if !writer.try_write(0, |out| begin(ids, header, out, cx))? {
+            let fault =
+                EncodeFault::TooLarge { value: max_bytes as u64 + 1, limit: max_bytes as u64 };
+            return Layer::Packet.put("length in bytes", Err(fault));
+        }
+        Ok(writer)
+    }
+
+    /// How many more bits of records fit.
+    pub fn room(&self) -> usize {
+        self.capacity - self.out.len()
+    }
+
+    /// Adds a bunch if it fits, and says whether it did. After an error the packet is as it was.
+    #[inline]
+    pub fn push_bunch(&mut self, bunch: &Bunch<'_>) -> Result<bool, EncodeError> {
+        let cx = self.cx;
+        let fits =
+            self.try_write(bunch.payload.len(), |out| records::write_bunch_header(bunch, out, cx))?;
+        if fits {
+            self.out.bits(&bunch.payload);
+        }
+        Ok(fits)
+    }
+
+    /// Adds an inline ack if it fits, and says whether it did. After an error the packet is as it was.
+    #[inline]
+    pub fn push_ack(&mut self, ack: &InlineAck) -> Result<bool, EncodeError> {
+        let cx = self.cx;
+        self.try_write(0, |out| ack.write(out, cx))
+    }
+
+    /// Ends the datagram.
+    #[inline]
+    pub fn finish(mut self) {
+        terminate(0, &mut self.out);
+    }
+
+    /// Keeps what `write` adds only if it succeeds and leaves room for `more` bits.
+    #[inline]
+    fn try_write(
+        &mut self,
+        more: usize,
+        write: impl FnOnce(&mut Writer<'a>) -> Result<(), EncodeError>,
+    ) -> Result<bool, EncodeError> {
+        let before = self.out.len();
+        let fits = write(&mut self.out).map(|()| self.out.len() + more <= self.capacity);
+        if fits != Ok(true) {
+            self.out.truncate(before);
+        }
+        fits
+    }
+}
+
+#[inline]
+pub(super) fn begin(
+    ids: Option<Ids>,
+    header: &PacketHeader,
+    out: &mut Writer<'_>,
+    cx: &Context,
+) -> Result<(), EncodeError> {
+    Layer::Packet
+        .put("clear payload", ensure(!cx.profile.is_opaque(), EncodeFault::NotInDialect))?;
+    Prefix::data(ids).write(out, cx)?;
+    out.uint(0, cx.profile.handler_bits());
+    header.write(out, cx)
+}
+
+/// Writes the connection's terminator, `gap` zeros, and the handlers' terminator.
+#[inline]
+pub(super) fn terminate(gap: u8, out: &mut Writer<'_>) {
+    out.uint(1 | 2 << gap, u32::from(gap) + 2);
+}
