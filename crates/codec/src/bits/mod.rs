@@ -24,6 +24,15 @@ pub fn append(buffer: &mut BitBuf, bits: &Bits) {
     extend(buffer, |out| out.bits(bits));
 }
 
+/// Makes `buffer` an aligned copy of `bits`, reusing its memory.
+#[inline]
+pub fn assign(buffer: &mut BitBuf, bits: &Bits) {
+    let mut bytes = core::mem::take(buffer).into_vec();
+    bytes.clear();
+    Writer::new(&mut bytes).bits(bits);
+    *buffer = from_bytes(bytes, bits.len());
+}
+
 /// Runs `write` with a writer that continues `buffer`.
 #[inline]
 pub fn extend<T>(buffer: &mut BitBuf, write: impl FnOnce(&mut Writer<'_>) -> T) -> T {

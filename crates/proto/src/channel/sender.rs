@@ -1,0 +1,109 @@
+use alloc::collections::VecDeque;
+
+use uewire_codec::ChannelSeq;
+use uewire_codec::bunch::Bunch;
+
+use crate::SendId;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Slot {
+    piece: Bunch<'static>,
+    receipt: Option<SendId>,
+    acked: bool,
+}
+
+/// The sending half of a channel: it numbers reliable pieces and keeps each until it is acked.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ChannelSender {
+    /// The number of the first slot.
+    oldest: ChannelSeq,
+    slots: VecDeque<Slot>,
+    /// How many slots have been let into the window.
+    admitted: u16,
+    window: u16,
+}
+
+impl ChannelSender {
+    /// A sender that starts at `first`, for a receiver that buffers `reliable_buffer` bunches.
+    pub fn new(first: ChannelSeq, reliable_buffer: u16) -> Self {
+        // R5: a bunch half the number space ahead would be taken for an old one.
+        let window = reliable_buffer.min((1 << (first.bits() - 1)) - 1);
+        Self { oldest: first, slots: VecDeque::new(), admitted: 0, window }
+    }
+
+    /// How many pieces are kept.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether every piece has been acked.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// Whether the caller should hold back a bunch of `pieces` pieces (R6). The window's last slot
+    /// is kept for a close, and an empty sender takes a bunch of any size.
+    #[inline]
+    pub fn is_full(&self, pieces: usize, closes: bool) -> bool {
+        !self.is_empty() && self.len() + pieces + usize::from(!closes) > self.window.into()
+    }
+
+    /// Numbers a piece and keeps it. `receipt` comes back when it and all before it are acked.
+    #[inline]
+    pub fn push(&mut self, mut piece: Bunch<'static>, receipt: Option<SendId>) {
+        piece.reliable = Some(self.oldest.offset(self.slots.len() as i32));
+        self.slots.push_back(Slot { piece, receipt, acked: false });
+    }
+
+    /// The next piece that may go out for the first time.
+    #[inline]
+    pub fn poll_admitted(&mut self) -> Option<ChannelSeq> {
+        (usize::from(self.admitted) < self.slots.len().min(self.window.into())).then(|| {
+            self.admitted += 1;
+            self.oldest.offset(i32::from(self.admitted) - 1)
+        })
+    }
+
+    /// The piece with this number, if it has been admitted and not acked.
+    #[inline]
+    pub fn unacked(&self, seq: ChannelSeq) -> Option<&Bunch<'static>> {
+        self.slots.get(self.index(seq)?).filter(|slot| !slot.acked).map(|slot| &slot.piece)
+    }
+
+    /// The numbers of the pieces that have been admitted and not acked.
+    pub fn in_flight(&self) -> impl Iterator<Item = ChannelSeq> {
+        let admitted = self.slots.iter().take(self.admitted.into());
+        admitted.filter(|slot| !slot.acked).filter_map(|slot| slot.piece.reliable)
+    }
+
+    /// Notes that a packet with this piece was delivered.
+    #[inline]
+    pub fn handle_ack(&mut self, seq: ChannelSeq) {
+        if let Some(index) = self.index(seq) {
+            self.slots[index].acked = true;
+        }
+    }
+
+    /// The oldest piece and its receipt, if it has been acked. This makes room in the window.
+    #[inline]
+    pub fn poll_delivered(&mut self) -> Option<(Bunch<'static>, Option<SendId>)> {
+        self.slots.front().filter(|slot| slot.acked)?;
+        self.oldest = self.oldest.offset(1);
+        self.admitted -= 1;
+        self.slots.pop_front().map(|slot| (slot.piece, slot.receipt))
+    }
+
+    /// The pieces that are kept, oldest first, with their receipts.
+    pub(crate) fn pieces(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (&Bunch<'static>, Option<SendId>)> {
+        self.slots.iter().map(|slot| (&slot.piece, slot.receipt))
+    }
+
+    #[inline]
+    fn index(&self, seq: ChannelSeq) -> Option<usize> {
+        usize::try_from(seq.since(self.oldest)).ok().filter(|&index| index < self.admitted.into())
+    }
+}

@@ -1,0 +1,138 @@
+use alloc::vec::Vec;
+
+use uewire_codec::bits::{BitBuf, Bits};
+use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason, Partial};
+
+/// A block of exports that travels ahead of a bunch's payload.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Export {
+    /// Whether these are custom exports (from 5.5), not the package map's.
+    pub custom: bool,
+    /// The block. One of the package map's must fit a single piece.
+    pub bits: BitBuf,
+}
+
+impl Export {
+    /// A block of the package map's exports.
+    pub fn new(bits: BitBuf) -> Self {
+        Self { custom: false, bits }
+    }
+}
+
+/// A bunch as the application sends and receives it, however many pieces it takes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct WholeBunch {
+    /// The channel.
+    pub channel: ChannelIndex,
+    /// The channel's kind. The wire has it only on a bunch that is reliable or opens, and a sender
+    /// needs to give it only to open.
+    pub kind: Option<ChannelKind<'static>>,
+    /// Whether it arrives once and in order.
+    pub reliable: bool,
+    /// Whether it opens the channel.
+    pub open: bool,
+    /// Why it closes the channel, if it does.
+    pub close: Option<CloseReason>,
+    /// Whether replication on the channel is paused.
+    pub paused: bool,
+    /// Whether the payload starts with ids that must be mapped.
+    pub must_be_mapped: bool,
+    /// Whether the payload itself starts with exports. Such a bunch cannot be split.
+    pub inline_exports: bool,
+    /// The profile's `bunch-bits`.
+    pub extra_flags: u8,
+    /// The export pieces. They need not be whole bytes, so they are kept apart from the payload.
+    pub exports: Vec<Export>,
+    /// The data.
+    pub payload: BitBuf,
+}
+
+impl WholeBunch {
+    /// An unreliable bunch on a channel that is open.
+    pub fn unreliable(channel: ChannelIndex, payload: BitBuf) -> Self {
+        Self::from_piece(&Bunch::new(channel, Bits::empty()), payload)
+    }
+
+    /// A reliable bunch on a channel that is open.
+    pub fn reliable(channel: ChannelIndex, payload: BitBuf) -> Self {
+        Self { reliable: true, ..Self::unreliable(channel, payload) }
+    }
+
+    /// A reliable bunch that opens a channel.
+    pub fn opening(channel: ChannelIndex, kind: ChannelKind<'static>, payload: BitBuf) -> Self {
+        Self { open: true, kind: Some(kind), ..Self::reliable(channel, payload) }
+    }
+
+    /// An empty reliable bunch that closes a channel.
+    pub fn closing(channel: ChannelIndex, reason: CloseReason) -> Self {
+        Self { close: Some(reason), ..Self::reliable(channel, BitBuf::new()) }
+    }
+
+    #[inline]
+    pub(crate) fn from_piece(piece: &Bunch<'_>, payload: BitBuf) -> Self {
+        Self {
+            channel: piece.channel,
+            kind: piece.kind.as_ref().map(|kind| kind.borrowed().into_owned()),
+            reliable: piece.reliable.is_some(),
+            open: piece.open,
+            close: piece.close,
+            paused: piece.paused,
+            must_be_mapped: piece.must_be_mapped,
+            inline_exports: piece.exports && piece.partial.is_none(),
+            extra_flags: piece.extra_flags,
+            exports: Vec::new(),
+            payload,
+        }
+    }
+
+    /// What the export pieces count against the limit on a bunch's size, in bytes.
+    #[inline]
+    pub(crate) fn export_bytes(&self) -> usize {
+        self.exports.iter().map(|export| size_of::<Export>() + export.bits.len() / 8).sum()
+    }
+
+    /// This bunch as one piece, with no sequence number or kind yet.
+    #[inline]
+    pub(crate) fn as_piece(&self) -> Bunch<'_> {
+        let mut piece = Bunch::new(self.channel, self.payload.as_bitslice());
+        (piece.open, piece.close, piece.paused) = (self.open, self.close, self.paused);
+        (piece.exports, piece.must_be_mapped, piece.extra_flags) =
+            (self.inline_exports, self.must_be_mapped, self.extra_flags);
+        piece
+    }
+
+    /// The pieces of this bunch, with no sequence number or kind yet (R7). Payloads are cut at
+    /// `piece_bytes`, which must not be 0; a block of the package map's exports is never cut.
+    pub fn split(&self, piece_bytes: usize) -> impl Iterator<Item = Bunch<'_>> {
+        let most = piece_bytes * 8;
+        let exports = self.exports.iter().flat_map(move |export| {
+            let size = if export.custom { most } else { export.bits.len().max(1) };
+            cut(&export.bits, size).map(move |(bits, ends)| (bits, Some(export.custom), ends))
+        });
+        let payload = cut(&self.payload, most).map(|(bits, ends)| (bits, None, ends));
+        exports.chain(payload).enumerate().map(|(index, (bits, custom, ends))| {
+            let (first, last) = (index == 0, ends && custom.is_none());
+            let mut piece = self.as_piece().with_payload(bits);
+            if !(first && last) {
+                let mut partial = Partial::new(first, last);
+                partial.ends_custom_exports = ends && custom == Some(true);
+                piece.partial = Some(partial);
+                piece.exports = custom == Some(false);
+                piece.open &= first;
+                piece.must_be_mapped &= last;
+                piece.close = piece.close.filter(|_| last);
+            }
+            piece
+        })
+    }
+}
+
+/// `bits` in runs of `size`, at least one, each with whether it is the last.
+fn cut(bits: &Bits, size: usize) -> impl Iterator<Item = (&Bits, bool)> {
+    let count = bits.len().div_ceil(size).max(1);
+    (0..count).map(move |index| {
+        (&bits[index * size..bits.len().min((index + 1) * size)], index + 1 == count)
+    })
+}

@@ -1,0 +1,299 @@
+//! Timers, limits and choices, with the engine's defaults where it has them.
+
+use alloc::string::String;
+use core::fmt;
+use core::time::Duration;
+
+use uewire_codec::message::ControlMessage;
+use uewire_codec::primitive::PlayerId;
+use uewire_codec::{NetworkVersion, Profile, RuntimeFeatures};
+
+use crate::{Instant, Stage};
+
+/// How long each wait lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Timers {
+    /// Between repeats of a handshake packet, and of the unacked opening bunch; 1 s.
+    pub resend: Duration,
+    /// How long a client answers one challenge before it starts afresh; 15 s.
+    pub challenge_life: Duration,
+    /// How long after its last handshake packet a client ignores restart requests; 10 s.
+    pub restart_guard: Duration,
+    /// The shortest time for which a secret is the active one; 15 s.
+    pub rotation_min: Duration,
+    /// The longest; 20 s.
+    pub rotation_max: Duration,
+    /// The age at which a cookie is refused; 40 s.
+    pub cookie_life: Duration,
+    /// How long a side sends nothing before it sends an empty packet; 0.2 s.
+    pub keep_alive: Duration,
+    /// How long a side hears nothing before it gives up; 60 s.
+    pub silence: Duration,
+    /// The wait for the peer in each stage of a login, which keep-alives do not extend; 60 s.
+    pub stage: Duration,
+    /// The server's wait for Join, while the client loads the map; 180 s.
+    pub join: Duration,
+    /// How long a side that closes goes on resending; 2 s.
+    pub linger: Duration,
+}
+
+impl Default for Timers {
+    fn default() -> Self {
+        let secs = Duration::from_secs;
+        Self {
+            resend: secs(1),
+            challenge_life: secs(15),
+            restart_guard: secs(10),
+            rotation_min: secs(15),
+            rotation_max: secs(20),
+            cookie_life: secs(40),
+            keep_alive: Duration::from_millis(200),
+            silence: secs(60),
+            stage: secs(60),
+            join: secs(180),
+            linger: secs(2),
+        }
+    }
+}
+
+impl Timers {
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        let shortest = self.resend.min(self.keep_alive).min(self.rotation_min);
+        let is_sound =
+            shortest >= Duration::from_millis(1) && self.rotation_max >= self.rotation_min;
+        if is_sound { Ok(()) } else { Err(ConfigError::Timers) }
+    }
+
+    /// How long to wait in `stage`; `None` where the wait is for our own application (E3).
+    pub(crate) fn deadline(&self, stage: Stage) -> Option<Duration> {
+        match stage {
+            Stage::Application | Stage::Playing => None,
+            Stage::Join => Some(self.join),
+            _ => Some(self.stage),
+        }
+    }
+}
+
+/// What one connection may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Limits {
+    /// One more than the highest channel index; 32,767.
+    pub channels: u32,
+    /// Reliable bunches on a channel that await an ack, or wait behind a gap; 256, from 5.7 512.
+    pub reliable_buffer: u16,
+    /// The payload of a whole bunch, and its export pieces likewise; 65,536 bytes.
+    pub bunch_bytes: usize,
+    /// All that waits to be sent or acked; 1 MiB.
+    pub send_bytes: usize,
+    /// All that waits behind gaps or to be joined; 4 MiB.
+    pub receive_bytes: usize,
+    /// Events not yet polled, past which the peer's bunches go unacked; 4,096.
+    pub events: usize,
+    /// Bytes of each datagram left free for a proxy's token; none.
+    pub reserved_bytes: usize,
+    /// Bytes of each datagram left free for a transform, if the profile has a handler bit; 32.
+    pub transform_bytes: usize,
+}
+
+impl Limits {
+    /// The defaults of the profile's release.
+    pub fn new(profile: &Profile) -> Self {
+        Self {
+            channels: 32_767,
+            reliable_buffer: profile.release().defaults().reliable_buffer,
+            bunch_bytes: 65_536,
+            send_bytes: 1 << 20,
+            receive_bytes: 4 << 20,
+            events: 4096,
+            reserved_bytes: 0,
+            transform_bytes: 32,
+        }
+    }
+}
+
+/// What both ends configure.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Config {
+    /// The dialect.
+    pub profile: Profile,
+    /// The checksum of the game's build.
+    pub network_version: NetworkVersion,
+    /// The build's runtime features.
+    pub features: RuntimeFeatures,
+    /// Whether control messages that the dialect lacks are events, not violations; false.
+    pub unknown_messages: bool,
+    /// Waits.
+    pub timers: Timers,
+    /// Sizes.
+    pub limits: Limits,
+}
+
+/// Why a configuration cannot work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The profile has `payload=opaque`.
+    #[error("with payload=opaque only the handshake can be spoken")]
+    Opaque,
+    /// A timer that repeats is under a millisecond, or `rotation_max` is below `rotation_min`.
+    #[error(
+        "resend, keep_alive and rotation_min must be 1 ms or more, and rotation_max no less than rotation_min"
+    )]
+    Timers,
+    /// A limit leaves no room to work in.
+    #[error("the limit `{0}` leaves no room")]
+    Limit(&'static str),
+    /// Encryption is required, but the dialect has no token or no handler bit.
+    #[error("encryption needs a release from 4.18 and a profile with handler-bits")]
+    NoEncryption,
+    /// This setting cannot be part of a URL.
+    #[error("`{0}` cannot be part of a URL")]
+    NotInUrl(&'static str),
+}
+
+impl Config {
+    /// The defaults for this dialect and build.
+    pub fn new(profile: Profile, network_version: NetworkVersion) -> Self {
+        let (features, timers, limits) =
+            (RuntimeFeatures::default(), Timers::default(), Limits::new(&profile));
+        Self { profile, network_version, features, unknown_messages: false, timers, limits }
+    }
+
+    /// The largest datagram before a transform has had it.
+    pub(crate) fn packet_bytes(&self) -> usize {
+        let transform =
+            if self.profile.handler_bits() > 0 { self.limits.transform_bytes } else { 0 };
+        self.profile
+            .max_packet()
+            .saturating_sub(self.limits.reserved_bytes)
+            .saturating_sub(transform)
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        self.timers.check()?;
+        let limits = &self.limits;
+        let faults = [
+            (self.profile.is_opaque(), ConfigError::Opaque),
+            (self.packet_bytes() < 128, ConfigError::Limit("reserved_bytes")),
+            (limits.reliable_buffer < 2, ConfigError::Limit("reliable_buffer")),
+            (limits.channels < 2, ConfigError::Limit("channels")),
+            (limits.events == 0, ConfigError::Limit("events")),
+        ];
+        faults.into_iter().find(|fault| fault.0).map_or(Ok(()), |fault| Err(fault.1))
+    }
+}
+
+/// What replicas share so as to accept each other's cookies. `Debug` does not show the key.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct SharedSecret {
+    pub(crate) key: [u8; 64],
+    pub(crate) origin: Instant,
+}
+
+impl SharedSecret {
+    /// Every secret, and the time of every rotation, follows from `key`. Timestamps count from
+    /// `origin`, which must be the same moment on each replica. Up to 4.24 it must also be within
+    /// the last year, since a 32-bit timestamp grows too coarse.
+    pub const fn new(key: [u8; 64], origin: Instant) -> Self {
+        Self { key, origin }
+    }
+}
+
+impl fmt::Debug for SharedSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedSecret").field("origin", &self.origin).finish_non_exhaustive()
+    }
+}
+
+/// What a server configures.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// What both ends configure.
+    pub common: Config,
+    /// Where secrets come from; by default a random key, counting from the server's start.
+    pub secret: Option<SharedSecret>,
+    /// Whether every Hello goes to the application. By default one with another version draws
+    /// Upgrade, and only one with an encryption token is an event.
+    pub judge_every_hello: bool,
+    /// Whether a Hello with no encryption token is refused; false.
+    pub require_encryption: bool,
+    /// The lowest rate granted, in bytes per second; 1,800.
+    pub min_rate: i32,
+    /// The highest; the release's default.
+    pub max_rate: i32,
+    /// Connections that have not joined, past which no new one is made; 4,096.
+    pub pending_logins: usize,
+    /// Handshake replies not yet polled, past which more are dropped; 256.
+    pub queued_replies: usize,
+    /// Ended connections whose cookies are remembered one by one; 65,536.
+    pub ended_cookies: usize,
+}
+
+impl ServerConfig {
+    /// The defaults for this dialect and build.
+    pub fn new(profile: Profile, network_version: NetworkVersion) -> Self {
+        Self {
+            common: Config::new(profile, network_version),
+            secret: None,
+            judge_every_hello: false,
+            require_encryption: false,
+            min_rate: 1800,
+            max_rate: profile.release().defaults().max_rate,
+            pending_logins: 4096,
+            queued_replies: 256,
+            ended_cookies: 65_536,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        let profile = &self.common.profile;
+        if self.require_encryption
+            && !(profile.has_encryption_token() && profile.handler_bits() > 0)
+        {
+            return Err(ConfigError::NoEncryption);
+        }
+        self.common.check()
+    }
+}
+
+/// What a client configures.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ClientConfig {
+    /// What both ends configure.
+    pub common: Config,
+    /// The `Name` option, if the URL has none; `Player`.
+    pub name: String,
+    /// Who the player is; no id.
+    pub player_id: PlayerId,
+    /// The online platform; `NULL`.
+    pub platform: String,
+    /// The rate to ask for, in bytes per second; the release's default.
+    pub rate: i32,
+    /// The map to fall back to, which old releases also name in Login; `/Engine/Maps/Entry`.
+    pub default_map: String,
+    /// A Hello to send in place of the stock one.
+    pub hello: Option<ControlMessage>,
+    /// Whether Challenge goes to the application, which then supplies the Login; false.
+    pub own_login: bool,
+}
+
+impl ClientConfig {
+    /// The defaults for this dialect and build.
+    pub fn new(profile: Profile, network_version: NetworkVersion) -> Self {
+        Self {
+            common: Config::new(profile, network_version),
+            name: "Player".into(),
+            player_id: PlayerId::new("", &profile),
+            platform: "NULL".into(),
+            rate: profile.release().defaults().client_rate,
+            default_map: "/Engine/Maps/Entry".into(),
+            hello: None,
+            own_login: false,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! A data packet's way in.
+
+use alloc::vec::Vec;
+
+use uewire_codec::bunch::{Bunch, ChannelIndex};
+use uewire_codec::message::{Message, Messages};
+use uewire_codec::packet::Packet;
+use uewire_codec::{Datagram, Opaque, PacketSeq, Side};
+
+use super::{Connection, Phase, Role, SendId, Shared};
+use crate::channel::ChannelError;
+use crate::event::Event;
+use crate::{Instant, Stage, Violation, WholeBunch};
+
+impl<R: Role> Connection<R> {
+    /// Takes a datagram whose prefix marks it as data for this connection. Returns whether it was
+    /// a new packet.
+    #[inline]
+    pub fn handle_data(&mut self, now: Instant, bytes: &[u8], shared: &mut Shared<R>) -> bool {
+        if matches!(self.phase, Phase::Parting | Phase::Drained) {
+            return false;
+        }
+        let result = match Datagram::decode(bytes, &shared.tools.rx) {
+            Ok(Datagram::Packet(_))
+                if self.wrapping.as_ref().is_some_and(|wrapping| wrapping.peer_wraps) =>
+            {
+                Ok(false)
+            }
+            Ok(Datagram::Packet(ref packet)) => Ok(self.handle_packet(now, packet, shared)),
+            Ok(Datagram::Opaque(ref opaque)) => self.handle_wrapped(now, opaque, shared),
+            Ok(Datagram::Handshake(_)) => Ok(false),
+            Err(error) => Err(Violation::Malformed(error)),
+        };
+        result.unwrap_or_else(|violation| {
+            self.close(violation.into(), shared);
+            false
+        })
+    }
+
+    fn handle_wrapped(
+        &mut self,
+        now: Instant,
+        opaque: &Opaque<'_>,
+        shared: &mut Shared<R>,
+    ) -> Result<bool, Violation> {
+        let Some(wrapping) = &mut self.wrapping else {
+            // K4: the server is there, though we cannot read it until our application has the key.
+            if R::SIDE == Side::Client && self.stage == Stage::Application {
+                self.link.hear(now);
+            }
+            return Ok(false);
+        };
+        let mut clear = core::mem::take(&mut shared.clear);
+        let unwrapped =
+            wrapping.unwrap(opaque, &mut clear, &mut shared.tools.scratch, &shared.tools.rx);
+        let result = match unwrapped.map(|()| Datagram::decode(&clear, &shared.tools.rx)) {
+            Ok(Ok(Datagram::Packet(packet))) => Ok(self.handle_packet(now, &packet, shared)),
+            Ok(Err(error)) => Err(Violation::Malformed(error)),
+            Ok(Ok(_)) | Err(_) => Err(Violation::Unwrapping),
+        };
+        shared.clear = clear;
+        result
+    }
+
+    #[inline]
+    fn handle_packet(&mut self, now: Instant, packet: &Packet<'_>, shared: &mut Shared<R>) -> bool {
+        let Some(join_is_acked) = self.handle_acks(now, packet, shared) else { return false };
+        let (seq, has_bunches) = (packet.header.seq, packet.records.bunch_count() > 0);
+        // E6: while the application is behind, bunches go unacked and so come again.
+        let has_room = self.unpolled_events < shared.tools.limits.events;
+        let (mut is_taken, mut has_control) = (has_room || !has_bunches, false);
+        for bunch in packet.bunches() {
+            let is_control = bunch.channel == ChannelIndex::CONTROL;
+            has_control |= is_control;
+            match self.phase {
+                Phase::Open if has_room => is_taken &= self.handle_bunch(&bunch, seq, shared),
+                Phase::Flushing | Phase::Closing if is_control && bunch.close.is_some() => {
+                    self.peer_closed(shared)
+                }
+                _ => {}
+            }
+        }
+
+        match self.phase {
+            Phase::Parting => self.link.acknowledge(seq, true),
+            _ if !has_bunches => self.link.acknowledge(seq, false),
+            Phase::Open if is_taken && has_control && self.login.is_judging_join() => {
+                self.withheld = Some(seq)
+            }
+            Phase::Open if is_taken => self.link.acknowledge(seq, true),
+            _ => {}
+        }
+        // After the bunches, since a server may refuse Join in the very packet that acks it.
+        if join_is_acked {
+            let mut actions = Vec::new();
+            self.login.join_acked(&mut actions);
+            self.perform(actions, shared);
+        }
+        if self.phase == Phase::Closing && self.channels.control().sender.is_empty() {
+            self.drain(shared);
+        }
+        true
+    }
+
+    /// Returns whether Join has just been acked; `None` if the link drops the packet.
+    #[inline]
+    fn handle_acks(
+        &mut self,
+        now: Instant,
+        packet: &Packet<'_>,
+        shared: &mut Shared<R>,
+    ) -> Option<bool> {
+        let mut join_is_acked = false;
+        let mut settled = |piece: Option<&Bunch<'_>>, receipt: Option<SendId>, delivered: bool| {
+            if let Some(piece) = piece.filter(|piece| piece.channel == ChannelIndex::CONTROL) {
+                (self.control_is_open, self.resend_opening) = (true, None);
+                if let Some(wrapping) = &mut self.wrapping {
+                    wrapping.clear_until.take_if(|until| piece.reliable == Some(*until));
+                }
+            }
+            match receipt {
+                Some(SendId::JOIN) => join_is_acked = true,
+                Some(id) => {
+                    self.unpolled_events += 1;
+                    shared.events.push_back((self.id, R::Event::receipt(id, delivered)));
+                }
+                None => {}
+            }
+        };
+        let accepted = self.link.handle_packet(now, packet, |seq, delivered| {
+            self.outbox.handle_report(
+                seq,
+                delivered,
+                &mut self.channels,
+                &mut shared.tools.pool,
+                &mut settled,
+            );
+        });
+        accepted.ok().map(|()| join_is_acked)
+    }
+
+    /// Returns whether the packet may still be acked.
+    #[inline]
+    fn handle_bunch(
+        &mut self,
+        bunch: &Bunch<'_>,
+        packet: PacketSeq,
+        shared: &mut Shared<R>,
+    ) -> bool {
+        let (channel, opener) = (bunch.channel, self.opener(R::SIDE.peer()));
+        let mut control = Vec::new();
+        self.control_is_open |=
+            R::SIDE == Side::Server && channel == ChannelIndex::CONTROL && bunch.reliable.is_some();
+        let result = if self.may_speak() {
+            self.channels.receive(bunch, packet, opener, &mut shared.tools, |whole| {
+                if channel == ChannelIndex::CONTROL {
+                    control.push(whole);
+                } else {
+                    self.unpolled_events += 1;
+                    shared.events.push_back((self.id, R::Event::bunch(whole)));
+                }
+            })
+        } else {
+            Err(ChannelError::BeforeControl)
+        };
+        for whole in control {
+            self.handle_control(&whole, shared);
+            shared.tools.pool.recycle(whole);
+        }
+        result.unwrap_or_else(|error| {
+            self.close(Violation::Channel { channel, error }.into(), shared);
+            false
+        })
+    }
+
+    fn handle_control(&mut self, bunch: &WholeBunch, shared: &mut Shared<R>) {
+        if let Err(violation) = self.handle_messages(bunch, shared) {
+            self.close(violation.into(), shared);
+        }
+        if bunch.close.is_some() && !self.is_drained() {
+            self.peer_closed(shared);
+        }
+    }
+
+    fn handle_messages(
+        &mut self,
+        bunch: &WholeBunch,
+        shared: &mut Shared<R>,
+    ) -> Result<(), Violation> {
+        let messages =
+            Messages::decode(&bunch.payload, &shared.tools.rx).map_err(Violation::Malformed)?;
+        for message in messages.list {
+            match &message.body {
+                Message::Login(_)
+                    if R::SIDE == Side::Server
+                        && self.wrapping.as_ref().is_some_and(|wrapping| !wrapping.peer_wraps) =>
+                {
+                    return Err(Violation::Unencrypted);
+                }
+                Message::CloseReason { reason } => self.peer_reason = Some(reason.text().into()),
+                _ => {}
+            }
+            let mut actions = Vec::new();
+            self.login.message(message, &shared.config, &mut actions);
+            self.perform(actions, shared);
+        }
+        match messages.unread {
+            unread if unread.is_empty() || !self.is_open() => {}
+            unread if shared.common().unknown_messages => {
+                self.emit(R::Event::unread(unread), shared)
+            }
+            unread => return Err(Violation::UnreadBits(unread.len())),
+        }
+        Ok(())
+    }
+}

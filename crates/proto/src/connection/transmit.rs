@@ -1,0 +1,118 @@
+//! A data packet's way out.
+
+use alloc::vec::Vec;
+
+use uewire_codec::Side;
+use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason};
+use uewire_codec::packet::PacketWriter;
+
+use super::{Connection, Phase, Role, Shared, Wait};
+use crate::{EndReason, Instant, Violation, WholeBunch};
+
+/// L8: one more unjudged packet, and the peer could take a new one for an old one.
+const MOST_UNJUDGED: u16 = 8190;
+
+impl<R: Role> Connection<R> {
+    /// Replaces the contents of `out` with the next datagram, and says whether there was one.
+    #[inline]
+    pub fn poll_transmit(
+        &mut self,
+        now: Instant,
+        out: &mut Vec<u8>,
+        shared: &mut Shared<R>,
+    ) -> bool {
+        self.arm(now);
+        if self.link.unjudged() >= MOST_UNJUDGED {
+            self.abort(Violation::NoAcks.into(), shared);
+        }
+        if self.is_drained() || !self.may_speak() {
+            if self.phase == Phase::Parting {
+                self.drain(shared);
+            }
+            return false;
+        }
+        self.queue_what_is_due(now, shared);
+
+        let (congested, is_parting) = (self.link.is_congested(), self.phase == Phase::Parting);
+        let goes_in_clear = |piece: &Bunch<'_>| {
+            self.wrapping.as_ref().is_none_or(|wrapping| wrapping.goes_in_clear(piece))
+        };
+        let first_is_clear =
+            self.outbox.peek(congested, &self.channels).filter(|_| !is_parting).map(goes_in_clear);
+        if first_is_clear.is_none()
+            && !self.link.owes_ack()
+            && now < self.link.keep_alive_at(self.timers(shared))
+        {
+            if is_parting {
+                self.drain(shared);
+            }
+            return false;
+        }
+
+        out.clear();
+        let (header, tools) =
+            (self.link.next_header(now, first_is_clear.is_some()), &mut shared.tools);
+        let mut writer =
+            match PacketWriter::new(self.ids, &header, tools.packet_bytes, &tools.tx, out) {
+                Ok(writer) => writer,
+                Err(error) => {
+                    self.abort(EndReason::Unsendable(error.into()), shared);
+                    return false;
+                }
+            };
+        if let Some(is_clear) = first_is_clear {
+            self.outbox.fill(
+                &mut writer,
+                header.seq,
+                congested,
+                &self.channels,
+                &mut tools.pool,
+                |piece| goes_in_clear(piece) == is_clear,
+            );
+        }
+        self.link.write_inline_acks(|ack| writer.push_ack(&ack) == Ok(true));
+        writer.finish();
+        match &mut self.wrapping {
+            // Until the client can have the key, keep-alives go in clear too: its acks of them are
+            // what shows EncryptionAck lost.
+            Some(wrapping) if !first_is_clear.unwrap_or(wrapping.clear_until.is_some()) => {
+                wrapping.wrap(out, &mut tools.scratch, &tools.tx).is_some()
+            }
+            _ => true,
+        }
+    }
+
+    #[inline]
+    fn queue_what_is_due(&mut self, now: Instant, shared: &mut Shared<R>) {
+        // R12: the server is silent until Hello arrives, so no ack can report Hello lost.
+        if R::SIDE == Side::Client
+            && !self.control_is_open
+            && self.resend_opening.is_none_or(|due| now >= due)
+        {
+            self.resend_opening = Some(now + self.timers(shared).resend);
+            self.outbox.resend_opening(&self.channels);
+        }
+        if self.phase != Phase::Flushing {
+            return;
+        }
+        let has_waited = matches!(self.wait, Wait::Until(until) if now >= until.before(self.timers(shared).linger / 2));
+        if has_waited || self.outbox.other_channels_are_idle() {
+            self.phase = Phase::Closing;
+            let close = WholeBunch::closing(ChannelIndex::CONTROL, CloseReason::DESTROYED);
+            if self
+                .outbox
+                .push(
+                    &close,
+                    ChannelKind::Control,
+                    None,
+                    false,
+                    &mut self.channels,
+                    &mut shared.tools,
+                )
+                .is_err()
+            {
+                self.drain(shared);
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Why a connection ends.
+
+use alloc::string::String;
+use core::fmt;
+
+use uewire_codec::bunch::ChannelIndex;
+use uewire_codec::message::MessageKind;
+use uewire_codec::{ChannelSeq, DecodeError, NetworkVersion, RuntimeFeatures};
+
+use crate::CallError;
+use crate::channel::ChannelError;
+
+/// What a side is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The client, for any answer to its initial packet.
+    Cookie,
+    /// The client, for the server to accept its cookie.
+    CookieAck,
+    /// The server, for Hello.
+    Hello,
+    /// The client, for Challenge.
+    Challenge,
+    /// The server, for Login.
+    Login,
+    /// The client, for Welcome.
+    Welcome,
+    /// The server, for Join.
+    Join,
+    /// The client, for the ack of its Join.
+    JoinAck,
+    /// Either, for its own application.
+    Application,
+    /// Neither: the player has joined.
+    Playing,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cookie => f.write_str("waiting for an answer to the initial packet"),
+            Self::CookieAck => f.write_str("waiting for the cookie to be accepted"),
+            Self::JoinAck => f.write_str("waiting for Join to be acked"),
+            Self::Application => f.write_str("waiting for the application"),
+            Self::Playing => f.write_str("playing"),
+            message => write!(f, "waiting for {message:?}"),
+        }
+    }
+}
+
+/// A rule that the peer broke.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are named in the messages")]
+pub enum Violation {
+    /// A data packet or a control message did not decode.
+    #[error("{0}")]
+    Malformed(DecodeError),
+    /// A wrapped packet did not unwrap.
+    #[error("a packet did not decrypt or unwrap")]
+    Unwrapping,
+    /// Login came in clear although a key was agreed.
+    #[error("Login came in clear although a key was agreed")]
+    Unencrypted,
+    /// The bunches of a channel do not fit together.
+    #[error("channel {channel}: {error}")]
+    Channel { channel: ChannelIndex, error: ChannelError },
+    /// A control message came at the wrong time.
+    #[error("{kind} came while {stage}")]
+    OutOfOrder { kind: MessageKind, stage: Stage },
+    /// A control message is not of this dialect.
+    #[error("control message {0} is not of this dialect")]
+    UnknownMessage(u8),
+    /// Bits follow a control message that are not messages.
+    #[error("{0} bits follow a control message; the profile may lack an extra= field")]
+    UnreadBits(usize),
+    /// The peer goes on sending but acks nothing.
+    #[error("half of all sequence numbers are unacked")]
+    NoAcks,
+}
+
+/// Why a connection ended. Text from the peer is printed quoted and escaped.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum EndReason {
+    /// Our application closed it, or travelled elsewhere.
+    Local,
+    /// The peer closed it, from 5.0 perhaps saying why.
+    Peer(Option<String>),
+    /// The server sent Failure with this text.
+    Refused(String),
+    /// The builds differ.
+    VersionMismatch {
+        /// The client's checksum and features.
+        client: (NetworkVersion, RuntimeFeatures),
+        /// The server's.
+        server: (NetworkVersion, RuntimeFeatures),
+    },
+    /// The two have no handshake version in common.
+    HandshakeVersion {
+        /// The client's oldest and newest.
+        client: (u8, u8),
+        /// The server's.
+        server: (u8, u8),
+    },
+    /// A wait ran out.
+    #[non_exhaustive]
+    Timeout {
+        /// What was awaited.
+        stage: Stage,
+        /// Whether the peer had stopped sending altogether.
+        silent: bool,
+        /// A reliable bunch that never came although later ones did.
+        missing: Option<(ChannelIndex, ChannelSeq)>,
+    },
+    /// The peer broke a rule.
+    Violation(Violation),
+    /// The client connected again from the same address.
+    Replaced,
+    /// The server finished a map change that was not seamless.
+    MapChanged,
+    /// A message of the login could not be sent.
+    Unsendable(CallError),
+}
+
+impl fmt::Display for EndReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("closed by this side"),
+            Self::Peer(None) => f.write_str("closed by the peer"),
+            Self::Peer(Some(reason)) => write!(f, "closed by the peer: {reason:?}"),
+            Self::Refused(reason) => write!(f, "refused: {reason:?}"),
+            Self::VersionMismatch { client, server } => {
+                write!(
+                    f,
+                    "versions differ: the client has network version {}, the server {}",
+                    client.0, server.0
+                )?;
+                if client.1 == server.1 {
+                    Ok(())
+                } else {
+                    write!(f, "; their features are {} and {}", client.1, server.1)
+                }
+            }
+            Self::HandshakeVersion { client, server } => {
+                write!(
+                    f,
+                    "versions differ: the client speaks handshakes {} to {}, the server {} to {}",
+                    client.0, client.1, server.0, server.1
+                )
+            }
+            Self::Timeout { stage, silent, missing } => {
+                write!(
+                    f,
+                    "timed out {stage}{}",
+                    if *silent { "; the peer is silent" } else { "" }
+                )?;
+                missing.iter().try_for_each(|(channel, seq)| {
+                    write!(f, "; reliable bunch {seq} of channel {channel} never came")
+                })
+            }
+            Self::Violation(violation) => write!(f, "the peer broke the protocol: {violation}"),
+            Self::Replaced => f.write_str("replaced by a new connection from the same address"),
+            Self::MapChanged => f.write_str("the server changed its map"),
+            Self::Unsendable(error) => write!(f, "a login message could not be sent: {error}"),
+        }
+    }
+}
+
+impl core::error::Error for EndReason {}
+
+impl From<Violation> for EndReason {
+    fn from(violation: Violation) -> Self {
+        Self::Violation(violation)
+    }
+}

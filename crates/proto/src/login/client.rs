@@ -1,0 +1,201 @@
+use alloc::boxed::Box;
+use alloc::string::ToString;
+use alloc::vec::Vec;
+
+use uewire_codec::message::{ControlMessage, Hello, Login, Message};
+use uewire_codec::url::Url;
+use uewire_codec::{NetworkVersion, RuntimeFeatures};
+
+use super::Action;
+use crate::travel::TravelId;
+use crate::{CallError, ClientConfig, ClientEvent, EndReason, Stage, Violation};
+
+type Actions = Vec<Action<ClientEvent>>;
+
+/// Where a [`ClientLogin`] stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum ClientLoginState {
+    /// Hello is sent.
+    AwaitChallenge,
+    /// Waiting for the application's key.
+    NeedKey,
+    /// Waiting for the application's Login.
+    NeedLogin,
+    /// Login is sent.
+    AwaitWelcome,
+    /// Waiting for the application to load the map.
+    Welcomed,
+    /// Join is sent.
+    AwaitJoinAck,
+    /// The server has acked Join.
+    Joined,
+    /// The connection has ended.
+    Ended,
+}
+
+impl ClientLoginState {
+    /// What is awaited in this state.
+    pub fn stage(self) -> Stage {
+        match self {
+            Self::AwaitChallenge => Stage::Challenge,
+            Self::AwaitWelcome => Stage::Welcome,
+            Self::AwaitJoinAck => Stage::JoinAck,
+            Self::NeedKey | Self::NeedLogin | Self::Welcomed => Stage::Application,
+            Self::Joined | Self::Ended => Stage::Playing,
+        }
+    }
+}
+
+/// The client's end of one login.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ClientLogin {
+    state: ClientLoginState,
+    id: TravelId,
+    /// The stock Login, until Challenge comes.
+    login: Option<Box<Login>>,
+    build: (NetworkVersion, RuntimeFeatures),
+    /// Whether Hello had a token that the server has not yet answered.
+    offers_key: bool,
+}
+
+impl ClientLogin {
+    /// Sends Hello, for a travel to `url`. Questions to the application carry `id`.
+    pub fn new(id: TravelId, url: &Url, config: &ClientConfig, out: &mut Actions) -> Self {
+        let common = &config.common;
+        let message = config.hello.clone().unwrap_or_else(|| {
+            let mut hello = Hello::new(common.network_version, &common.profile);
+            hello.encryption_token =
+                hello.encryption_token.map(|_| url.option("EncryptionToken").unwrap_or("").into());
+            hello.features = hello.features.map(|_| common.features);
+            ControlMessage::new(Message::Hello(hello), &common.profile)
+        });
+        let (build, offers_key) = match &message.body {
+            Message::Hello(hello) => (
+                (hello.network_version, hello.features.unwrap_or(common.features)),
+                hello.encryption_token.as_ref().is_some_and(|token| !token.is_empty()),
+            ),
+            _ => ((common.network_version, common.features), false),
+        };
+        out.push(Action::Send(message));
+        Self {
+            state: ClientLoginState::AwaitChallenge,
+            id,
+            login: Some(Box::new(stock_login(url, config))),
+            build,
+            offers_key,
+        }
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> ClientLoginState {
+        self.state
+    }
+
+    /// Takes a message from the server. One that is no step of the login now is an event (K6).
+    pub fn handle_message(
+        &mut self,
+        message: ControlMessage,
+        config: &ClientConfig,
+        out: &mut Actions,
+    ) {
+        use ClientLoginState::*;
+        let stock = |body| ControlMessage::new(body, &config.common.profile);
+        match (self.state, message.body) {
+            (Ended, _) => {}
+            (_, Message::Failure { reason }) => self.end(EndReason::Refused(reason.text()), out),
+            (_, Message::Upgrade(upgrade)) => {
+                let server = (upgrade.network_version, upgrade.features.unwrap_or(self.build.1));
+                self.end(EndReason::VersionMismatch { client: self.build, server }, out);
+            }
+            (_, Message::Raw { id, .. }) if !config.common.unknown_messages => {
+                self.end(Violation::UnknownMessage(id).into(), out)
+            }
+            (AwaitChallenge, Message::EncryptionAck) if self.offers_key => {
+                (self.state, self.offers_key) = (NeedKey, false);
+                out.push(Action::Event(ClientEvent::NeedKey(self.id)));
+            }
+            (AwaitChallenge, body @ Message::Challenge { .. }) => {
+                let challenge = Box::new(ControlMessage { body, extra: message.extra });
+                self.state = if config.own_login { NeedLogin } else { AwaitWelcome };
+                out.extend(self.login.take().map(|login| match config.own_login {
+                    true => Action::Event(ClientEvent::Challenge(self.id, challenge, login)),
+                    false => Action::Send(stock(Message::Login(*login))),
+                }));
+            }
+            (AwaitWelcome, Message::Welcome(welcome)) => {
+                self.state = Welcomed;
+                out.push(Action::Send(stock(Message::Netspeed { rate: config.rate })));
+                out.push(Action::Event(ClientEvent::Welcome(Box::new(welcome), message.extra)));
+            }
+            (_, body) => out.push(Action::Event(ClientEvent::Message(Box::new(ControlMessage {
+                body,
+                extra: message.extra,
+            })))),
+        }
+    }
+
+    /// Notes that the application has supplied the key.
+    pub fn key_supplied(&mut self) -> Result<(), CallError> {
+        self.step(ClientLoginState::NeedKey, ClientLoginState::AwaitChallenge)
+    }
+
+    /// Sends the application's own Login.
+    pub fn login(&mut self, login: ControlMessage, out: &mut Actions) -> Result<(), CallError> {
+        self.step(ClientLoginState::NeedLogin, ClientLoginState::AwaitWelcome)
+            .map(|()| out.push(Action::Send(login)))
+    }
+
+    /// Sends Join, now that the map is loaded.
+    pub fn join(&mut self, config: &ClientConfig, out: &mut Actions) -> Result<(), CallError> {
+        self.step(ClientLoginState::Welcomed, ClientLoginState::AwaitJoinAck)?;
+        out.push(Action::Send(ControlMessage::new(Message::Join, &config.common.profile)));
+        Ok(())
+    }
+
+    /// Notes that the server has acked Join and all before it.
+    pub fn handle_join_ack(&mut self, out: &mut Actions) {
+        if self.step(ClientLoginState::AwaitJoinAck, ClientLoginState::Joined).is_ok() {
+            out.push(Action::Event(ClientEvent::Joined));
+        }
+    }
+
+    /// Notes that the connection has ended for a reason outside the login.
+    pub fn handle_close(&mut self) {
+        self.state = ClientLoginState::Ended;
+    }
+
+    fn step(&mut self, from: ClientLoginState, to: ClientLoginState) -> Result<(), CallError> {
+        match self.state {
+            ClientLoginState::Ended => return Err(CallError::Closed),
+            current if current == from => self.state = to,
+            _ => return Err(CallError::NotAsked),
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, reason: EndReason, out: &mut Actions) {
+        self.state = ClientLoginState::Ended;
+        out.push(Action::End(reason));
+    }
+}
+
+/// K2: the URL has no host, has a map only in old releases, and always has a name.
+fn stock_login(url: &Url, config: &ClientConfig) -> Login {
+    let profile = &config.common.profile;
+    let mut url = url.clone();
+    url.clear_host();
+    // `Client::new` has checked both values; a machine used alone sends the URL without a bad one.
+    _ = url.set_map(if profile.release().defaults().login_url_has_map {
+        &config.default_map
+    } else {
+        ""
+    });
+    if url.option("Name").is_none() {
+        _ = url.set_option("Name", Some(&config.name));
+    }
+    let mut login = Login::new(&url.to_string(), profile);
+    login.player_id = config.player_id.clone();
+    login.platform = login.platform.map(|_| config.platform.as_str().into());
+    login
+}

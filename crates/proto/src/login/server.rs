@@ -1,0 +1,294 @@
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use uewire_codec::message::{ControlMessage, Extra, Hello, Login, Message, MessageKind, Upgrade};
+use uewire_codec::url::Url;
+use uewire_codec::{NetworkVersion, RuntimeFeatures};
+
+use super::Action;
+use crate::{CallError, EndReason, LoginRequest, ServerConfig, ServerEvent, Stage, Violation};
+
+/// Every release reads a string of this many characters, in either encoding.
+const LONGEST_REASON: usize = 500;
+
+type Actions = Vec<Action<ServerEvent>>;
+
+/// Where a [`ServerLogin`] stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum ServerLoginState {
+    /// Waiting for Hello.
+    AwaitHello,
+    /// Waiting for the application's verdict on Hello.
+    JudgeHello,
+    /// Challenge is sent.
+    AwaitLogin,
+    /// Waiting for the application's verdict on Login.
+    JudgeLogin,
+    /// Welcome is sent.
+    AwaitJoin,
+    /// Waiting for the application's verdict on Join.
+    JudgeJoin,
+    /// The player exists.
+    Joined,
+    /// The connection has ended.
+    Ended,
+}
+
+impl ServerLoginState {
+    /// What is awaited in this state.
+    pub fn stage(self) -> Stage {
+        match self {
+            Self::AwaitHello => Stage::Hello,
+            Self::AwaitLogin => Stage::Login,
+            Self::AwaitJoin => Stage::Join,
+            Self::JudgeHello | Self::JudgeLogin | Self::JudgeJoin => Stage::Application,
+            Self::Joined | Self::Ended => Stage::Playing,
+        }
+    }
+
+    /// Whether a client may send a message of this kind now (S2).
+    pub fn allows(self, kind: MessageKind) -> bool {
+        use MessageKind::*;
+        match (self, kind) {
+            (Self::AwaitHello, kind) => kind == Hello,
+            (Self::AwaitLogin, Login) => true,
+            (_, Hello | Login) => false,
+            (Self::AwaitJoin | Self::JudgeJoin | Self::Joined, _) => true,
+            // The engine's control channel handles these before the filter sees them.
+            (
+                _,
+                ActorChannelFailure | SecurityViolation | GameSpecific | DestructionInfo
+                | CloseReason | NetPing,
+            ) => true,
+            (_, IrisProtocolMismatch | IrisNetRefHandleError | IrisNetRefHandleErrorWithArray) => {
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The server's end of one login.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ServerLogin {
+    state: ServerLoginState,
+    challenge: u32,
+    client_build: (NetworkVersion, RuntimeFeatures),
+    has_token: bool,
+}
+
+impl ServerLogin {
+    /// A login that will send `challenge`, as eight hex digits. Nothing depends on its value.
+    pub fn new(challenge: u32) -> Self {
+        Self {
+            state: ServerLoginState::AwaitHello,
+            challenge,
+            client_build: Default::default(),
+            has_token: false,
+        }
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> ServerLoginState {
+        self.state
+    }
+
+    /// Takes a message from the client.
+    pub fn handle_message(
+        &mut self,
+        message: ControlMessage,
+        config: &ServerConfig,
+        out: &mut Actions,
+    ) {
+        use ServerLoginState::*;
+        let violation = match message.body.kind() {
+            _ if self.state == Ended => return,
+            Some(kind) if !self.state.allows(kind) => {
+                Some(Violation::OutOfOrder { kind, stage: self.state.stage() })
+            }
+            None if self.state == AwaitHello || !config.common.unknown_messages => {
+                Some(Violation::UnknownMessage(message.body.id()))
+            }
+            _ => None,
+        };
+        match (violation, message.body) {
+            (Some(violation), _) => self.end(violation.into(), out),
+            (_, Message::Hello(hello)) => self.handle_hello(hello, message.extra, config, out),
+            (_, Message::Login(login)) => self.handle_login(login, message.extra, config, out),
+            (_, Message::Netspeed { rate }) => {
+                out.push(Action::Event(ServerEvent::Netspeed(
+                    rate.min(config.max_rate).max(config.min_rate),
+                )));
+            }
+            (_, body @ (Message::Join | Message::JoinNoPawn)) => {
+                if self.state == AwaitJoin {
+                    self.state = JudgeJoin;
+                    out.push(Action::Event(ServerEvent::JoinRequest {
+                        no_pawn: body == Message::JoinNoPawn,
+                    }));
+                }
+            }
+            (_, body) => out.push(Action::Event(ServerEvent::Message(Box::new(ControlMessage {
+                body,
+                extra: message.extra,
+            })))),
+        }
+    }
+
+    fn handle_hello(
+        &mut self,
+        hello: Hello,
+        extra: Vec<Extra>,
+        config: &ServerConfig,
+        out: &mut Actions,
+    ) {
+        self.client_build =
+            (hello.network_version, hello.features.unwrap_or(config.common.features));
+        self.has_token = hello.encryption_token.as_ref().is_some_and(|token| !token.is_empty());
+        let same_build =
+            self.client_build == (config.common.network_version, config.common.features);
+        if hello.little_endian == 0 {
+            self.fail("Big-endian clients are not supported.", config, out);
+        } else if !same_build && !config.judge_every_hello {
+            self.send_upgrade(config, out);
+        } else if config.require_encryption && !self.has_token {
+            self.fail(
+                "This server requires encryption, and the client sent no EncryptionToken.",
+                config,
+                out,
+            );
+        } else if self.has_token || config.judge_every_hello {
+            self.state = ServerLoginState::JudgeHello;
+            out.push(Action::Event(ServerEvent::Hello(Box::new(hello), extra)));
+        } else {
+            self.send_challenge(config, out);
+        }
+    }
+
+    fn handle_login(
+        &mut self,
+        login: Login,
+        extra: Vec<Extra>,
+        config: &ServerConfig,
+        out: &mut Actions,
+    ) {
+        match Url::from_options(&login.url.text()) {
+            Ok(url) => {
+                self.state = ServerLoginState::JudgeLogin;
+                out.push(Action::Event(ServerEvent::Login(Box::new(LoginRequest {
+                    url,
+                    login,
+                    extra,
+                }))));
+            }
+            Err(error) => self.fail(&format!("Invalid URL: {error}"), config, out),
+        }
+    }
+
+    /// Accepts Hello. With `encrypted`, EncryptionAck goes ahead of Challenge.
+    pub fn accept_hello(
+        &mut self,
+        encrypted: bool,
+        config: &ServerConfig,
+        out: &mut Actions,
+    ) -> Result<(), CallError> {
+        self.expect(ServerLoginState::JudgeHello)?;
+        match (encrypted, self.has_token) {
+            (true, false) => return Err(CallError::NoToken),
+            (true, true) => send(Message::EncryptionAck, config, out),
+            (false, _) if config.require_encryption => return Err(CallError::EncryptionRequired),
+            (false, _) => {}
+        }
+        self.send_challenge(config, out);
+        Ok(())
+    }
+
+    /// Refuses Hello with Upgrade.
+    pub fn upgrade(&mut self, config: &ServerConfig, out: &mut Actions) -> Result<(), CallError> {
+        self.expect(ServerLoginState::JudgeHello).map(|()| self.send_upgrade(config, out))
+    }
+
+    /// Accepts Login, and sends `welcome`.
+    pub fn accept_login(
+        &mut self,
+        welcome: ControlMessage,
+        out: &mut Actions,
+    ) -> Result<(), CallError> {
+        self.expect(ServerLoginState::JudgeLogin)?;
+        self.state = ServerLoginState::AwaitJoin;
+        out.push(Action::Send(welcome));
+        Ok(())
+    }
+
+    /// Accepts Join.
+    pub fn accept_join(&mut self, out: &mut Actions) -> Result<(), CallError> {
+        self.expect(ServerLoginState::JudgeJoin)?;
+        self.state = ServerLoginState::Joined;
+        out.push(Action::Event(ServerEvent::Joined));
+        Ok(())
+    }
+
+    /// Sends Failure and ends, at any time. `reason` is cut to 500 characters.
+    pub fn refuse(
+        &mut self,
+        reason: &str,
+        config: &ServerConfig,
+        out: &mut Actions,
+    ) -> Result<(), CallError> {
+        if self.state == ServerLoginState::Ended {
+            return Err(CallError::Closed);
+        }
+        self.fail(reason, config, out);
+        Ok(())
+    }
+
+    /// Notes that the connection has ended for a reason outside the login.
+    pub fn handle_close(&mut self) {
+        self.state = ServerLoginState::Ended;
+    }
+
+    fn expect(&self, state: ServerLoginState) -> Result<(), CallError> {
+        match self.state {
+            ServerLoginState::Ended => Err(CallError::Closed),
+            current if current == state => Ok(()),
+            _ => Err(CallError::NotAsked),
+        }
+    }
+
+    fn send_challenge(&mut self, config: &ServerConfig, out: &mut Actions) {
+        self.state = ServerLoginState::AwaitLogin;
+        send(
+            Message::Challenge { challenge: format!("{:08X}", self.challenge).as_str().into() },
+            config,
+            out,
+        );
+    }
+
+    fn send_upgrade(&mut self, config: &ServerConfig, out: &mut Actions) {
+        let server = (config.common.network_version, config.common.features);
+        send(
+            Message::Upgrade(Upgrade::new(server.0, server.1, &config.common.profile)),
+            config,
+            out,
+        );
+        self.end(EndReason::VersionMismatch { client: self.client_build, server }, out);
+    }
+
+    fn fail(&mut self, reason: &str, config: &ServerConfig, out: &mut Actions) {
+        let reason: String = reason.chars().take(LONGEST_REASON).collect();
+        send(Message::Failure { reason: reason.as_str().into() }, config, out);
+        self.end(EndReason::Refused(reason), out);
+    }
+
+    fn end(&mut self, reason: EndReason, out: &mut Actions) {
+        self.state = ServerLoginState::Ended;
+        out.push(Action::End(reason));
+    }
+}
+
+fn send(body: Message, config: &ServerConfig, out: &mut Actions) {
+    out.push(Action::Send(ControlMessage::new(body, &config.common.profile)));
+}

@@ -1,0 +1,169 @@
+//! Watching both directions of a connection without taking part. See `spec/observer.md`.
+
+mod flow;
+mod watched;
+
+use alloc::vec::Vec;
+
+use uewire_codec::bunch::{Bunch, ChannelIndex};
+use uewire_codec::cookie::Cookie;
+use uewire_codec::handshake::{Handshake, Step};
+use uewire_codec::message::Messages;
+use uewire_codec::packet::Packet;
+use uewire_codec::{ChannelSeq, Context, Datagram, DecodeError, Profile, Side};
+
+use crate::channel::{ChannelError, Pool};
+use crate::{Limits, WholeBunch};
+use flow::Flow;
+
+/// How many packets a gap is waited for when no ack says that it will stay.
+const PATIENCE: i32 = 256;
+
+/// What a datagram brought to light. All of it concerns what the datagram's sender has sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Observation {
+    /// A whole bunch, shown once and in order.
+    #[non_exhaustive]
+    Bunch {
+        /// The bunch.
+        bunch: WholeBunch,
+        /// Its place among this packet's bunches, unless it was split or held back.
+        place: Option<usize>,
+        /// Its control messages, if it is on the control channel.
+        messages: Option<Result<Messages, DecodeError>>,
+    },
+    /// The reliable bunch at this place in the packet has been seen before.
+    Resent(usize),
+    /// Reliable bunches were missed: the channel, the first of them, and how many.
+    Gap(ChannelIndex, ChannelSeq, u16),
+    /// Bunches of this channel do not fit together, and were left out.
+    Fault(ChannelIndex, ChannelError),
+    /// A handshake has begun a new connection.
+    Connected,
+}
+
+/// Puts the bunches of both directions in order and together. It may start mid-stream.
+#[derive(Clone, Debug)]
+pub struct Observer {
+    profile: Profile,
+    limits: Limits,
+    cookie: Option<Cookie>,
+    /// The client's, then the server's.
+    flows: [Flow; 2],
+    pool: Pool,
+}
+
+impl Observer {
+    /// An observer with room for games that raise the engine's limits: 65,536 channels, 2,048
+    /// bunches behind a gap, 1 MiB in a whole bunch, and 4 MiB held for each direction.
+    pub fn new(profile: Profile) -> Self {
+        let limits = Limits {
+            channels: 65_536,
+            reliable_buffer: 2048,
+            bunch_bytes: 1 << 20,
+            ..Limits::new(&profile)
+        };
+        Self { profile, limits, cookie: None, flows: Default::default(), pool: Pool::default() }
+    }
+
+    /// Reads control messages under another profile from now on. Its `reliable-bits` must be the same.
+    pub fn refine(&mut self, profile: Profile) {
+        self.profile = profile;
+    }
+
+    /// How many of `sender`'s packets the other side has reported lost.
+    pub fn lost(&self, sender: Side) -> u64 {
+        self.flows[sender as usize].lost()
+    }
+
+    /// Roughly how many bytes are kept.
+    pub fn buffered_bytes(&self) -> usize {
+        self.flows.iter().map(Flow::buffered_bytes).sum()
+    }
+
+    /// Takes back the buffers of a bunch that is no longer needed.
+    pub fn recycle(&mut self, bunch: WholeBunch) {
+        self.pool.recycle(bunch);
+    }
+
+    /// Takes the next datagram, and appends what it shows to `out`.
+    pub fn handle(&mut self, sender: Side, datagram: &Datagram<'_>, out: &mut Vec<Observation>) {
+        match datagram {
+            Datagram::Handshake(handshake) => self.handle_handshake(handshake, out),
+            Datagram::Packet(packet) => self.handle_packet(sender, packet, out),
+            Datagram::Opaque(_) => {}
+        }
+    }
+
+    /// Gives up on every gap of `sender`, as at the end of a capture, and appends what waited behind.
+    pub fn finish(&mut self, sender: Side, out: &mut Vec<Observation>) {
+        let (flow, mut sink) = self.split(sender, out);
+        flow.give_up(&mut sink, |_| true);
+    }
+
+    fn split<'a>(
+        &'a mut self,
+        sender: Side,
+        out: &'a mut Vec<Observation>,
+    ) -> (&'a mut Flow, Sink<'a>) {
+        let sink = Sink {
+            cx: Context::new(self.profile, sender),
+            limits: &self.limits,
+            pool: &mut self.pool,
+            out,
+        };
+        (&mut self.flows[sender as usize], sink)
+    }
+
+    fn handle_handshake(&mut self, handshake: &Handshake<'_>, out: &mut Vec<Observation>) {
+        let cookie = match handshake.step {
+            Step::Ack(ticket) => ticket.cookie,
+            Step::Response(ticket) if !self.profile.handshake().has_ack() => ticket.cookie,
+            // O5: the ack of a restart bears this cookie, and begins nothing.
+            Step::RestartResponse { original, .. } => {
+                self.cookie.get_or_insert(original);
+                return;
+            }
+            _ => return,
+        };
+        if self.cookie.replace(cookie) == Some(cookie) {
+            return;
+        }
+        let firsts = [Side::Client, Side::Server].map(|side| cookie.first_seq(side, &self.profile));
+        // A repeated ack can be the first that is seen, after the data has begun.
+        let continues =
+            self.flows.iter().zip(firsts).all(|(flow, first)| flow.could_start_at(first));
+        if !(continues && self.flows.iter().any(Flow::has_begun)) {
+            self.flows = firsts.map(Flow::starting_at);
+            out.push(Observation::Connected);
+        }
+    }
+
+    fn handle_packet(&mut self, sender: Side, packet: &Packet<'_>, out: &mut Vec<Observation>) {
+        self.flows[sender.peer() as usize].handle_acks(packet);
+        let (flow, mut sink) = self.split(sender, out);
+        flow.handle_packet(packet, &mut sink);
+    }
+}
+
+/// Where observations go.
+struct Sink<'a> {
+    cx: Context,
+    limits: &'a Limits,
+    pool: &'a mut Pool,
+    out: &'a mut Vec<Observation>,
+}
+
+impl Sink<'_> {
+    fn unsplit(&mut self, bunch: &Bunch<'_>, place: usize) {
+        let whole = WholeBunch::from_piece(bunch, self.pool.copy(&bunch.payload));
+        self.whole(whole, Some(place));
+    }
+
+    fn whole(&mut self, bunch: WholeBunch, place: Option<usize>) {
+        let messages = (bunch.channel == ChannelIndex::CONTROL)
+            .then(|| Messages::decode(&bunch.payload, &self.cx));
+        self.out.push(Observation::Bunch { bunch, place, messages });
+    }
+}

@@ -1,0 +1,142 @@
+//! One channel of one sender, as an observer sees it.
+
+use alloc::collections::VecDeque;
+
+use uewire_codec::bunch::{Bunch, ChannelIndex};
+use uewire_codec::{ChannelSeq, PacketSeq, Profile};
+
+use super::{Observation, PATIENCE, Sink};
+use crate::WholeBunch;
+use crate::channel::{Arrival, ChannelError, ChannelReceiver};
+
+/// How many skipped bunches of a channel are still shown if they turn up.
+const LATE_BUNCHES: usize = 32;
+
+/// How much is known of where the channel's count stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Start {
+    Unknown,
+    /// From the cookie alone.
+    Expected,
+    /// From a reliable bunch.
+    Known,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Watched {
+    pub receiver: ChannelReceiver,
+    start: Start,
+    /// Whether pieces may be the tail of a bunch whose start was missed.
+    adrift: bool,
+    /// Bunches before the first one seen or in a gap, latest last.
+    skipped: VecDeque<ChannelSeq>,
+    /// The packet since which bunches have waited behind a gap.
+    pub stuck_since: PacketSeq,
+}
+
+impl Watched {
+    pub fn new(first: Option<ChannelSeq>, profile: &Profile) -> Self {
+        let receiver = ChannelReceiver::new(first.unwrap_or(ChannelSeq::wrapping(0, profile)));
+        let start = if first.is_some() { Start::Expected } else { Start::Unknown };
+        Self {
+            receiver,
+            start,
+            adrift: first.is_none(),
+            skipped: VecDeque::new(),
+            stuck_since: PacketSeq::default(),
+        }
+    }
+
+    pub fn handle_bunch(
+        &mut self,
+        bunch: &Bunch<'_>,
+        place: usize,
+        packet: PacketSeq,
+        sink: &mut Sink<'_>,
+    ) {
+        if let Some(seq) = bunch.reliable {
+            self.align(seq, bunch.open);
+            if let Some(late) = self.skipped.iter().position(|&skipped| skipped == seq) {
+                self.skipped.remove(late);
+                return if bunch.partial.is_none() {
+                    sink.unsplit(bunch, place)
+                };
+            }
+            if self.receiver.held() + 2 >= sink.limits.reliable_buffer.into() {
+                self.skip(bunch.channel, seq, sink);
+            }
+        }
+        match self.receiver.handle_bunch(bunch, packet, sink.limits, sink.pool) {
+            Ok(Arrival::Whole(whole)) => {
+                self.show(Ok(whole), bunch.channel, bunch.partial.is_none().then_some(place), sink)
+            }
+            Ok(Arrival::Repeated) => sink.out.push(Observation::Resent(place)),
+            Ok(Arrival::Piece | Arrival::Held | Arrival::Skipped) => {}
+            Err(error) => self.show(Err(error), bunch.channel, None, sink),
+        }
+        self.release(bunch.channel, sink);
+    }
+
+    /// O1: the first reliable bunch seen sets the count, unless the cookie says that some came before.
+    fn align(&mut self, seq: ChannelSeq, opens: bool) {
+        let near = (0..PATIENCE).contains(&seq.since(self.receiver.next_seq()));
+        match core::mem::replace(&mut self.start, Start::Known) {
+            Start::Known => {
+                // Before its number comes round again, a skipped bunch must be forgotten.
+                let next = self.receiver.next_seq();
+                self.skipped.retain(|skipped| (0..PATIENCE).contains(&next.since(*skipped)));
+            }
+            Start::Expected if near && !opens => {}
+            Start::Expected | Start::Unknown => {
+                self.receiver = ChannelReceiver::new(seq);
+                self.adrift = !opens;
+                self.remember(if opens { 0 } else { LATE_BUNCHES as i32 });
+            }
+        }
+    }
+
+    pub fn skip(&mut self, index: ChannelIndex, until: ChannelSeq, sink: &mut Sink<'_>) {
+        let first = self.receiver.next_seq();
+        let count = self.receiver.skip_gap(until);
+        if count > 0 {
+            sink.out.push(Observation::Gap(index, first, count as u16));
+        }
+        self.adrift = true;
+        self.remember(count);
+        self.release(index, sink);
+    }
+
+    /// Notes that the `count` bunches before the next one were skipped.
+    fn remember(&mut self, count: i32) {
+        let next = self.receiver.next_seq();
+        self.skipped
+            .extend((1..=count.min(LATE_BUNCHES as i32)).rev().map(|age| next.offset(-age)));
+        self.skipped.drain(..self.skipped.len().saturating_sub(LATE_BUNCHES));
+    }
+
+    fn release(&mut self, index: ChannelIndex, sink: &mut Sink<'_>) {
+        while let Some(released) = self.receiver.poll_released(sink.limits, sink.pool) {
+            self.show(released, index, None, sink);
+        }
+    }
+
+    fn show(
+        &mut self,
+        result: Result<WholeBunch, ChannelError>,
+        index: ChannelIndex,
+        place: Option<usize>,
+        sink: &mut Sink<'_>,
+    ) {
+        match result {
+            Ok(whole) => {
+                self.adrift &= !whole.reliable;
+                sink.whole(whole, place);
+            }
+            Err(ChannelError::NoFirstPiece) if self.adrift => {}
+            Err(error) => {
+                self.adrift = true;
+                sink.out.push(Observation::Fault(index, error));
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+use core::ops::{Add, AddAssign, Sub};
+use core::time::Duration;
+
+/// A moment on the caller's clock, counted from any origin that the caller keeps to.
+///
+/// Arithmetic saturates, so `Duration::MAX` serves as "never".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Instant {
+    nanos: u64,
+}
+
+impl Instant {
+    /// The clock's origin.
+    pub const ZERO: Self = Self { nanos: 0 };
+
+    pub(crate) fn before(self, duration: Duration) -> Self {
+        Self { nanos: self.nanos.saturating_sub(Self::from(duration).nanos) }
+    }
+}
+
+impl From<Duration> for Instant {
+    #[inline]
+    fn from(since_origin: Duration) -> Self {
+        let nanos = since_origin.as_secs().saturating_mul(1_000_000_000);
+        Self { nanos: nanos.saturating_add(since_origin.subsec_nanos().into()) }
+    }
+}
+
+impl Add<Duration> for Instant {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, duration: Duration) -> Self {
+        Self { nanos: self.nanos.saturating_add(Self::from(duration).nanos) }
+    }
+}
+
+impl AddAssign<Duration> for Instant {
+    fn add_assign(&mut self, duration: Duration) {
+        *self = *self + duration;
+    }
+}
+
+/// The time since an earlier moment; zero if that is later.
+impl Sub for Instant {
+    type Output = Duration;
+
+    #[inline]
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.nanos.saturating_sub(earlier.nanos))
+    }
+}
+
+/// The earlier of two moments, either of which may be "never".
+#[inline]
+pub(crate) fn earliest(a: Option<Instant>, b: Option<Instant>) -> Option<Instant> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        _ => a.or(b),
+    }
+}

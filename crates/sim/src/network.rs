@@ -1,0 +1,400 @@
+//! The virtual network.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use uewire_proto::codec::{NetworkVersion, Profile, Side};
+use uewire_proto::{
+    Client, ClientConfig, ConfigError, Instant, Path, SeededRng, Server, ServerConfig,
+};
+
+use crate::{Bot, Host};
+
+/// More steps than this at one moment mean that an endpoint's timer does not move forward, or that
+/// two endpoints answer each other without end.
+const MOST_STEPS_AT_ONCE: u32 = 1_000_000;
+
+/// Anything that takes datagrams and time, and gives datagrams. It handles its own events.
+pub trait Endpoint {
+    /// Takes a datagram.
+    fn handle_datagram(&mut self, now: Instant, path: Path, bytes: &[u8]);
+    /// Lets time pass.
+    fn handle_timeout(&mut self, now: Instant);
+    /// Replaces the contents of `out` with the next datagram, and says where it goes.
+    fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path>;
+    /// When `handle_timeout` is next needed.
+    fn poll_timeout(&self) -> Option<Instant>;
+}
+
+/// A datagram on its way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Transit {
+    /// When it was sent.
+    pub time: Instant,
+    /// Which end sent it.
+    pub sender: Side,
+    /// The client's address.
+    pub client: SocketAddr,
+    /// The server's address.
+    pub server: SocketAddr,
+    /// The payload.
+    pub bytes: Vec<u8>,
+    /// In the log: whether the middlebox or the network dropped it.
+    pub lost: bool,
+}
+
+/// Something between the two ends, such as a proxy. A closure that says whether to pass a datagram
+/// on is one, and `()` passes all.
+pub trait Middlebox {
+    /// Appends to `out` what goes on in place of `transit`.
+    fn forward(&mut self, transit: Transit, out: &mut Vec<Transit>);
+}
+
+impl Middlebox for () {
+    fn forward(&mut self, transit: Transit, out: &mut Vec<Transit>) {
+        out.push(transit);
+    }
+}
+
+impl<F: FnMut(&Transit) -> bool> Middlebox for F {
+    fn forward(&mut self, transit: Transit, out: &mut Vec<Transit>) {
+        out.extend(self(&transit).then_some(transit));
+    }
+}
+
+/// What the network does to each datagram. Chances run from 0 to 1; by default it does nothing.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Conditions {
+    /// The chance that it is lost.
+    pub loss: f64,
+    /// The chance that it arrives twice.
+    pub duplication: f64,
+    /// The chance that it is held back by the longest delay, and a millisecond, once more.
+    pub reordering: f64,
+    /// The chance that one of its bits is flipped.
+    pub corruption: f64,
+    /// The chance that the client gets another port before it sends it.
+    pub address_change: f64,
+    /// How long it takes. Each datagram draws its own delay, so a range reorders too.
+    pub delay: RangeInclusive<Duration>,
+}
+
+impl Default for Conditions {
+    fn default() -> Self {
+        Self {
+            loss: 0.0,
+            duplication: 0.0,
+            reordering: 0.0,
+            corruption: 0.0,
+            address_change: 0.0,
+            delay: Duration::ZERO..=Duration::ZERO,
+        }
+    }
+}
+
+impl Conditions {
+    /// This much loss each way, 10% duplication, and a delay of 0 to 200 ms.
+    pub fn lossy(loss: f64) -> Self {
+        Self {
+            loss,
+            duplication: 0.1,
+            delay: Duration::ZERO..=Duration::from_millis(200),
+            ..Self::default()
+        }
+    }
+
+    /// No fault, and this delay each way.
+    pub fn delayed(delay: Duration) -> Self {
+        Self { delay: delay..=delay, ..Self::default() }
+    }
+}
+
+/// Clients and servers on one virtual clock.
+#[derive(Clone, Debug)]
+pub struct Network<C = Bot, S = Host, M = ()> {
+    /// The clients, in the order in which they were added.
+    pub clients: Vec<C>,
+    /// The servers, likewise.
+    pub servers: Vec<S>,
+    /// What every datagram passes first.
+    pub middlebox: M,
+    /// What then happens to it.
+    pub conditions: Conditions,
+    /// Every datagram as it left its sender. `None` keeps no log.
+    pub log: Option<Vec<Transit>>,
+    client_addresses: Vec<SocketAddr>,
+    server_addresses: Vec<SocketAddr>,
+    /// By arrival, then by the order of sending.
+    in_flight: BTreeMap<(Instant, u64), Transit>,
+    sent: u64,
+    rng: SeededRng,
+    now: Instant,
+}
+
+impl Network {
+    /// The address of the server of a [`pair`](Self::pair).
+    pub const SERVER: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7777);
+    /// The address that its client starts at.
+    pub const CLIENT: SocketAddr =
+        SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 50_000);
+
+    /// A host and a bot that is about to connect to it, with the defaults of this dialect.
+    pub fn pair(profile: Profile, seed: u64) -> Result<Self, ConfigError> {
+        let version = NetworkVersion::default();
+        Self::pair_with(
+            ClientConfig::new(profile, version),
+            ServerConfig::new(profile, version),
+            seed,
+        )
+    }
+
+    /// As [`pair`](Self::pair), with these configurations.
+    pub fn pair_with(
+        client: ClientConfig,
+        server: ServerConfig,
+        seed: u64,
+    ) -> Result<Self, ConfigError> {
+        let mut network = Self::new(seed);
+        let mut client = Client::new(client, &mut network.rng)?;
+        let server = Server::new(server, network.now, &mut network.rng)?;
+        client.connect(Self::SERVER);
+        network.add_client(Self::CLIENT, Bot::new(client));
+        network.add_server(Self::SERVER, Host::new(server));
+        Ok(network)
+    }
+}
+
+impl<C, S> Network<C, S> {
+    /// An empty, faultless network that keeps a log.
+    pub fn new(seed: u64) -> Self {
+        Self {
+            clients: Vec::new(),
+            servers: Vec::new(),
+            middlebox: (),
+            conditions: Conditions::default(),
+            log: Some(Vec::new()),
+            client_addresses: Vec::new(),
+            server_addresses: Vec::new(),
+            in_flight: BTreeMap::new(),
+            sent: 0,
+            rng: SeededRng::new(seed),
+            now: Instant::ZERO,
+        }
+    }
+}
+
+impl<C, S, M> Network<C, S, M> {
+    /// This network with another middlebox.
+    pub fn with_middlebox<N: Middlebox>(self, middlebox: N) -> Network<C, S, N> {
+        let Self {
+            clients,
+            servers,
+            conditions,
+            log,
+            client_addresses,
+            server_addresses,
+            in_flight,
+            sent,
+            rng,
+            now,
+            ..
+        } = self;
+        Network {
+            clients,
+            servers,
+            middlebox,
+            conditions,
+            log,
+            client_addresses,
+            server_addresses,
+            in_flight,
+            sent,
+            rng,
+            now,
+        }
+    }
+
+    /// Adds a client.
+    pub fn add_client(&mut self, address: SocketAddr, client: C) {
+        self.client_addresses.push(address);
+        self.clients.push(client);
+    }
+
+    /// Adds a server.
+    pub fn add_server(&mut self, address: SocketAddr, server: S) {
+        self.server_addresses.push(address);
+        self.servers.push(server);
+    }
+
+    /// Gives a client another address. What is on its way to the old one is lost.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such client.
+    pub fn move_client(&mut self, index: usize, address: SocketAddr) {
+        self.client_addresses[index] = address;
+    }
+
+    /// The time.
+    pub fn now(&self) -> Instant {
+        self.now
+    }
+
+    /// The datagrams logged so far.
+    pub fn transits(&self) -> &[Transit] {
+        self.log.as_deref().unwrap_or_default()
+    }
+
+    /// Has a datagram arrive now, untouched, such as an old one from the log.
+    pub fn inject(&mut self, transit: Transit) {
+        self.launch(transit, Duration::ZERO);
+    }
+
+    fn launch(&mut self, transit: Transit, delay: Duration) {
+        self.sent += 1;
+        self.in_flight.insert((self.now + delay, self.sent), transit);
+    }
+
+    fn fraction(&mut self) -> f64 {
+        (self.rng.next_u64() >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    fn happens(&mut self, chance: f64) -> bool {
+        self.fraction() < chance
+    }
+}
+
+impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
+    /// Runs for this long.
+    pub fn run_for(&mut self, duration: Duration) {
+        self.run_until(duration, |_| false);
+    }
+
+    /// Runs until `done` says so, for at most `limit`, and returns whether it did.
+    ///
+    /// # Panics
+    ///
+    /// If the endpoints keep the clock from moving.
+    pub fn run_until(&mut self, limit: Duration, mut done: impl FnMut(&mut Self) -> bool) -> bool {
+        let (end, mut buffer, mut steps) = (self.now + limit, Vec::new(), 0);
+        loop {
+            self.collect(&mut buffer);
+            if done(self) {
+                return true;
+            }
+            let arrival = self.in_flight.keys().next().map(|key| key.0);
+            let timers = self
+                .clients
+                .iter()
+                .map(C::poll_timeout)
+                .chain(self.servers.iter().map(S::poll_timeout));
+            let Some(next) = timers.chain([arrival]).flatten().min().filter(|&next| next <= end)
+            else {
+                self.now = end;
+                return false;
+            };
+            steps = if next > self.now { 0 } else { steps + 1 };
+            assert!(steps < MOST_STEPS_AT_ONCE, "the clock is stuck at {:?}", self.now);
+            self.now = self.now.max(next);
+            match self
+                .in_flight
+                .first_entry()
+                .filter(|entry| entry.key().0 <= self.now)
+                .map(|entry| entry.remove())
+            {
+                Some(transit) => self.deliver(&transit),
+                None => {
+                    self.clients.iter_mut().for_each(|client| client.handle_timeout(self.now));
+                    self.servers.iter_mut().for_each(|server| server.handle_timeout(self.now));
+                }
+            }
+        }
+    }
+
+    fn collect(&mut self, buffer: &mut Vec<u8>) {
+        for index in 0..self.clients.len() {
+            while let Some(path) = self.clients[index].poll_transmit(self.now, buffer) {
+                if self.happens(self.conditions.address_change) {
+                    self.rebind(index);
+                }
+                self.send(Side::Client, self.client_addresses[index], path.remote, buffer);
+            }
+        }
+        for index in 0..self.servers.len() {
+            while let Some(path) = self.servers[index].poll_transmit(self.now, buffer) {
+                self.send(Side::Server, path.remote, self.server_addresses[index], buffer);
+            }
+        }
+    }
+
+    fn rebind(&mut self, index: usize) {
+        let old = self.client_addresses[index];
+        let mut next =
+            (1..=u16::MAX).map(|step| SocketAddr::new(old.ip(), old.port().wrapping_add(step)));
+        self.client_addresses[index] =
+            next.find(|address| !self.client_addresses.contains(address)).unwrap_or(old);
+    }
+
+    fn send(&mut self, sender: Side, client: SocketAddr, server: SocketAddr, bytes: &[u8]) {
+        let transit =
+            Transit { time: self.now, sender, client, server, bytes: bytes.to_vec(), lost: false };
+        let (logged, before, mut forwarded) =
+            (self.log.is_some().then(|| transit.clone()), self.sent, Vec::new());
+        self.middlebox.forward(transit, &mut forwarded);
+        for transit in forwarded {
+            if !self.happens(self.conditions.loss) {
+                let copy = self.happens(self.conditions.duplication).then(|| transit.clone());
+                [transit].into_iter().chain(copy).for_each(|transit| self.buffet(transit));
+            }
+        }
+        if let Some((log, transit)) = self.log.as_mut().zip(logged) {
+            log.push(Transit { lost: self.sent == before, ..transit });
+        }
+    }
+
+    fn buffet(&mut self, mut transit: Transit) {
+        if self.happens(self.conditions.corruption) && !transit.bytes.is_empty() {
+            let bit = self.rng.next_u64() as usize % (transit.bytes.len() * 8);
+            transit.bytes[bit / 8] ^= 1 << (bit % 8);
+        }
+        let (least, most) = self.conditions.delay.clone().into_inner();
+        let held_back = if self.happens(self.conditions.reordering) {
+            most + Duration::from_millis(1)
+        } else {
+            Duration::ZERO
+        };
+        let delay = least + most.saturating_sub(least).mul_f64(self.fraction()) + held_back;
+        self.launch(transit, delay);
+    }
+
+    fn deliver(&mut self, transit: &Transit) {
+        let find = |addresses: &[SocketAddr], to: SocketAddr| {
+            addresses.iter().position(|&address| address == to)
+        };
+        let path = |remote, local| Path { remote, local: Some(local) };
+        match transit.sender {
+            Side::Client => {
+                if let Some(index) = find(&self.server_addresses, transit.server) {
+                    self.servers[index].handle_datagram(
+                        self.now,
+                        path(transit.client, transit.server),
+                        &transit.bytes,
+                    );
+                }
+            }
+            Side::Server => {
+                if let Some(index) = find(&self.client_addresses, transit.client) {
+                    self.clients[index].handle_datagram(
+                        self.now,
+                        path(transit.server, transit.client),
+                        &transit.bytes,
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+use crate::*;
+
+#[test]
+fn a_thousand_seeds_join_in_every_era_with_30_percent_loss() {
+    for profile in eras() {
+        for seed in 0..1000 {
+            let mut net = Network::pair(profile, seed).unwrap();
+            (net.conditions, net.log) = (Conditions::lossy(0.3), None);
+            join(&mut net);
+        }
+    }
+}
+
+#[test]
+fn the_same_seed_gives_the_same_bytes() {
+    let run = |seed| {
+        let mut net = Network::pair(profile("5.7"), seed).unwrap();
+        net.conditions = Conditions::lossy(0.2);
+        (net.conditions.corruption, net.conditions.reordering, net.conditions.address_change) =
+            (0.01, 0.1, 0.01);
+        net.run_for(secs(30.0));
+        net.log.unwrap()
+    };
+    assert_eq!(run(1), run(1));
+    assert_ne!(run(1), run(2));
+}
+
+#[test]
+fn each_fault_happens_about_as_often_as_asked() {
+    /// Sends a numbered datagram each millisecond, and keeps what it gets.
+    #[derive(Default)]
+    struct Ticker(u16, Vec<(std::net::SocketAddr, Vec<u8>)>);
+
+    impl Endpoint for Ticker {
+        fn handle_datagram(&mut self, _: Instant, path: Path, bytes: &[u8]) {
+            self.1.push((path.remote, bytes.to_vec()));
+        }
+        fn handle_timeout(&mut self, _: Instant) {}
+        fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path> {
+            self.poll_timeout().filter(|&due| now >= due)?;
+            *out = self.0.to_be_bytes().repeat(2);
+            self.0 += 1;
+            Some(Network::SERVER.into())
+        }
+        fn poll_timeout(&self) -> Option<Instant> {
+            (self.0 < 2000).then(|| Duration::from_millis(self.0.into()).into())
+        }
+    }
+
+    let arrivals = |change: fn(&mut Conditions)| {
+        let mut net = Network::new(1);
+        net.add_client(Network::CLIENT, Ticker::default());
+        net.add_server(Network::SERVER, Ticker(2000, Vec::new()));
+        net.conditions = Conditions::delayed(secs(0.005));
+        change(&mut net.conditions);
+        net.run_for(secs(3.0));
+        net.servers.remove(0).1
+    };
+    let reordered = arrivals(|conditions| conditions.reordering = 0.1);
+    let counts = [
+        2000 - arrivals(|conditions| conditions.loss = 0.1).len(),
+        arrivals(|conditions| conditions.duplication = 0.1).len() - 2000,
+        arrivals(|conditions| conditions.corruption = 0.1)
+            .iter()
+            .filter(|(_, bytes)| bytes[..2] != bytes[2..])
+            .count(),
+        arrivals(|conditions| conditions.address_change = 0.1)
+            .windows(2)
+            .filter(|two| two[0].0 != two[1].0)
+            .count(),
+        reordered.windows(2).filter(|two| two[0].1 > two[1].1).count(),
+    ];
+    assert!(counts.iter().all(|count| (150..250).contains(count)), "{counts:?}");
+}
