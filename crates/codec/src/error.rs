@@ -20,6 +20,8 @@ pub enum Layer {
     Bunch,
     /// A control message. Its bit offsets count from the start of the bunch's payload.
     Message,
+    /// Exports, or the start of an actor's bunch. Its bit offsets count from the start of either.
+    Actor,
 }
 
 impl fmt::Display for Layer {
@@ -32,6 +34,7 @@ impl fmt::Display for Layer {
             Self::Ack => "ack",
             Self::Bunch => "bunch",
             Self::Message => "message",
+            Self::Actor => "actor",
         })
     }
 }

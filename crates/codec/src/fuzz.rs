@@ -153,6 +153,18 @@ pub fn message(data: &[u8]) {
     laws::message_bits_survive(&payload, &cx);
 }
 
+/// Exports, and the start of an actor's bunch.
+pub fn actor(data: &[u8]) {
+    let (cx, wire, mut u) = split(data);
+    laws::actor_bits_survive(Bits::from_slice(wire), &cx);
+    let exports = laws::exports_survive(&generate::exports(&mut u, &cx), &cx);
+    for mut bits in [exports, laws::actor_start_survives(&generate::actor_start(&mut u, &cx), &cx)]
+    {
+        flip(&mut bits, &mut u);
+        laws::actor_bits_survive(&bits, &cx);
+    }
+}
+
 /// URLs, and the other text that the codec parses: profiles.
 pub fn url(data: &[u8]) {
     let (text, base) = (String::from_utf8_lossy(data), generate::url(&mut Unstructured::new(data)));

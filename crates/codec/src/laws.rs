@@ -13,6 +13,7 @@ use core::fmt::Debug;
 
 use nom::Input;
 
+use crate::actor::{ActorStart, Exports};
 use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
 use crate::message::Messages;
 use crate::primitive::Wire;
@@ -79,6 +80,39 @@ pub fn message_bits_survive(payload: &Bits, cx: &Context) -> bool {
             assert_eq!(messages_survive(messages, cx), payload, "encoding {messages:?} in {cx:?}")
         })
         .is_ok()
+}
+
+/// The first law for a block of exports. Returns its bits.
+#[track_caller]
+pub fn exports_survive(exports: &Exports, cx: &Context) -> BitBuf {
+    let bits = exports
+        .encode(cx)
+        .unwrap_or_else(|error| panic!("{error}: encoding {exports:?} in {cx:?}"));
+    assert_eq!(Exports::decode(&bits, cx).as_ref(), Ok(exports), "in {cx:?}");
+    bits
+}
+
+/// The first law for the start of an actor's bunch. Returns its bits.
+#[track_caller]
+pub fn actor_start_survives(start: &ActorStart, cx: &Context) -> BitBuf {
+    let bits =
+        start.encode(cx).unwrap_or_else(|error| panic!("{error}: encoding {start:?} in {cx:?}"));
+    let decoded =
+        ActorStart::decode(&bits, start.must_be_mapped.is_some(), start.opening.is_some(), cx);
+    assert_eq!(decoded.as_ref(), Ok(start), "in {cx:?}");
+    bits
+}
+
+/// The second law for bits read as exports, and as the start of an actor's bunch with any flags.
+/// Returns in how many of those five ways they decode.
+#[track_caller]
+pub fn actor_bits_survive(bits: &Bits, cx: &Context) -> usize {
+    let flags = [(false, false), (false, true), (true, false), (true, true)];
+    let starts =
+        flags.into_iter().flat_map(|(mapped, open)| ActorStart::decode(bits, mapped, open, cx));
+    let exports = Exports::decode(bits, cx).map(|exports| exports_survive(&exports, cx));
+    let again = starts.map(|start| actor_start_survives(&start, cx)).chain(exports);
+    again.inspect(|again| assert_eq!(again, bits, "in {cx:?}")).count()
 }
 
 /// The first law for a primitive, written `offset` bits, up to 64, into `buffer`.

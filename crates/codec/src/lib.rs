@@ -5,6 +5,7 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+pub mod actor;
 pub mod bits;
 pub mod bunch;
 mod context;

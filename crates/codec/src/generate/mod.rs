@@ -4,6 +4,7 @@
 //! fail: when the input runs out, they go on with the simplest choices. Which value a given input
 //! yields may change between releases.
 
+mod actor;
 mod datagram;
 mod message;
 mod primitive;
@@ -14,6 +15,7 @@ use core::ops::RangeInclusive;
 
 use arbitrary::{Arbitrary, Unstructured, unstructured::Int};
 
+pub use actor::{actor_start, exports};
 pub use datagram::{bunch, datagram, handshake, packet};
 pub use message::{message, message_of_kind, messages};
 pub use primitive::{bits, name, net_guid, player_id, string, text};

@@ -202,6 +202,14 @@ impl PacketHeader {
         Self { seq, feedback, extra_bits: 0 }
     }
 
+    /// Reads a header from the bits after a datagram's handler flags, and gives what follows it.
+    pub fn decode<'a>(
+        bits: Cursor<'a>,
+        cx: &Context,
+    ) -> Result<(Cursor<'a>, Self), crate::DecodeError> {
+        Ok(Self::parse(Scope::new(cx, (), Layer::Packet), bits)?)
+    }
+
     #[inline(always)]
     pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, input: Cursor<'a>) -> Parsed<'a, Self> {
         let (low, high) = split_width(s.cx.profile.header_bits());

@@ -94,6 +94,11 @@ pub struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
+    /// Reads and checks all that stands between a packet's header and its terminators.
+    pub fn decode(bits: Cursor<'a>, cx: &Context) -> Result<Self, DecodeError> {
+        Ok(Self::parse(Scope::new(cx, (), Layer::Packet), bits)?)
+    }
+
     /// The records in wire order. This allocates nothing.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {

@@ -189,6 +189,11 @@ impl Profile {
         }
     }
 
+    /// Whether the opening of a spawned actor names its level.
+    pub(crate) const fn has_spawn_level(&self) -> bool {
+        self.features.net_version >= 5
+    }
+
     /// Whether BeaconAssignGUID says what kind of id follows.
     pub(crate) const fn has_beacon_id_variant(&self) -> bool {
         self.features.net_version >= 39

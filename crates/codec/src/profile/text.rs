@@ -39,6 +39,7 @@ pub enum ProfileError {
 /// A feature as text. `set` fails with the values that it would have taken.
 struct Change {
     name: &'static str,
+    differs: fn(&Features, &Features) -> bool,
     get: fn(&Features) -> String,
     set: fn(&mut Features, &str) -> Result<(), String>,
 }
@@ -47,6 +48,7 @@ macro_rules! change {
     ($name:literal, $field:ident, $range:expr) => {
         Change {
             name: $name,
+            differs: |a, b| a.$field != b.$field,
             get: |f| f.$field.to_string(),
             set: |f, text| number(text, $range).map(|value| f.$field = value),
         }
@@ -54,6 +56,7 @@ macro_rules! change {
     ($name:literal, $field:ident in $words:expr) => {
         Change {
             name: $name,
+            differs: |a, b| a.$field != b.$field,
             get: |f| word_for(f.$field, &$words).into(),
             set: |f, text| value_for(text, &$words).map(|value| f.$field = value),
         }
@@ -82,7 +85,7 @@ const CHANGES: [Change; 20] = {
             [("sized", PlayerIdFormat::Sized), ("flags", PlayerIdFormat::Flags), ("accounts", PlayerIdFormat::Accounts)]),
         change!("net-guid-bits", wide_net_guids in [("32", false), ("64", true)]),
         change!("max-string", max_string, 1024..=LONGEST_STRING),
-        Change { name: "magic", get: magic_text, set: set_magic },
+        Change { name: "magic", differs: |a, b| a.magic != b.magic, get: magic_text, set: set_magic },
         change!("max-packet", max_packet, 256..=2048),
         change!("reliable-bits", reliable_bits, 10..=16),
         change!("handler-bits", handler_bits, 0..=2),
@@ -180,10 +183,9 @@ impl Profile {
     /// How this profile differs from its release, each change as `name=value`, in canonical order.
     pub fn changes(&self) -> Vec<String> {
         let stock = self.release.features();
-        let features = CHANGES.iter().filter_map(|change| {
-            let value = (change.get)(&self.features);
-            (value != (change.get)(&stock)).then(|| format!("{}={value}", change.name))
-        });
+        let changed = CHANGES.iter().filter(|change| (change.differs)(&self.features, &stock));
+        let features =
+            changed.map(|change| format!("{}={}", change.name, (change.get)(&self.features)));
         let extras = self.extras.iter().flatten();
         features
             .chain(extras.map(|&(kind, ty)| format!("extra={kind}:{}", word_for(ty, &EXTRA_TYPES))))

@@ -1,5 +1,6 @@
 //! Expected bits here are worked out by hand from `spec/`.
 
+mod actors;
 mod datagrams;
 mod field_faults;
 mod messages;

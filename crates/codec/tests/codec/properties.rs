@@ -33,6 +33,11 @@ proptest! {
     }
 
     #[test]
+    fn actor_openings_obey_both_laws(data in input()) {
+        fuzz::actor(&data);
+    }
+
+    #[test]
     fn urls_print_and_parse(text in r"[a1 .:/\[\]?#=-]{0,12}", url in strategy::url()) {
         fuzz::url(text.as_bytes());
         laws::url_survives(&url);

@@ -7,7 +7,7 @@ use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
 use uewire_codec::packet::PacketWriter;
 use uewire_codec::{ChannelSeq, EncodeFault, PacketSeq};
 
-use super::channels::Channels;
+use super::channels::{Channel, Channels};
 use super::role::Tools;
 use crate::channel::{Pool, weight};
 use crate::{CallError, SendId, WholeBunch};
@@ -73,14 +73,14 @@ impl Outbox {
         let (count, piece_bytes) = plan(bunch, &mut unsplit, tools)?;
         let bytes = bunch.export_bytes() + bunch.payload.len() / 8 + count * size_of::<Bunch<'_>>();
         let is_over_budget = self.bytes > 0 && self.bytes + bytes > tools.limits.send_bytes;
-        let channel = channels.ensure(bunch.channel, &kind, false, &tools.limits);
-        if may_push_back
-            && (is_over_budget
-                || (bunch.reliable && channel.sender.is_full(count, bunch.close.is_some())))
-        {
+        let is_full = |channel: &Channel| {
+            bunch.reliable && channel.sender.is_full(count, bunch.close.is_some())
+        };
+        if may_push_back && (is_over_budget || channels.get(bunch.channel).is_some_and(is_full)) {
             return Err(CallError::Full);
         }
 
+        let channel = channels.ensure(bunch.channel, &kind, false, &tools.limits);
         channel.note(bunch, &kind);
         let mut queue = |piece: Bunch<'static>, is_last: bool| {
             self.bytes += weight(&piece);

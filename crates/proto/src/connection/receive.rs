@@ -82,7 +82,7 @@ impl<R: Role> Connection<R> {
         }
 
         match self.phase {
-            Phase::Parting => self.link.acknowledge(seq, true),
+            Phase::Parting if is_taken => self.link.acknowledge(seq, true),
             _ if !has_bunches => self.link.acknowledge(seq, false),
             Phase::Open if is_taken && has_control && self.login.is_judging_join() => {
                 self.withheld = Some(seq)

@@ -1,0 +1,176 @@
+//! What a decoder gives.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use uewire_codec::message::ControlMessage;
+use uewire_codec::{Context, Datagram, DecodeError, Profile};
+use uewire_proto::observer::Observation;
+
+use crate::{Captured, ChannelNames};
+
+/// A conversation's number, from 1 in the order of first datagrams.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub struct ConversationId(pub u64);
+
+impl fmt::Display for ConversationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// One client's traffic with one server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Conversation {
+    /// Its number.
+    pub id: ConversationId,
+    /// The client's latest address and the server's; a transcript has none.
+    pub ends: Option<(SocketAddr, SocketAddr)>,
+    /// The dialect, as it stands.
+    pub profile: Profile,
+    /// Others that fit as well.
+    pub also: Vec<Profile>,
+    /// How many of the client's packets, and of the server's, the other side has reported lost.
+    pub lost: [u64; 2],
+}
+
+/// Why a row has no datagram.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Undecoded {
+    /// The capture holds only this many bytes of it.
+    #[error("cut short: the capture holds only its first {0} bytes")]
+    Cut(usize),
+    /// It is whole, and wrong for the dialect.
+    #[error(transparent)]
+    Malformed(DecodeError),
+}
+
+/// One datagram of a conversation.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Row<'a> {
+    /// Its number among the rows, from 1.
+    pub n: u64,
+    /// Its conversation.
+    pub conversation: &'a Conversation,
+    /// Its bytes, frame and time.
+    pub captured: &'a Captured,
+    /// The profile and the sender that it was read with.
+    pub cx: Context,
+    /// What it is.
+    pub datagram: Result<Datagram<'a>, Undecoded>,
+    /// The whole bunches that it completes, and what else it shows.
+    pub observations: &'a [Observation],
+    /// What each open actor channel is for.
+    pub names: &'a ChannelNames,
+}
+
+impl Row<'_> {
+    /// The control messages that this packet completes, resends left out.
+    pub fn messages(&self) -> impl Iterator<Item = &ControlMessage> {
+        messages_in(self.observations)
+    }
+
+    /// What is wrong with the datagram or with a control message, in words.
+    pub fn errors(&self) -> impl Iterator<Item = String> {
+        let in_messages = self.observations.iter().filter_map(|observation| match observation {
+            Observation::Bunch { messages: Some(Err(error)), .. } => Some(error.to_string()),
+            _ => None,
+        });
+        self.datagram.as_ref().err().map(Undecoded::to_string).into_iter().chain(in_messages)
+    }
+
+    /// What is odd although all decoded, in words.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.observations.iter().filter_map(|observation| match observation {
+            Observation::Gap(channel, first, count) => Some(format!("channel {channel}: the capture misses {count} reliable bunch(es) from {first} on")),
+            Observation::Fault(channel, error) => Some(format!("channel {channel}: {error}")),
+            Observation::Bunch { messages: Some(Ok(messages)), .. } if !messages.unread.is_empty() => {
+                Some(format!("{} bits after a control message are unread; the profile may lack an extra= field", messages.unread.len()))
+            }
+            _ => None,
+        })
+    }
+
+    /// Encodes the datagram again, and each control message from its typed fields, and compares the bits.
+    pub fn verify(&self) -> Result<(), String> {
+        if let Ok(datagram) = &self.datagram {
+            let mut again = Vec::new();
+            datagram.encode(&self.cx, &mut again).map_err(|error| error.to_string())?;
+            if again != self.captured.bytes {
+                return Err(format!("it encodes as {}", hex::encode(again)));
+            }
+        }
+        self.observations.iter().try_for_each(|observation| match observation {
+            Observation::Bunch { bunch, messages: Some(Ok(messages)), .. } => {
+                match messages.encode(&self.cx) {
+                    Ok(again) if again == bunch.payload => Ok(()),
+                    Ok(_) => Err("its control messages encode as other bits".into()),
+                    Err(error) => Err(error.to_string()),
+                }
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+pub(crate) fn messages_in(observations: &[Observation]) -> impl Iterator<Item = &ControlMessage> {
+    let lists = observations.iter().filter_map(|observation| match observation {
+        Observation::Bunch { messages: Some(Ok(messages)), .. } => Some(&messages.list),
+        _ => None,
+    });
+    lists.flatten()
+}
+
+/// Something that the user should know, and that belongs to no row.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Notice {
+    /// Nothing showed who sent the datagram on this line.
+    #[error(
+        "line {0} has no C or S, and nothing shows who sent it; some fields depend on that, so mark the lines"
+    )]
+    GuessedSender(u64),
+    /// These control messages, by name, waited behind a bunch that the capture lacks.
+    #[error("conversation {0} ends with messages behind a bunch that the capture misses: {names}", names = .1.join(", "))]
+    Stranded(ConversationId, Vec<&'static str>),
+    /// This many quiet conversations were ended to stay within the limits.
+    #[error(
+        "over the limit of 16,384 live conversations or 40 MiB of their state; the {0} quietest were ended, and go on under new numbers"
+    )]
+    Evicted(usize),
+}
+
+/// What a decoder gives, in the order of the file.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Output<'a> {
+    /// A conversation is about to have its first row, or has a new dialect or address.
+    Conversation(&'a Conversation),
+    /// A datagram.
+    Row(&'a Row<'a>),
+    /// A conversation has had its last row.
+    Ended(&'a Conversation),
+    /// A notice.
+    Notice(Notice),
+}
+
+/// What a decoder has made of a whole file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Conversations found, those filtered out included.
+    pub conversations: u64,
+    /// Rows given.
+    pub rows: u64,
+    /// Datagrams that were not taken for Unreal's.
+    pub unrelated: u64,
+    /// Of those, the ones that were cut short.
+    pub unrelated_cut: u64,
+    /// Of those, the lines of a transcript, which should have no unrelated traffic.
+    pub unrelated_lines: u64,
+}

@@ -1,0 +1,84 @@
+//! What this crate's fuzz targets run. Each check panics when something that must hold does not.
+
+use uewire_codec::{Profile, Side};
+
+use crate::dialect::{self, Sample};
+use crate::explain::Explainer;
+use crate::{Decoder, Options, Output, Reader, json, transcript_line};
+
+/// Any file through the reader, the decoder and the explainer, under a named profile. Every row
+/// verifies, and its JSON encodes to its datagram.
+pub fn file(data: &[u8]) {
+    let Some((&choice, data)) = data.split_first() else { return };
+    let profile = ["4.21", "4.18,max-packet=512", "4.22,handler-bits=1", "5.7"]
+        [usize::from(choice % 4)]
+    .parse()
+    .ok();
+    decode(data, Options { profile, ..Options::default() });
+}
+
+fn decode(file: &[u8], options: Options) {
+    let Ok(reader) = Reader::new(file) else { return };
+    let (mut decoder, mut explainer, mut lines, mut datagrams) =
+        (Decoder::new(options), Explainer::default(), Vec::new(), Vec::new());
+    let mut sink = |output: Output<'_>| {
+        if let Output::Row(row) = output {
+            assert_eq!(row.verify(), Ok(()), "{row:?}");
+            datagrams.push((row.cx.sender, row.captured.bytes.clone()));
+            json::write_row(row, &mut lines)?;
+        }
+        if let Some(report) = explainer.handle(&output) {
+            let texts = report.chart.iter().map(|step| &step.what).chain([&report.text]);
+            assert!(texts.flat_map(|text| text.chars()).all(|c| !c.is_control()), "{report:?}");
+        }
+        Ok::<(), std::io::Error>(())
+    };
+    // Gzip can make much of little.
+    let pushed =
+        reader.flatten().take(2000).try_for_each(|captured| decoder.push(captured, &mut sink));
+    pushed.and_then(|()| decoder.finish(&mut sink)).expect("writing to a Vec cannot fail");
+
+    assert!(String::from_utf8_lossy(&lines).chars().all(|c| c == '\n' || !c.is_control()));
+    let again =
+        json::Datagrams::new(&lines[..], None).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    assert_eq!(
+        again.map_err(|error| error.to_string()),
+        Ok(datagrams),
+        "{}",
+        String::from_utf8_lossy(&lines)
+    );
+}
+
+/// Any text as JSON Lines. What encodes makes a transcript that reads back the same.
+pub fn json_lines(data: &[u8]) {
+    let Ok(rows) = json::Datagrams::new(data, None) else { return };
+    for (sender, bytes) in rows.take(100).map_while(Result::ok) {
+        let line = transcript_line(sender, &bytes);
+        let read: Vec<_> = Reader::new(line.as_bytes())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|captured| (captured.route, captured.bytes))
+            .collect();
+        assert_eq!(read, [(crate::Route::From(sender), bytes)]);
+    }
+}
+
+/// Any datagrams, each led by a byte with its length and its sender, through the dialect search.
+/// The dialect found prints as a text that parses, and the datagrams go through the decoder.
+pub fn dialect(mut data: &[u8]) {
+    let mut samples = Vec::new();
+    while let Some((&head, rest)) = data.split_first().filter(|_| samples.len() < 12) {
+        let bytes;
+        (bytes, data) = rest.split_at(usize::from(head >> 1).min(rest.len()));
+        samples.push(Sample {
+            sender: Some(if head & 1 == 0 { Side::Client } else { Side::Server }),
+            bytes,
+        });
+    }
+    if let Some(found) = dialect::search(&samples, true) {
+        assert_eq!(found.profile.to_string().parse::<Profile>(), Ok(found.profile));
+        let bare: Vec<String> = samples.iter().map(|sample| hex::encode(sample.bytes)).collect();
+        decode(bare.join("\n").as_bytes(), Options::default());
+    }
+}

@@ -1,0 +1,76 @@
+//! JSON Lines: one object for each datagram, which can be edited and encoded again.
+
+mod bunch;
+mod handshake;
+mod message;
+mod read;
+mod row;
+
+use std::io::{self, Write};
+
+pub use read::{Datagrams, JsonError};
+
+use crate::Row;
+
+/// Writes a row as one line.
+pub fn write_row(row: &Row<'_>, out: &mut impl Write) -> io::Result<()> {
+    write_line(&row::Line::new(row), out)
+}
+
+/// Writes any value as one line, with every character that a terminal could act on escaped.
+pub fn write_line(value: &impl serde::Serialize, out: &mut impl Write) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;
+    out.write_all(b"\n")
+}
+
+/// JSON escapes only the controls below the space; this adds the others, and those that turn text round.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.bytes().all(|byte| byte < 0x7f) {
+            return out.write_all(text.as_bytes());
+        }
+        text.chars().try_for_each(|c| match c {
+            '\u{7f}'..='\u{9f}'
+            | '\u{61c}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}' => write!(out, "\\u{:04x}", u32::from(c)),
+            _ => write!(out, "{c}"),
+        })
+    }
+}
+
+type Refusal = Box<dyn std::error::Error>;
+
+/// The value of a key that this kind of row must have.
+fn required<T>(value: Option<T>, key: &str) -> Result<T, Refusal> {
+    value.ok_or_else(|| format!("`{key}` is missing").into())
+}
+
+/// The first `len` bits of some hex, which must hold no more than those.
+fn unhex(text: &str, len: Option<usize>, key: &str) -> Result<uewire_codec::bits::BitBuf, Refusal> {
+    let bytes = hex::decode(text).map_err(|error| format!("`{key}` is not hex: {error}"))?;
+    let len = len.unwrap_or(bytes.len() * 8);
+    let bits = uewire_codec::bits::from_bytes(bytes.clone(), len);
+    if bits.len() != len || uewire_codec::bits::to_bytes(&bits) != bytes {
+        return Err(
+            format!("`{key}` does not hold exactly {len} bits; change its length with it").into()
+        );
+    }
+    Ok(bits)
+}
+
+fn hex_of(bits: &uewire_codec::bits::Bits) -> String {
+    hex::encode(uewire_codec::bits::to_bytes(bits))
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

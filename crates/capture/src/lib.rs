@@ -1,0 +1,18 @@
+#![doc = include_str!("../README.md")]
+
+mod decoder;
+pub mod dialect;
+mod direction;
+pub mod explain;
+pub mod fuzz;
+pub mod json;
+mod names;
+mod record;
+mod source;
+
+pub use decoder::{
+    Conversation, ConversationId, Decoder, Notice, Options, Output, Row, Summary, Undecoded,
+};
+pub use names::ChannelNames;
+pub use record::{Recorder, transcript_line};
+pub use source::{Captured, Contents, Reader, Route, SourceError};

@@ -1,0 +1,245 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use uewire_codec::url::Url;
+use uewire_codec::{NetworkVersion, Profile};
+
+/// Unreal Engine's UDP connection protocol: decode it, explain it, speak it.
+#[derive(Debug, Parser)]
+#[command(
+    name = "uewire",
+    version,
+    after_help = "\
+Examples:
+  uewire demo --loss 0.3                 Watch a login on a lossy virtual network
+  uewire explain game.pcapng             Find the dialect, and why a client did not get in
+  uewire decode game.pcapng --json       One JSON object for each datagram
+  uewire serve --engine 5.3              A login server on 127.0.0.1:7777
+  uewire connect '127.0.0.1?Name=Ann'    Log in to it
+
+Exit status: 0 all well; 1 a datagram, a capture, a login or a replay failed; 2 bad usage or input."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show a whole login between our client and server on a virtual network
+    #[command(
+        after_help = "Example:\n  uewire demo --engine 5.7 --loss 0.3 --seed 4 --record login.pcapng"
+    )]
+    Demo(Demo),
+    /// Dissect a capture: pcap, pcapng or hex text
+    #[command(
+        after_help = "Examples:\n  uewire decode game.pcapng --channel 0\n  uewire decode --engine 4.22 --hex 'S 07'"
+    )]
+    Decode(Decode),
+    /// Turn JSON Lines from `decode --json`, edited or not, into a hex transcript
+    #[command(
+        after_help = "Example:\n  uewire decode login.hex --json | sed s/Name=Ann/Name=Bob/ | uewire encode -"
+    )]
+    Encode(Encode),
+    /// Give the dialect, a chart and a verdict for each conversation of a capture
+    #[command(after_help = "Example:\n  uewire explain game.pcapng --port 7777")]
+    Explain(Explain),
+    /// Run a login server that lets everyone in
+    #[command(
+        after_help = "Example:\n  uewire serve --listen '[::1]:7777' --engine 5.3 --map /Game/Maps/Arena"
+    )]
+    Serve(Serve),
+    /// Log in, report, close and exit; or load-test a server of your own
+    #[command(
+        after_help = "Examples:\n  uewire connect '127.0.0.1:7777?Name=Ann'\n  uewire connect 127.0.0.1 --clients 1000 --rate 200 --hold 10"
+    )]
+    Connect(Connect),
+    /// Time a server's challenge, which leaves no state on it
+    #[command(after_help = "Example:\n  uewire ping 127.0.0.1:7777 --engine 5.3")]
+    Ping(Ping),
+    /// Print a script that completes this command in a shell
+    #[command(after_help = "Example:\n  source <(uewire completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Args)]
+pub struct Engine {
+    /// The dialect: a release and any changes, such as 4.18,max-packet=512
+    #[arg(long = "engine", value_name = "PROFILE", default_value = "4.21")]
+    pub profile: Profile,
+}
+
+#[derive(Debug, Args)]
+pub struct Endpoint {
+    #[command(flatten)]
+    pub engine: Engine,
+    /// The checksum of the game's build
+    #[arg(long, value_name = "N", default_value = "0", value_parser = network_version)]
+    pub network_version: NetworkVersion,
+    /// Save the traffic: as pcapng if the name ends so, else as a hex transcript
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Demo {
+    #[command(flatten)]
+    pub endpoint: Endpoint,
+    /// The same seed gives the same bytes
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// The chance that a datagram is lost, from 0 to 1
+    #[arg(long, value_name = "P", default_value = "0", value_parser = chance)]
+    pub loss: f64,
+}
+
+#[derive(Debug, Args)]
+pub struct Input {
+    /// The capture, or - for standard input
+    #[arg(required_unless_present = "hex")]
+    pub file: Option<PathBuf>,
+    /// A datagram in place of a file, perhaps led by C or S; can be repeated
+    #[arg(long, conflicts_with = "file")]
+    pub hex: Vec<String>,
+    /// The dialect, such as 4.18,max-packet=512 [default: worked out]
+    #[arg(long, value_name = "PROFILE")]
+    pub engine: Option<Profile>,
+    /// Look only at datagrams to or from this port
+    #[arg(long)]
+    pub port: Option<u16>,
+    /// Show only the conversation with this number
+    #[arg(long, value_name = "N")]
+    pub conversation: Option<u64>,
+    /// Print JSON Lines
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Decode {
+    #[command(flatten)]
+    pub input: Input,
+    /// Encode every datagram, and every message from its typed fields, again and compare the bits
+    #[arg(long)]
+    pub verify: bool,
+    /// Show only packets with a bunch on this channel; can be repeated
+    #[arg(long, value_name = "N")]
+    pub channel: Vec<u32>,
+}
+
+#[derive(Debug, Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Debug, Args)]
+pub struct Encode {
+    /// The JSON Lines, or - for standard input
+    pub file: PathBuf,
+    /// The dialect of rows that have no `engine` [default: 4.21]
+    #[arg(long, value_name = "PROFILE")]
+    pub engine: Option<Profile>,
+}
+
+#[derive(Debug, Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub endpoint: Endpoint,
+    /// The address to listen on; if its port is busy the next is taken
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7777")]
+    pub listen: SocketAddr,
+    /// Fail if the port is busy
+    #[arg(long)]
+    pub strict_port: bool,
+    /// The map to name in Welcome
+    #[arg(long, value_name = "M", default_value = "/Game/Maps/Lobby")]
+    pub map: String,
+}
+
+#[derive(Debug, Args)]
+pub struct Connect {
+    /// The engine's URL, such as 127.0.0.1:7777?Name=Ann
+    #[arg(value_parser = remote_url)]
+    pub url: Url,
+    #[command(flatten)]
+    pub endpoint: Endpoint,
+    /// How many clients log in, each from its own port
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub clients: NonZeroU32,
+    /// How many logins begin each second [default: all at once]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    pub rate: Option<f64>,
+    /// How long each client stays after joining
+    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = seconds)]
+    pub hold: Duration,
+    /// How long each login may take
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    pub timeout: Duration,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Ping {
+    /// The engine's URL, such as 127.0.0.1:7777
+    #[arg(value_parser = remote_url)]
+    pub url: Url,
+    #[command(flatten)]
+    pub engine: Engine,
+    /// How long to wait
+    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = seconds)]
+    pub timeout: Duration,
+}
+
+fn network_version(text: &str) -> Result<NetworkVersion, std::num::ParseIntError> {
+    text.strip_prefix("0x")
+        .map_or_else(|| text.parse(), |hex| u32::from_str_radix(hex, 16))
+        .map(NetworkVersion)
+}
+
+fn chance(text: &str) -> Result<f64, &'static str> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    number
+        .parse()
+        .ok()
+        .map(|number: f64| number / whole)
+        .filter(|chance| (0.0..=1.0).contains(chance))
+        .ok_or("not from 0 to 1, nor a percentage")
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_normal() && *number > 0.0)
+        .ok_or("not a positive number")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("not a number of seconds")
+}
+
+/// The engine reads `localhost` as a map and `localhost:7777` as a protocol; here both can only mean a host.
+fn remote_url(text: &str) -> anyhow::Result<Url> {
+    let (head, options) = text.split_at(text.find(['?', '#']).unwrap_or(text.len()));
+    let is_remote = |url: &Url| !url.host().is_empty() && url.protocol() == Url::DEFAULT_PROTOCOL;
+    let spelled_out = || {
+        let head = head.strip_prefix("unreal://").unwrap_or(head);
+        let port =
+            if head.contains(':') { String::new() } else { format!(":{}", Url::DEFAULT_PORT) };
+        format!("unreal://{head}{port}{options}").parse().ok().filter(is_remote)
+    };
+    Some(text.parse()?)
+        .filter(is_remote)
+        .or_else(spelled_out)
+        .ok_or_else(|| anyhow::anyhow!("it names no host"))
+}

@@ -1,0 +1,77 @@
+//! The `uewire` command: the only crate that opens a socket, reads a clock or prints.
+
+mod args;
+mod connect;
+mod demo;
+mod files;
+mod net;
+mod ping;
+mod report;
+mod serve;
+mod tree;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use args::{Cli, Command};
+
+/// How a command ended when nothing kept it from running. An error exits with 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Outcome {
+    Fine,
+    Failed,
+}
+
+impl Outcome {
+    fn fine_if(is_fine: bool) -> Self {
+        if is_fine { Self::Fine } else { Self::Failed }
+    }
+}
+
+/// Prints to stderr, and unlike `eprintln!` does not panic if that is closed.
+fn note(text: impl std::fmt::Display) {
+    _ = writeln!(io::stderr(), "uewire: {text}");
+}
+
+/// Stdout, buffered. Styles are dropped unless it is a terminal and `NO_COLOR` is unset.
+fn styled_stdout() -> impl Write {
+    io::BufWriter::with_capacity(1 << 16, anstream::stdout().lock())
+}
+
+fn run(command: Command) -> anyhow::Result<Outcome> {
+    match command {
+        Command::Demo(args) => demo::run(&args),
+        Command::Decode(args) => files::decode(&args),
+        Command::Encode(args) => files::encode(&args),
+        Command::Explain(args) => files::explain(&args),
+        Command::Serve(args) => serve::run(&args),
+        Command::Connect(args) => connect::run(&args),
+        Command::Ping(args) => ping::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "uewire", &mut script);
+            io::stdout().write_all(&script)?;
+            Ok(Outcome::Fine)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(Outcome::Fine) => ExitCode::SUCCESS,
+        Ok(Outcome::Failed) => ExitCode::FAILURE,
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            note(format_args!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

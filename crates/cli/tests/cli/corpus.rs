@@ -1,0 +1,42 @@
+//! Replays the committed inputs of every fuzz target.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+type Check = fn(&[u8]);
+
+const TARGETS: &[(&str, Check)] = &[
+    ("actor", uewire_codec::fuzz::actor),
+    ("handshake", uewire_codec::fuzz::handshake),
+    ("message", uewire_codec::fuzz::message),
+    ("packet", uewire_codec::fuzz::packet),
+    ("primitives", uewire_codec::fuzz::primitives),
+    ("url", uewire_codec::fuzz::url),
+    ("dialect", uewire_capture::fuzz::dialect),
+    ("file", uewire_capture::fuzz::file),
+    ("json_lines", uewire_capture::fuzz::json_lines),
+];
+
+fn entries(folder: &str) -> Vec<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder);
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn every_input_passes_its_check() {
+    for (target, check) in TARGETS {
+        let inputs = entries(&format!("corpus/{target}"));
+        assert!(inputs.len() >= 10, "{target} has no corpus");
+        for path in inputs {
+            let data = fs::read(&path).unwrap();
+            assert!(std::panic::catch_unwind(|| check(&data)).is_ok(), "{}", path.display());
+        }
+    }
+}
+
+#[test]
+fn every_target_is_replayed_and_the_corpus_is_under_2_mib() {
+    assert_eq!([entries("corpus").len(), entries("fuzz/fuzz_targets").len()], [TARGETS.len(); 2]);
+    let inputs = TARGETS.iter().flat_map(|(target, _)| entries(&format!("corpus/{target}")));
+    assert!(inputs.map(|path| path.metadata().unwrap().len()).sum::<u64>() < 2 << 20);
+}

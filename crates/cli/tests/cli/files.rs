@@ -1,0 +1,105 @@
+use std::io::Read;
+
+use crate::*;
+
+#[test]
+fn the_demo_joins_and_repeats_itself_for_a_seed() {
+    let demo = |seed| run(&["demo", "--loss", "0.3", "--seed", seed, "--engine", "5.7"]);
+    let ran = demo("3");
+    assert!(
+        ran.code == 0
+            && ran.out.contains("  lost\n")
+            && ran.out.lines().last().unwrap().starts_with("joined after")
+    );
+    assert!(ran.out == demo("3").out && ran.out != demo("4").out);
+    assert_eq!(run(&["demo", "--loss", "1"]).code, 1);
+}
+
+#[test]
+fn the_tree_gives_each_field_its_bits() {
+    let ran = run(&["decode", "--hex", &format!("01{}04", "00".repeat(23))]);
+    assert!(
+        ran.out.contains("#1  client → server  handshake initial  25 bytes")
+            && ran.out.contains("     2-33  timestamp           0.0\n"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn a_recording_is_explained_in_either_format() {
+    for name in ["login.hex", "login.pcapng"] {
+        let file = recorded(name, &["--engine", "5.1"]);
+        assert!(piped(&["explain", "-"], &file).out.contains("dialect 5.1\n"));
+        assert_eq!(piped(&["explain", "-", "--json"], &file).rows()[0]["verdict"], "joined");
+    }
+}
+
+#[test]
+fn exit_codes_follow_the_contract() {
+    let (text, pcap) =
+        (String::from_utf8(recorded("a.hex", &[])).unwrap(), recorded("a.pcapng", &[]));
+    let bad = piped(&["decode", "-", "--json"], format!("C 00\n{text}"));
+    assert_eq!(
+        (bad.code, bad.rows().len(), bad.err.as_str()),
+        (
+            1,
+            text.lines().count() + 1,
+            "uewire: datagram 1: datagram, terminator at bit 1: no terminator bit\n"
+        )
+    );
+    for (args, input, code, said) in [
+        (&["explain", "-"][..], format!("C 00\n{text}").as_bytes(), 0, ""),
+        (&["decode", "-"], &pcap[..pcap.len() - 5], 1, "cut short after frame"),
+        (&["decode", "-"], b"C 47414d45\nS 47414d45", 1, "No dialect fits. Tried: every release"),
+        (&["decode", "-"], b"", 1, "no Unreal traffic"),
+        (&["decode", "-", "--port", "1"], &pcap, 1, "on port 1"),
+        (&["explain", "-", "--conversation", "2"], &pcap, 1, "the file has 1"),
+        (&["decode", "-"], b"C 0g", 2, "line 1"),
+        (&["decode", "no such file"], b"", 2, "cannot open"),
+        (&["decode", "-", "--engine", "6.0"], b"", 2, "not a release"),
+        (&["encode", "-"], b"\n{", 2, "line 2"),
+        (&["connect", "?Name=Ann"], b"", 2, "names no host"),
+        (&["completions", "bash"], b"", 0, ""),
+    ] {
+        let ran = piped(args, input);
+        assert!(ran.code == code && ran.err.contains(said), "{args:?}: {ran:?}");
+    }
+}
+
+#[test]
+fn text_from_the_wire_never_reaches_the_terminal() {
+    let json = piped(&["decode", "-", "--json"], recorded("a.hex", &[]))
+        .out
+        .replace("Player", r"\u001b[2J\u009b\u0007\r\u202e\u007f");
+    let text = piped(&["encode", "-"], json).out;
+    for args in [
+        &["decode", "-"][..],
+        &["decode", "-", "--json"],
+        &["explain", "-"],
+        &["explain", "-", "--json"],
+    ] {
+        // Forced colour turns off the stripping of styles, which must not be what protects.
+        let mut child = command(args).env("CLICOLOR_FORCE", "1").spawn().unwrap();
+        child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+        let out = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+        assert!(
+            out.contains("[2J")
+                && !out.contains("\x1b[2J")
+                && !out.contains(['\u{9b}', '\x07', '\r', '\u{202e}', '\x7f']),
+            "{args:?}"
+        );
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let text = recorded("a.hex", &[]).repeat(200);
+    for args in [&["decode", "-"][..], &["decode", "-", "--json"]] {
+        let mut child = command(args).spawn().unwrap();
+        drop(child.stdout.take());
+        _ = child.stdin.take().unwrap().write_all(&text);
+        let mut err = String::new();
+        child.stderr.take().unwrap().read_to_string(&mut err).unwrap();
+        assert_eq!((child.wait().unwrap().code(), err.as_str()), (Some(0), ""));
+    }
+}
