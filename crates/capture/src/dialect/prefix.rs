@@ -61,7 +61,7 @@ impl HandshakeProof {
             | Step::Response(ticket)
             | Step::RestartResponse { ticket, .. } => {
                 let is_echo = self.cookies.contains(&ticket.cookie);
-                self.cookies.push(ticket.cookie);
+                self.cookies.extend(is_dated(ticket).then_some(ticket.cookie));
                 is_dated(ticket).then_some(is_echo && packet.header.is_some())
             }
             _ => Some(false),

@@ -79,6 +79,12 @@ enum Wait {
     Until(Instant),
 }
 
+impl Wait {
+    fn is_over(self, now: Instant) -> bool {
+        matches!(self, Self::Until(until) if now >= until)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Connection<R> {
     id: ConnectionId,
@@ -369,7 +375,7 @@ impl<R: Role> Connection<R> {
     /// Lets time pass. What then falls due to be sent is found by `poll_transmit`.
     pub fn handle_timeout(&mut self, now: Instant, shared: &mut Shared<R>) {
         self.arm(now);
-        let is_over = matches!(self.wait, Wait::Until(until) if now >= until);
+        let is_over = self.wait.is_over(now);
         if self.is_open() && now >= self.link.last_heard() + self.timers(shared).silence {
             self.abort(self.timeout(true), shared);
         } else if is_over && self.is_open() {

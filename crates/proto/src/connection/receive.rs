@@ -77,7 +77,7 @@ impl<R: Role> Connection<R> {
                 Phase::Flushing | Phase::Closing if is_control && bunch.close.is_some() => {
                     self.peer_closed(shared)
                 }
-                _ => {}
+                _ => is_taken &= is_control,
             }
         }
 

@@ -43,8 +43,8 @@ impl<R: Role> Connection<R> {
             && !self.link.owes_ack()
             && now < self.link.keep_alive_at(self.timers(shared))
         {
-            if is_parting {
-                self.drain(shared);
+            // A late timer may find the linger over before the close has gone out once.
+if is_parting || (self.phase == Phase::Closing && self.wait.is_over(now)) { self.drain(shared);
             }
             return false;
         }

@@ -10,6 +10,7 @@ mod login;
 mod network;
 mod observer;
 mod recorded;
+mod scenarios;
 mod travel;
 
 use std::time::Duration;

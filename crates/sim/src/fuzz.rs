@@ -1,0 +1,43 @@
+//! What the stateful fuzz targets and property tests run.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::scenario::{Focus, Outcome, Scenario};
+
+/// Runs a scenario.
+///
+/// # Panics
+///
+/// If it breaks an invariant. The message has its story, and names the file, in the system's folder
+/// for temporary files, from which `uewire replay` runs it again.
+#[track_caller]
+pub fn check(scenario: &Scenario) -> Outcome {
+    scenario.run().unwrap_or_else(|failure| {
+        let (text, mut hasher) = (scenario.to_string(), DefaultHasher::new());
+        // One file for each thread, so that the last to be written while shrinking is the one that stays.
+        (std::process::id(), std::thread::current().id()).hash(&mut hasher);
+        let path =
+            std::env::temp_dir().join(format!("uewire-{:08x}.scenario", hasher.finish() as u32));
+        let saved = std::fs::write(&path, &text)
+            .map_or_else(|_| text, |()| format!("uewire replay {}", path.display()));
+        panic!("{failure}\n{saved}")
+    })
+}
+
+macro_rules! targets {
+    ($($name:ident $focus:ident)*) => {$(
+        #[doc = concat!("[Checks](check) the scenario that `data` chooses with [`Focus::", stringify!($focus), "`].")]
+        pub fn $name(data: &[u8]) {
+            check(&Scenario::from_bytes(data, Focus::$focus));
+        }
+    )*};
+}
+
+targets! {
+    listener Listener
+    server Server
+    client Client
+    channel Channel
+    travel Travel
+    pair Pair
+}

@@ -1,0 +1,61 @@
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use uewire_proto::codec::strategy::seeded;
+use uewire_sim::fuzz::check;
+use uewire_sim::scenario::{Focus, Scenario};
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn the_listener_follows_the_model(scenario in Scenario::strategy(Focus::Listener)) {
+        check(&scenario);
+    }
+
+    #[test]
+    fn the_server_follows_the_model(scenario in Scenario::strategy(Focus::Server)) {
+        check(&scenario);
+    }
+
+    #[test]
+    fn the_client_follows_the_model(scenario in Scenario::strategy(Focus::Client)) {
+        check(&scenario);
+    }
+
+    #[test]
+    fn channels_follow_the_model(scenario in Scenario::strategy(Focus::Channel)) {
+        check(&scenario);
+    }
+
+    #[test]
+    fn travel_follows_the_model(scenario in Scenario::strategy(Focus::Travel)) {
+        check(&scenario);
+    }
+
+    #[test]
+    fn an_honest_pair_follows_the_model(scenario in Scenario::strategy(Focus::Pair)) {
+        check(&scenario);
+    }
+
+    #[test]
+    fn a_scenario_survives_as_text(scenario in prop::sample::select(Focus::ALL).prop_flat_map(Scenario::strategy)) {
+        prop_assert_eq!(scenario.to_string().parse(), Ok(scenario));
+    }
+}
+
+#[test]
+fn at_least_half_of_the_scenarios_check_delivery() {
+    let (mut runner, mut checked) = (proptest::test_runner::TestRunner::deterministic(), 0);
+    for &focus in Focus::ALL {
+        let outcomes: Vec<_> = (0..200)
+            .map(|_| check(&Scenario::strategy(focus).new_tree(&mut runner).unwrap().current()))
+            .collect();
+        let (joined, delivery) = (
+            outcomes.iter().filter(|outcome| outcome.joined).count(),
+            outcomes.iter().filter(|outcome| outcome.checked_delivery).count(),
+        );
+        println!("{focus:?}: of 200, {joined} reach Join and {delivery} check delivery");
+        checked += delivery;
+    }
+    assert!(checked * 2 >= 200 * Focus::ALL.len());
+}
