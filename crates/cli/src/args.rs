@@ -62,6 +62,9 @@ pub enum Command {
     /// Time a server's challenge, which leaves no state on it
     #[command(after_help = "Example:\n  uewire ping 127.0.0.1:7777 --engine 5.3")]
     Ping(Ping),
+    /// Run a saved scenario against the reference model
+    #[command(after_help = "Example:\n  uewire replay finding.scenario")]
+    Replay(Replay),
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(uewire completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -196,6 +199,12 @@ pub struct Ping {
     /// How long to wait
     #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = seconds)]
     pub timeout: Duration,
+}
+
+#[derive(Debug, Args)]
+pub struct Replay {
+    /// The scenario, or - for standard input
+    pub file: PathBuf,
 }
 
 fn network_version(text: &str) -> Result<NetworkVersion, std::num::ParseIntError> {

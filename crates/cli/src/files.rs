@@ -21,7 +21,7 @@ const LONG_FILE: u64 = 8 << 20;
 /// How many failed datagrams are named on stderr.
 const NAMED_FAILURES: u64 = 20;
 
-fn open(path: &Path) -> anyhow::Result<Box<dyn Read>> {
+pub fn open(path: &Path) -> anyhow::Result<Box<dyn Read>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin().lock()));
     }

@@ -6,6 +6,7 @@ mod demo;
 mod files;
 mod net;
 mod ping;
+mod replay;
 mod report;
 mod serve;
 mod tree;
@@ -49,6 +50,7 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Serve(args) => serve::run(&args),
         Command::Connect(args) => connect::run(&args),
         Command::Ping(args) => ping::run(&args),
+        Command::Replay(args) => replay::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "uewire", &mut script);

@@ -35,6 +35,7 @@ pub(crate) struct Fit {
 
     has_handshake: bool,
     has_hello: bool,
+    has_key: bool,
     follows_cookie: bool,
     packets: u32,
     wrapped: u32,
@@ -130,7 +131,11 @@ impl Fit {
                 Datagram::Packet(packet) => {
                     fit.add_packet(packet, sample.bytes.len(), sender, profile, &mut trail)
                 }
-                Datagram::Opaque(_) => fit.wrapped += 1,
+                // A wrong handler flag would pass any packet off as wrapped, so the search must go on.
+                Datagram::Opaque(_) => {
+                    (fit.wrapped, fit.flaws) =
+                        (fit.wrapped + 1, fit.flaws + u32::from(!fit.has_key))
+                }
             }
             observer.handle(sender, &datagram, &mut seen);
             seen.drain(..).for_each(|observation| fit.add_observation(observation, sender));
@@ -216,6 +221,7 @@ impl Fit {
                     .map(|message| &message.body);
                 self.has_hello |= matches!(first, Some(Message::Hello(hello)) if hello.little_endian <= 1)
                     && bunch.open;
+                self.has_key |= first == Some(&Message::EncryptionAck);
                 // Even a bunch that misreads is better shown than lost behind a false gap.
                 self.points += 2 + 5 * i64::from(first.is_some_and(|first| first.kind().is_some()));
                 if reads_well(&messages, sender) {

@@ -38,7 +38,10 @@ fn an_edit_to_a_message_takes_effect_in_its_resends_too() {
         let mut sent = 0..;
         let mut net = network(profile).with_middlebox(move |_: &Transit| sent.next() != Some(6));
         net.run_for(secs(1.0));
-        let edited = encode(read_as(transcript(net.transits()), profile.parse().unwrap()).json.replace("Name=Player", "Name=Zoë the Long"),
+        let edited = encode(
+            read_as(transcript(net.transits()), profile.parse().unwrap())
+                .json
+                .replace("Name=Player", "Name=Zoë the Long"),
         )
         .unwrap();
         let without_first: Vec<_> =

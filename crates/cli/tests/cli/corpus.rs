@@ -15,6 +15,12 @@ const TARGETS: &[(&str, Check)] = &[
     ("dialect", uewire_capture::fuzz::dialect),
     ("file", uewire_capture::fuzz::file),
     ("json_lines", uewire_capture::fuzz::json_lines),
+    ("channel", uewire_sim::fuzz::channel),
+    ("client", uewire_sim::fuzz::client),
+    ("listener", uewire_sim::fuzz::listener),
+    ("pair", uewire_sim::fuzz::pair),
+    ("server", uewire_sim::fuzz::server),
+    ("travel", uewire_sim::fuzz::travel),
 ];
 
 fn entries(folder: &str) -> Vec<PathBuf> {

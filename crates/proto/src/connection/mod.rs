@@ -106,6 +106,8 @@ pub(crate) struct Connection<R> {
     resend_opening: Option<Instant>,
     /// The latest packet whose ack waits for the verdict on Join (S7).
     withheld: Option<PacketSeq>,
+    /// Whether pieces wait for the next keep-alive, since we have just turned the peer's away (E8).
+    is_backing_off: bool,
     peer_reason: Option<Box<str>>,
     pub unpolled_events: usize,
 }
@@ -141,6 +143,7 @@ impl<R: Role> Connection<R> {
             control_is_open: false,
             resend_opening: None,
             withheld: None,
+            is_backing_off: false,
             peer_reason: None,
             unpolled_events: 0,
         }

@@ -69,6 +69,7 @@ impl<R: Role> Connection<R> {
         // E6: while the application is behind, bunches go unacked and so come again.
         let has_room = self.unpolled_events < shared.tools.limits.events;
         let (mut is_taken, mut has_control) = (has_room || !has_bunches, false);
+        self.is_backing_off = has_bunches && !(has_room && self.is_open());
         for bunch in packet.bunches() {
             let is_control = bunch.channel == ChannelIndex::CONTROL;
             has_control |= is_control;

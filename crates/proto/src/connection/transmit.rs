@@ -33,18 +33,21 @@ impl<R: Role> Connection<R> {
         }
         self.queue_what_is_due(now, shared);
 
+        let is_keep_alive_due = now >= self.link.keep_alive_at(self.timers(shared));
+        self.is_backing_off &= !is_keep_alive_due;
         let (congested, is_parting) = (self.link.is_congested(), self.phase == Phase::Parting);
         let goes_in_clear = |piece: &Bunch<'_>| {
             self.wrapping.as_ref().is_none_or(|wrapping| wrapping.goes_in_clear(piece))
         };
-        let first_is_clear =
-            self.outbox.peek(congested, &self.channels).filter(|_| !is_parting).map(goes_in_clear);
-        if first_is_clear.is_none()
-            && !self.link.owes_ack()
-            && now < self.link.keep_alive_at(self.timers(shared))
-        {
+        let first_is_clear = self
+            .outbox
+            .peek(congested, &self.channels)
+            .filter(|_| !is_parting && !self.is_backing_off)
+            .map(goes_in_clear);
+        if first_is_clear.is_none() && !self.link.owes_ack() && !is_keep_alive_due {
             // A late timer may find the linger over before the close has gone out once.
-if is_parting || (self.phase == Phase::Closing && self.wait.is_over(now)) { self.drain(shared);
+            if is_parting || (self.phase == Phase::Closing && self.wait.is_over(now)) {
+                self.drain(shared);
             }
             return false;
         }
@@ -97,7 +100,7 @@ if is_parting || (self.phase == Phase::Closing && self.wait.is_over(now)) { self
         }
         let has_waited = matches!(self.wait, Wait::Until(until) if now >= until.before(self.timers(shared).linger / 2));
         if has_waited || self.outbox.other_channels_are_idle() {
-            self.phase = Phase::Closing;
+            (self.phase, self.is_backing_off) = (Phase::Closing, false);
             let close = WholeBunch::closing(ChannelIndex::CONTROL, CloseReason::DESTROYED);
             if self
                 .outbox

@@ -12,9 +12,31 @@ use crate::Network;
 use crate::model::{Broken, Seen, require};
 
 /// More datagrams than this at one moment are two ends answering each other without end.
-const MOST_AT_ONCE: usize = 100_000;
+const MOST_AT_ONCE: usize = 20_000;
 /// How many datagrams can be repeated.
 const HISTORY: usize = 256;
+
+/// A datagram in a few words. Each bunch is its channel, its reliable number and its bits.
+fn describe(bytes: &[u8], cx: &Context) -> String {
+    match Datagram::decode(bytes, cx) {
+        Ok(Datagram::Handshake(packet)) => packet.step.name().into(),
+        Ok(Datagram::Packet(packet)) => {
+            let acked = packet
+                .header
+                .feedback
+                .map(|feedback| feedback.acked)
+                .or(packet.inline_acks().last().map(|ack| ack.seq));
+            let bunches = packet.bunches().take(4).map(|bunch| {
+                let seq = bunch.reliable.map_or(String::new(), |seq| format!(" #{seq}"));
+                format!(" [{}{seq} {}]", bunch.channel, bunch.payload.len())
+            });
+            let acked = acked.map_or(String::new(), |acked| format!(" to {acked}"));
+            format!("packet {}{acked}{}", packet.header.seq, bunches.collect::<String>())
+        }
+        Ok(Datagram::Opaque(_)) => "wrapped packet".into(),
+        Err(error) => format!("garbage ({error})"),
+    }
+}
 
 impl World {
     pub(super) fn client_end(&self, index: usize) -> EndId {
@@ -23,12 +45,13 @@ impl World {
 
     pub(super) fn deliver(&mut self, flight: &Flight) -> Result<(), Broken> {
         let (now, Flight { sender, address, bytes, origin }) = (self.now, flight);
-        self.tell(|| {
-            format!("    {sender} datagram of {} bytes, client at {address}", bytes.len())
-        });
+        let cx = Context::new(self.profile(), *sender);
+        self.tell(|| format!("    {sender} {}, client at {address}", describe(bytes, &cx)));
         // The model does not follow an end that lingers, which still reads acks; so it may take any data.
-        let is_data = Prefix::decode(bytes, &Context::new(self.profile(), *sender)).is_ok_and(|(_, prefix)| !prefix.handshake);
-        let lingering = self.model.at(*address).filter(|&peer| is_data && *sender == Side::Client && !self.model.peers[peer].connection.is_open());
+        let is_data = Prefix::decode(bytes, &cx).is_ok_and(|(_, prefix)| !prefix.handshake);
+        let lingering = self.model.at(*address).filter(|&peer| {
+            is_data && *sender == Side::Client && !self.model.peers[peer].connection.is_open()
+        });
         let mut takers = Vec::from_iter(lingering.map(|peer| (Side::Server, peer, 0)));
         if *sender == Side::Client {
             let verifies = |packet: &Handshake<'_>| {
@@ -46,9 +69,14 @@ impl World {
                 && (player.address.ip().to_canonical(), player.address.port())
                     == (address.ip().to_canonical(), address.port())
             {
-                let is_lingering = is_data && player.model.connection().is_some_and(|connection| !connection.is_open());
-let is_taken = player.model.receive(now, bytes, &mut self.taken).is_some();
-takers.extend((is_taken || is_lingering).then_some((Side::Client, index, player.connections)));
+                let is_lingering = is_data
+                    && player.model.connection().is_some_and(|connection| !connection.is_open());
+                let is_taken = player.model.receive(now, bytes, &mut self.taken).is_some();
+                takers.extend((is_taken || is_lingering).then_some((
+                    Side::Client,
+                    index,
+                    player.connections,
+                )));
                 player.client.handle_datagram(now, Network::SERVER, bytes);
             }
         }

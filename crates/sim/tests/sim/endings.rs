@@ -59,6 +59,51 @@ fn the_linger_lasts_two_seconds_and_reports_what_was_lost() {
     );
 }
 
+// Rules: E8
+#[test]
+fn two_sides_that_close_with_data_in_flight_do_not_storm() {
+    let (mut net, id) = joined(profile("4.26"));
+    let voice = WholeBunch::reliable(ChannelIndex::VOICE, payload(9, 1));
+    server(&mut net).send(id, &voice).unwrap();
+    client(&mut net).send(&voice).unwrap();
+    server(&mut net).close(id).unwrap();
+    client(&mut net).close();
+    net.log = Some(Vec::new());
+    net.run_for(secs(3.0));
+    assert!(
+        net.transits().len() < 30 && server(&mut net).connections() == 0,
+        "{}",
+        net.transits().len()
+    );
+}
+
+// Rules: E4
+#[test]
+fn a_late_timer_does_not_prolong_the_linger() {
+    let (mut net, id) = joined(profile("4.26"));
+    let (now, server, mut bytes) = (net.now(), server(&mut net), Vec::new());
+    server.send(id, &actor(1, 1)).unwrap();
+    server.close(id).unwrap();
+    for now in [now, now + secs(5.0)] {
+        server.handle_timeout(now);
+        while server.poll_transmit(now, &mut bytes).is_some() {}
+    }
+    assert_eq!(server.connections(), 0);
+}
+
+// Rules: R4 E4
+#[test]
+fn a_bunch_dropped_beside_a_close_is_not_reported_delivered() {
+    let (mut net, id) = joined(profile("4.26"));
+    let receipt = server(&mut net)
+        .send_tracked(id, &WholeBunch::unreliable(ChannelIndex::VOICE, payload(9, 1)))
+        .unwrap();
+    server(&mut net).close(id).unwrap();
+    client(&mut net).close();
+    net.run_for(secs(3.0));
+    assert!(received(&net).is_empty() && server_events(&net).contains(&ServerEvent::Lost(receipt)));
+}
+
 // Rules: E1
 #[test]
 fn a_close_reason_is_kept_for_the_ending() {

@@ -4,13 +4,16 @@
 mod channels;
 mod cost;
 mod endings;
+mod exhaustive;
 mod handshake;
+mod interleavings;
 mod link;
 mod login;
 mod network;
 mod observer;
 mod recorded;
 mod scenarios;
+mod spec;
 mod travel;
 
 use std::time::Duration;
