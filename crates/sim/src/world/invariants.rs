@@ -131,7 +131,7 @@ impl World {
     }
 
     /// The pairs of ends whose packets have been each other's alone, and unchanged.
-    fn untouched(&self) -> impl Iterator<Item = ((EndId, &Ledger), (EndId, &Ledger))> {
+    pub(super) fn untouched(&self) -> impl Iterator<Item = ((EndId, &Ledger), (EndId, &Ledger))> {
         self.ledgers.iter().filter(|(_, ledger)| !ledger.is_tainted).filter_map(|(&end, ledger)| {
             let (&partner, theirs) = self.ledgers.get_key_value(&ledger.partner?)?;
             (!theirs.is_tainted && theirs.partner.is_none_or(|back| back == end))

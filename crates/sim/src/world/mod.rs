@@ -125,7 +125,7 @@ pub(crate) fn run(scenario: &Scenario, narrate: bool) -> Result<Outcome, Failure
     let result =
         world.start(&scenario.setup).and_then(|()| steps(&mut world)).and_then(|()| world.heal());
     let (checked_delivery, story) = (
-        world.ledgers.values().any(|ledger| ledger.partner.is_some() && !ledger.is_tainted),
+        world.untouched().count() > 0,
         world.story.unwrap_or_default(),
     );
     match result {
