@@ -112,7 +112,9 @@ impl Decoder {
         let samples: Vec<Sample<'_>> = samples(window, ends.map(|ends| ends.0)).collect();
         let found = match self.options.profile {
             Some(profile) => dialect::check(profile, &samples, ends.is_some()),
-            None => dialect::search(&samples, ends.is_some()),
+            None => ends
+                .and_then(|ends| self.as_before(ends.1, &samples))
+                .or_else(|| dialect::search(&samples, ends.is_some())),
         };
         let Some(dialect) = found else { return Finding::Unrelated(window.len()) };
         let has_data =
@@ -122,6 +124,17 @@ impl Decoder {
             |(client, server)| if dialect.swapped { (server, client) } else { (client, server) },
         );
         Finding::New(dialect, ends, has_data)
+    }
+
+    /// The dialect of the server's latest conversation, if it fits: a server has many clients and one build.
+    fn as_before(&self, server: SocketAddr, samples: &[Sample<'_>]) -> Option<Dialect> {
+        let Conversation { profile, also, .. } =
+            &self.live.get(self.servers.get(&server)?)?.conversation;
+        dialect::is_settled_by(*profile, samples).then(|| Dialect {
+            profile: *profile,
+            also: also.clone(),
+            swapped: false,
+        })
     }
 
     /// The conversation that this flow continues from a new address, by its cookie or its numbers.

@@ -198,6 +198,13 @@ pub fn search(samples: &[Sample<'_>], may_swap: bool) -> Option<Dialect> {
     search.into_dialect()
 }
 
+/// Whether a profile reads these datagrams, as they are marked, without a flaw.
+pub(crate) fn is_settled_by(profile: Profile, samples: &[Sample<'_>]) -> bool {
+    let mut search = Search { samples, may_swap: false, candidates: Vec::new() };
+    search.try_all([profile]);
+    search.is_settled()
+}
+
 /// As [`search`], for one profile that the user has named: do these datagrams speak it, and which
 /// way round?
 pub fn check(profile: Profile, samples: &[Sample<'_>], may_swap: bool) -> Option<Dialect> {

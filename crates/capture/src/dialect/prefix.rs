@@ -53,6 +53,7 @@ impl HandshakeProof {
         };
         let sign = match packet.step {
             _ if !header_fits => None,
+            Step::Challenge(_) | Step::Response(_) | Step::Ack(_) if packet.restart => None,
             Step::Initial(ticket) => (ticket == Ticket::blank(profile)).then_some(true),
             Step::Ack(ticket) => (ticket.timestamp.seconds() == -1.0
                 && profile.handshake().has_ack())
@@ -118,7 +119,7 @@ pub(super) fn magic_of(samples: &[Sample<'_>], width: u32) -> Option<Magic> {
         .filter(|_| heads.iter().filter(|&&head| head == median).count() * 4 >= samples.len() * 3)
 }
 
-/// The prefixes under which the most handshake packets make sense; none if there is no handshake.
+/// The prefixes under which the most handshake packets are no accident; none if there is no handshake.
 pub(super) fn of_handshake(samples: &[Sample<'_>]) -> Vec<Prefix> {
     let mut found: Vec<(u32, Prefix)> = Vec::new();
     for width in 0..=32 {
@@ -142,7 +143,7 @@ pub(super) fn of_handshake(samples: &[Sample<'_>]) -> Vec<Prefix> {
             if (proof.signs > 0 || is_pair)
                 && proof.newest_version == format.1.handshake().version()
             {
-                found.push((proof.packets + proof.signs, Prefix { magic, format }));
+                found.push((proof.signs, Prefix { magic, format }));
             }
         }
     }

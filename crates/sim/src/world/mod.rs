@@ -124,10 +124,8 @@ pub(crate) fn run(scenario: &Scenario, narrate: bool) -> Result<Outcome, Failure
     let steps = |world: &mut World| scenario.steps.iter().try_for_each(|&step| world.step(step));
     let result =
         world.start(&scenario.setup).and_then(|()| steps(&mut world)).and_then(|()| world.heal());
-    let (checked_delivery, story) = (
-        world.untouched().count() > 0,
-        world.story.unwrap_or_default(),
-    );
+    let (checked_delivery, story) =
+        (world.untouched().count() > 0, world.story.unwrap_or_default());
     match result {
         Ok(()) => {
             Ok(Outcome { joined: world.has_joined, checked_delivery, rows: world.taken.0, story })
