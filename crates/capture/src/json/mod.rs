@@ -3,6 +3,7 @@
 mod bunch;
 mod handshake;
 mod message;
+mod objects;
 mod read;
 mod row;
 

@@ -10,10 +10,11 @@ use uewire_codec::packet::{Feedback, InlineAck, Packet, PacketHeader, Record};
 use uewire_codec::{ChannelSeq, Context, Datagram, Ids, Profile, Side};
 
 use super::bunch::{BunchKeys, checksum};
+use super::objects::{Objects, restore_integers};
 use super::row::{Kind, Line};
 use super::{Refusal, message, required, unhex};
 use crate::SourceError;
-use crate::source::{Lines, text_lines};
+use crate::source::text_lines;
 
 /// How many edited bunches are remembered for their resends. Past that, an edit is refused.
 const MAX_EDITS: usize = 65_536;
@@ -32,7 +33,7 @@ pub enum JsonError {
 
 /// The datagrams of a JSON Lines file, each with its sender.
 pub struct Datagrams<'a> {
-    lines: Lines<Box<dyn BufRead + 'a>>,
+    objects: Objects<Box<dyn BufRead + 'a>>,
     profile: Option<Profile>,
     /// The new payload of each edited bunch, by what identifies its resends.
     edits: HashMap<(Side, ChannelSeq, u32), BitBuf>,
@@ -42,7 +43,7 @@ impl<'a> Datagrams<'a> {
     /// Starts reading. `profile` is for rows that name no `engine`; without it they are 4.21.
     pub fn new(input: impl Read + 'a, profile: Option<Profile>) -> Result<Self, JsonError> {
         Ok(Self {
-            lines: text_lines(input).map_err(SourceError::from)?,
+            objects: Objects::new(text_lines(input).map_err(SourceError::from)?),
             profile,
             edits: HashMap::new(),
         })
@@ -188,12 +189,15 @@ impl Iterator for Datagrams<'_> {
     type Item = Result<(Side, Vec<u8>), JsonError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (number, text) = match self.lines.next_line() {
-            Ok(line) => line?,
-            Err(error) => return Some(Err(error.into())),
+        let (number, text) = match self.objects.next_object() {
+            Ok(object) => object?,
+            Err(error) => return Some(Err(error)),
         };
-        let encoded =
-            serde_json::from_slice(text).map_err(Refusal::from).and_then(|line| self.encode(line));
+        let line = serde_json::from_slice(&text).and_then(|mut value| {
+            restore_integers(&mut value);
+            serde_json::from_value(value)
+        });
+        let encoded = line.map_err(Refusal::from).and_then(|line| self.encode(line));
         // An error may quote the file, which must not reach a terminal as it stands.
         let inert = |error: Refusal| {
             error

@@ -203,10 +203,14 @@ fn ordinary_variants_of_a_transcript_read_the_same() {
 #[test]
 fn ordinary_variants_of_json_lines_read_the_same() {
     let clean = transcript(&login("5.3"));
-    let json = read(&clean).json;
-    for variant in
-        saved_in_other_ways(&json).into_iter().chain([json.replace(",\"", ", \"").into_bytes()])
-    {
+    let Read { json, rows, .. } = read(&clean);
+    let with_points = json.replace("\"channel\":0", "\"channel\":0.0");
+    let reshaped = [
+        format!("# a remark\n{with_points}"),
+        format!("{:#}", Value::from(rows.clone())),
+        Value::from(rows).to_string(),
+    ];
+    for variant in saved_in_other_ways(&json).into_iter().chain(reshaped.map(String::into_bytes)) {
         assert_eq!(encode(variant).as_ref(), Ok(&clean));
     }
 }

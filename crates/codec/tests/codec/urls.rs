@@ -32,6 +32,15 @@ fn options_replace_and_remove_and_the_last_portal_wins() {
 }
 
 #[test]
+fn an_address_is_a_url() {
+    for text in ["127.0.0.1:9", "[::1]:9"] {
+        let address: std::net::SocketAddr = text.parse().unwrap();
+        let url = Url::from(address);
+        assert_eq!((url.to_string().as_str(), url.socket_addr()), (text, Some(address)));
+    }
+}
+
+#[test]
 fn travel_inherits_as_much_as_its_type_says() {
     let last: Url = "1.2.3.4:5/Old?a=1#p".parse().unwrap();
     let resolve = |text, how| last.resolve(text, how).unwrap().to_string();
