@@ -152,6 +152,13 @@ fn a_raw_message_with_a_known_id_does_not_encode() {
 }
 
 #[test]
+fn unread_bits_that_are_a_message_do_not_encode() {
+    let mut messages: Messages = [Message::Join.into()].into_iter().collect();
+    messages.unread = hex_bits("09");
+    assert_eq!(messages.encode(&client("4.21")).unwrap_err().fault, EncodeFault::Ambiguous);
+}
+
+#[test]
 fn the_login_url_is_utf8_bytes_in_4_18() {
     let cx = client("4.18");
     let login = ControlMessage::from(Message::Login(Login::new("é", &cx.profile)));
