@@ -1,7 +1,7 @@
-//! What the codec's fuzz targets run: both [laws](crate::laws) on one input.
+//! What the codec's fuzz targets run: both [laws] on one input.
 //!
 //! Each check first draws a context from its input. It then takes the rest three ways: as wire
-//! bytes, as the choices of a [generator](crate::generate), and as that value with a bit flipped.
+//! bytes, as the choices of a [generator](generate), and as that value with a bit flipped.
 //! It panics when a law is broken.
 
 use alloc::string::String;

@@ -120,7 +120,7 @@ impl StringForm {
     }
 }
 
-/// Plain text if that says it all and the format is one for people; else a [`StringForm`].
+/// Plain text if that says it all and the format is one for people; else the text with its spelling.
 impl Serialize for NetStr<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (text, encoding) = (self.text(), self.encoding());
