@@ -3,9 +3,10 @@
 use uewire_codec::bunch::ChannelIndex;
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::{Handshake, Step};
-use uewire_codec::message::MessageKind;
 use uewire_codec::packet::Packet;
 use uewire_codec::{Context, Datagram, PacketSeq, Profile, Side};
+
+use crate::dialect::first_kind;
 
 const SIDES: [Side; 2] = [Side::Client, Side::Server];
 const NEAR: i32 = 256;
@@ -88,8 +89,7 @@ fn by_message(packet: &Packet<'_>) -> Option<Side> {
     let first = packet.bunches().find(|bunch| {
         bunch.channel == ChannelIndex::CONTROL && bunch.partial.is_none_or(|partial| partial.first)
     })?;
-    let id = uewire_codec::bits::to_bytes(first.payload.get(..8)?);
-    MessageKind::from_id(*id.first()?)?.sender()
+    first_kind(&first.payload)?.sender()
 }
 
 fn by_actor(packet: &Packet<'_>) -> Option<Side> {

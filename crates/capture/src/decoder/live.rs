@@ -2,13 +2,13 @@
 
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::Step;
-use uewire_codec::message::{MessageKind, Messages};
+use uewire_codec::message::Messages;
 use uewire_codec::{Context, Datagram, PacketSeq, Profile, Side};
 use uewire_proto::observer::{Observation, Observer};
 
 use super::output::messages_in;
 use super::{Conversation, Notice, Output, Row, Undecoded};
-use crate::dialect::{Dialect, is_plausible, mend_messages, neighbours, reads_well};
+use crate::dialect::{Dialect, first_kind, is_plausible, mend_messages, neighbours, reads_well};
 use crate::direction::Guesser;
 use crate::{Captured, ChannelNames};
 
@@ -229,11 +229,7 @@ impl Live {
             }
             Observation::Bunch { bunch, messages: Some(messages), .. } => {
                 self.is_closed |= bunch.close.is_some();
-                let id = bunch
-                    .payload
-                    .get(..8)
-                    .and_then(|id| MessageKind::from_id(uewire_codec::bits::to_bytes(id)[0]));
-                let kind = id.map_or(0, |kind| 1_u64 << kind.id());
+                let kind = first_kind(&bunch.payload).map_or(0, |kind| 1_u64 << kind.id());
                 if self.refinements > 0
                     && kind & !self.settled != 0
                     && !reads_well(messages, sender)

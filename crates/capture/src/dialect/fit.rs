@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use uewire_codec::bits::BitBuf;
+use uewire_codec::bits::{self, BitBuf, Bits};
 use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::Step;
@@ -71,6 +71,11 @@ pub(crate) fn is_plausible(decoded: &Result<Datagram<'_>, DecodeError>) -> bool 
         Ok(Datagram::Packet(packet)) => packet.bunches().all(|bunch| is_plausible_bunch(&bunch)),
         other => other.is_ok(),
     }
+}
+
+/// The kind that a control bunch's first byte names, whether or not the rest reads.
+pub(crate) fn first_kind(payload: &Bits) -> Option<MessageKind> {
+    MessageKind::from_id(*bits::to_bytes(payload.get(..8)?).first()?)
 }
 
 /// Whether a control bunch read to its end as messages that `sender` sends.

@@ -1,11 +1,11 @@
 //! Single changes that may mend a profile which nearly fits.
 
-use uewire_codec::bits::{self, Bits};
+use uewire_codec::bits::Bits;
 use uewire_codec::message::{MessageKind, Messages};
 use uewire_codec::{Context, Datagram, Profile, Side};
 
 use super::Sample;
-use super::fit::{Fit, is_plausible, reads_well};
+use super::fit::{Fit, first_kind, is_plausible, reads_well};
 
 const FRAMING: [&str; 4] = ["partial-flags=2", "partial-flags=3", "close=dormant", "close=reason"];
 const HELLOS: [&str; 4] = ["", "hello=plain", "hello=token", "hello=features"];
@@ -70,7 +70,7 @@ pub(super) fn changes(
 
 /// The nearest profile under which a control bunch reads to its end, if there is one.
 pub(crate) fn mend_messages(profile: &Profile, payload: &Bits, sender: Side) -> Option<Profile> {
-    let kind = MessageKind::from_id(*bits::to_bytes(payload.get(..8)?).first()?)?;
+    let kind = first_kind(payload)?;
     let layouts: Vec<String> = match kind {
         MessageKind::Hello | MessageKind::Upgrade | MessageKind::EncryptionAck => {
             HELLOS.map(String::from).into()

@@ -15,7 +15,7 @@ use uewire_codec::profile::Release;
 use uewire_codec::{Profile, Side};
 
 use fit::Fit;
-pub(crate) use fit::{is_plausible, reads_well};
+pub(crate) use fit::{first_kind, is_plausible, reads_well};
 pub(crate) use mend::{mend_messages, neighbours};
 
 /// What [`search`] tries, in words.
