@@ -1,7 +1,7 @@
 //! Cookies: how a server knows, with no state, that a client can receive at its address.
 
 use core::fmt::{self, Write as _};
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha1::Sha1;
@@ -47,7 +47,7 @@ impl Secret {
         Self(Hmac::new(key.into()))
     }
 
-    /// The cookie for a client at `address`, issued at `timestamp`.
+    /// The cookie for a client at `address`, issued at `timestamp`. `::ffff:a.b.c.d` is `a.b.c.d`.
     pub fn cookie(&self, timestamp: Timestamp, address: SocketAddr) -> Cookie {
         Cookie(self.mac(timestamp, address).finalize().into_bytes().into())
     }
@@ -57,16 +57,12 @@ impl Secret {
         self.mac(timestamp, address).verify_slice(&cookie.0).is_ok()
     }
 
+    #[inline(always)]
     fn mac(&self, timestamp: Timestamp, address: SocketAddr) -> Hmac<Sha1> {
-        let text = AddressText::new(address);
-        let mut mac = self.0.clone();
-        match timestamp {
-            Timestamp::F32(seconds) => mac.update(&seconds.to_le_bytes()),
-            Timestamp::F64(seconds) => mac.update(&seconds.to_le_bytes()),
-        }
-        mac.update(&(text.len as u32 + 1).to_le_bytes());
-        mac.update(&text.bytes[..=text.len]);
-        mac
+        let mut input = Input { bytes: [0; 72], len: 0 };
+        input.push(timestamp.to_bits().to_le_bytes(), timestamp.width() as usize / 8);
+        input.address(address);
+        self.0.clone().chain_update(&input.bytes[..input.len])
     }
 }
 
@@ -76,48 +72,75 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// `a.b.c.d:port` or `[address]:port`, with NULs after it. The longest takes 53 bytes.
-struct AddressText {
-    bytes: [u8; 56],
+/// What the HMAC is taken of. The longest has 60 bytes.
+struct Input {
+    bytes: [u8; 72],
     len: usize,
 }
 
-impl AddressText {
-    fn new(address: SocketAddr) -> Self {
-        let mut text = Self { bytes: [0; 56], len: 0 };
-        match address {
+impl Input {
+    /// Keeps the first `len` of `bytes`. Writing them all costs less than counting them out.
+    #[inline(always)]
+    fn push<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
+        self.bytes[self.len..][..N].copy_from_slice(&bytes);
+        self.len += len;
+    }
+
+    /// `a.b.c.d:port` or `[address]:port`, as a string: its length, its bytes and a NUL.
+    #[inline(always)]
+    fn address(&mut self, address: SocketAddr) {
+        let start = self.len + 4;
+        self.len = start;
+        match address.ip().to_canonical() {
             // `core::fmt` would cost about as much as the HMAC.
-            SocketAddr::V4(address) => {
-                for (octet, separator) in address.ip().octets().into_iter().zip(*b"...:") {
-                    text.number(octet.into());
-                    text.push(separator);
+            IpAddr::V4(ip) => {
+                for (octet, after) in ip.octets().into_iter().zip(*b"...:") {
+                    self.number(octet.into(), true);
+                    self.push([after], 1);
                 }
             }
             // Writing to this type never fails.
-            SocketAddr::V6(address) => _ = write!(text, "[{}]:", address.ip()),
+            IpAddr::V6(ip) => _ = write!(self, "[{ip}]:"),
         }
-        text.number(address.port());
-        text
+        let (high, low) = (usize::from(address.port() / 100), usize::from(address.port() % 100));
+        self.number(high, high > 0);
+        self.push([b'0'], usize::from(high > 0 && low < 10));
+        self.number(low, true);
+        self.push([0], 1);
+        let length = (self.len - start) as u32;
+        self.bytes[start - 4..start].copy_from_slice(&length.to_le_bytes());
     }
 
-    fn push(&mut self, byte: u8) {
-        self.bytes[self.len] = byte;
-        self.len += 1;
-    }
-
-    fn number(&mut self, mut number: u16) {
-        let end = self.len + number.max(1).ilog10() as usize + 1;
-        for digit in self.bytes[self.len..end].iter_mut().rev() {
-            *digit = b'0' + (number % 10) as u8;
-            number /= 10;
-        }
-        self.len = end;
+    /// A number up to the hundreds of the highest port, if it `is_wanted`.
+    #[inline(always)]
+    fn number(&mut self, number: usize, is_wanted: bool) {
+        let digits @ [.., len] = DIGITS[number];
+        self.push(digits, if is_wanted { len.into() } else { 0 });
     }
 }
 
-impl fmt::Write for AddressText {
+/// For each number, its digits in three bytes, then their count.
+static DIGITS: [[u8; 4]; 656] = {
+    let (mut table, mut number) = ([[0; 4]; 656], 0);
+    while number < table.len() {
+        let [a, b, c] = [
+            b'0' + (number / 100) as u8,
+            b'0' + (number / 10 % 10) as u8,
+            b'0' + (number % 10) as u8,
+        ];
+        table[number] = match number {
+            0..10 => [c, 0, 0, 1],
+            10..100 => [b, c, 0, 2],
+            _ => [a, b, c, 3],
+        };
+        number += 1;
+    }
+    table
+};
+
+impl fmt::Write for Input {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        text.bytes().for_each(|byte| self.push(byte));
+        text.bytes().for_each(|byte| self.push([byte], 1));
         Ok(())
     }
 }

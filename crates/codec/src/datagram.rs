@@ -1,17 +1,16 @@
 //! The frame around everything: magic header, ids, handshake flag, handler flags, terminators.
 
-use alloc::borrow::Cow;
 use alloc::vec::Vec;
 use core::cell::RefCell;
 
-use nom::{Input, Parser, combinator::cond};
+use nom::Input;
 
-use crate::bits::{Bits, Cursor, Writer};
+use crate::bits::{Bits, CowBits, Cursor, Writer};
 use crate::error::{at_most, ensure};
-use crate::grammar::{Hex, Scope, Tracer};
+use crate::grammar::{Hex, Scope, Tracer, map, when};
 use crate::handshake::Handshake;
 use crate::packet::Packet;
-use crate::primitive::{flag, uint};
+use crate::primitive::uint;
 use crate::{Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Field, Layer, Parsed};
 
 /// The two counters by which a peer, from 5.1, tells a connection's datagrams from an older one's.
@@ -60,13 +59,34 @@ impl Prefix {
     }
 
     /// Reads the prefix of a datagram, and gives the bits after it.
-    #[inline]
+    #[inline(always)]
     pub fn decode<'a>(bytes: &'a [u8], cx: &Context) -> Result<(Cursor<'a>, Self), DecodeError> {
         Ok(Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)?)
     }
 
+    /// A short cut through [`parse_fields`](Self::parse_fields), which gives no error.
     #[inline(always)]
-    fn parse<'a>(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Parsed<'a, Self> {
+    pub(crate) fn parse_quickly<'a>(bytes: &'a [u8], cx: &Context) -> Option<(Cursor<'a>, Self)> {
+        let (i, profile) = (Cursor::new(bytes), &cx.profile);
+        let mut w = i.window();
+        let is_ours = profile.magic().is_none_or(|magic| w.uint(magic.width()) == magic.value());
+        let ids =
+            profile.handshake().has_ids().then(|| Ids::wrapping(w.uint(2) as u8, w.uint(3) as u8));
+        let prefix = Self { ids, handshake: w.flag() };
+        (is_ours && bytes.len() <= cx.limits.datagram_bytes as usize)
+            .then_some((i.after(w)?, prefix))
+    }
+
+    #[inline(always)]
+    fn parse<'a, T: Tracer>(s: Scope<'_, T>, bytes: &'a [u8]) -> Parsed<'a, Self> {
+        match Self::parse_quickly(bytes, s.cx).filter(|_| T::IS_DEAF) {
+            Some(parsed) => Ok(parsed),
+            None => Self::parse_fields(s, bytes),
+        }
+    }
+
+    #[cold]
+    fn parse_fields<'a>(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Parsed<'a, Self> {
         let (profile, limit) = (&s.cx.profile, s.cx.limits.datagram_bytes);
         if bytes.len() > limit as usize {
             let fault = DecodeFault::TooLarge { value: bytes.len() as u64, limit };
@@ -74,26 +94,23 @@ impl Prefix {
         }
         let mut i = Cursor::new(bytes);
         if let Some(magic) = profile.magic() {
-            let (rest, Hex(found)) = s.field("magic header", uint(magic.width()).map(Hex))(i)?;
+            let (rest, Hex(found)) = s.field("magic header", map(uint(magic.width()), Hex))(i)?;
             if found != magic.value().into() {
                 return Err(s.error("magic header", i, DecodeFault::WrongMagic));
             }
             i = rest;
         }
-        let ids = (s.field("session id", uint(2)), s.field("client id", uint(3)));
-        let (i, ids) = cond(profile.handshake().has_ids(), ids).parse(i)?;
-        let (i, handshake) = s.field("handshake", flag)(i)?;
-        Ok((
-            i,
-            Self {
-                ids: ids.map(|(session, client)| Ids::wrapping(session as u8, client as u8)),
-                handshake,
-            },
-        ))
+        let has_ids = profile.handshake().has_ids();
+        let (i, session) = when(has_ids, s.field("session id", uint(2)))(i)?;
+        let (i, client) = when(has_ids, s.field("client id", uint(3)))(i)?;
+        let (i, handshake) = s.flag("handshake")(i)?;
+        let ids =
+            session.zip(client).map(|(session, client)| Ids::wrapping(session as u8, client as u8));
+        Ok((i, Self { ids, handshake }))
     }
 
     /// Writes the prefix.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         if let Some(magic) = cx.profile.magic() {
             out.uint(magic.value().into(), magic.width());
@@ -117,19 +134,18 @@ pub struct Opaque<'a> {
     pub ids: Option<Ids>,
     /// All between the handshake flag and the last terminator, the handler flags included. Under
     /// `payload=opaque` no terminator is assumed, and this runs to the end of the datagram.
-    #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::cow_bits"))]
-    pub bits: Cow<'a, Bits>,
+    pub bits: CowBits<'a>,
 }
 
 impl<'a> Opaque<'a> {
     /// A wrapped packet of these bits.
-    pub fn new(ids: Option<Ids>, bits: Cow<'a, Bits>) -> Self {
-        Self { ids, bits }
+    pub fn new(ids: Option<Ids>, bits: impl Into<CowBits<'a>>) -> Self {
+        Self { ids, bits: bits.into() }
     }
 
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         Prefix::data(self.ids).write(out, cx)?;
-        out.bits(&self.bits);
+        out.copy(self.bits.cursor());
         let reads_back = if cx.profile.is_opaque() {
             out.len().is_multiple_of(8)
         } else {
@@ -158,8 +174,15 @@ pub enum Datagram<'a> {
 
 impl<'a> Datagram<'a> {
     /// Reads and checks a whole datagram. The result borrows from `bytes`; nothing is allocated.
-    #[inline]
     pub fn decode(bytes: &'a [u8], cx: &Context) -> Result<Self, DecodeError> {
+        match Packet::parse_usual(bytes, cx) {
+            Some(packet) => Ok(Self::Packet(packet)),
+            None => Self::decode_any(bytes, cx),
+        }
+    }
+
+    #[inline(never)]
+    fn decode_any(bytes: &'a [u8], cx: &Context) -> Result<Self, DecodeError> {
         Ok(Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)?)
     }
 
@@ -172,44 +195,37 @@ impl<'a> Datagram<'a> {
         Ok(Self::parse(Scope::new(cx, &RefCell::new(visit), Layer::Datagram), bytes)?)
     }
 
+    #[inline(always)]
     fn parse(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Result<Self, nom::Err<DecodeError>> {
-        let strip = |name, i: Cursor<'a>| {
-            let last_byte = || i.take_from(i.len().saturating_sub(8));
-            i.strip_terminator()
-                .ok_or_else(|| s.error(name, last_byte(), DecodeFault::Unterminated))
-        };
         let (i, Prefix { ids, handshake }) = Prefix::parse(s, bytes)?;
         let opaque = |wrapped: Cursor<'a>, unread: Cursor<'a>| {
             s.report("wrapped", unread.offset()..unread.offset() + unread.len(), &unread);
-            Self::Opaque(Opaque { ids, bits: Cow::Borrowed(wrapped.as_bits()) })
+            Self::Opaque(Opaque { ids, bits: wrapped.into() })
         };
         if !handshake && s.cx.profile.is_opaque() {
             return Ok(opaque(i, i));
         }
-        let (body, _) = strip("terminator", i)?;
+        let (body, _) = strip_terminator(s, "terminator", i)?;
         if handshake {
             return Handshake::parse(s.enter(Layer::Handshake, 0), ids, body).map(Self::Handshake);
         }
         let handler_bits = s.cx.profile.handler_bits();
         let (i, handlers) =
-            cond(handler_bits > 0, s.field("handler flags", uint(handler_bits))).parse(body)?;
+            when(handler_bits > 0, s.field("handler flags", uint(handler_bits)))(body)?;
         if handlers.is_some_and(|flags| flags != 0) {
             return Ok(opaque(body, i));
         }
-        let (i, gap) = strip("packet terminator", i)?;
+        let (i, gap) = strip_terminator(s, "packet terminator", i)?;
         Packet::parse(s.enter(Layer::Packet, 0), ids, gap, i).map(Self::Packet)
     }
 
     /// Appends the datagram to `out`, which is left as it was after an error.
     pub fn encode(&self, cx: &Context, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        let mut out = Writer::new(out);
-        let written = match self {
-            Self::Handshake(handshake) => handshake.write(&mut out, cx),
-            Self::Packet(packet) => packet.write(&mut out, cx),
-            Self::Opaque(opaque) => opaque.write(&mut out, cx),
-        };
-        let fits = at_most(out.len().div_ceil(8) as u64, cx.limits.datagram_bytes.into());
-        written.and(Layer::Datagram.put("length in bytes", fits)).inspect_err(|_| out.truncate(0))
+        match self {
+            Self::Handshake(handshake) => handshake.encode(cx, out),
+            Self::Packet(packet) => encode(cx, out, |out| packet.write(out, cx)),
+            Self::Opaque(opaque) => encode(cx, out, |out| opaque.write(out, cx)),
+        }
     }
 
     /// This datagram, borrowing nothing.
@@ -218,8 +234,37 @@ impl<'a> Datagram<'a> {
             Self::Handshake(handshake) => Datagram::Handshake(handshake.into_owned()),
             Self::Packet(packet) => Datagram::Packet(packet.into_owned()),
             Self::Opaque(Opaque { ids, bits }) => {
-                Datagram::Opaque(Opaque { ids, bits: crate::bits::own(bits) })
+                Datagram::Opaque(Opaque { ids, bits: bits.into_owned() })
             }
         }
     }
+}
+
+#[inline(always)]
+fn strip_terminator<'a>(
+    s: Scope<'_, impl Tracer>,
+    name: &'static str,
+    i: Cursor<'a>,
+) -> Parsed<'a, u8> {
+    match i.strip_terminator() {
+        Some(stripped) => Ok(stripped),
+        None => {
+            Err(s.error(name, i.take_from(i.len().saturating_sub(8)), DecodeFault::Unterminated))
+        }
+    }
+}
+
+/// Appends what `write` writes, unless it fails or is too long for a datagram.
+#[inline(always)]
+pub(crate) fn encode(
+    cx: &Context,
+    out: &mut Vec<u8>,
+    write: impl FnOnce(&mut Writer<'_>) -> Result<(), EncodeError>,
+) -> Result<(), EncodeError> {
+    let mut out = Writer::new(out);
+    let written = write(&mut out).and_then(|()| {
+        let fits = at_most(out.len().div_ceil(8) as u64, cx.limits.datagram_bytes.into());
+        Layer::Datagram.put("length in bytes", fits)
+    });
+    written.inspect_err(|_| out.abandon())
 }

@@ -94,6 +94,7 @@ pub enum DecodeFault {
 
 impl DecodeError {
     /// An error in an unnamed primitive at `input`.
+    #[inline(always)]
     pub fn new(input: Cursor<'_>, fault: DecodeFault) -> Self {
         Self { layer: Layer::Primitive, item: 0, field: "value", bit: input.offset(), fault }
     }
@@ -122,6 +123,7 @@ impl nom::error::ParseError<Cursor<'_>> for DecodeError {
 }
 
 impl From<nom::Err<Self>> for DecodeError {
+    #[inline(always)]
     fn from(error: nom::Err<Self>) -> Self {
         match error {
             nom::Err::Error(error) | nom::Err::Failure(error) => error,
@@ -170,7 +172,7 @@ impl From<EncodeFault> for EncodeError {
 
 impl Layer {
     /// Names the field of a failed write.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put<T>(
         self,
         field: &'static str,
@@ -180,7 +182,7 @@ impl Layer {
     }
 
     /// Checks that a field is there exactly when the dialect has it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn optional<T>(
         self,
         field: &'static str,
@@ -196,13 +198,13 @@ impl Layer {
 }
 
 /// `Ok` if `condition` holds.
-#[inline]
+#[inline(always)]
 pub(crate) fn ensure(condition: bool, fault: EncodeFault) -> Result<(), EncodeFault> {
     if condition { Ok(()) } else { Err(fault) }
 }
 
 /// `Ok` if `value` is at most `limit`.
-#[inline]
+#[inline(always)]
 pub(crate) fn at_most(value: u64, limit: u64) -> Result<(), EncodeFault> {
     ensure(value <= limit, EncodeFault::TooLarge { value, limit })
 }

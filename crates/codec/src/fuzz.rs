@@ -4,14 +4,17 @@
 //! bytes, as the choices of a [generator](generate), and as that value with a bit flipped.
 //! It panics when a law is broken.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
 use arbitrary::Unstructured;
 use bitvec::field::BitField;
+use hmac::{Hmac, KeyInit, Mac};
 use nom::Input;
+use sha1::Sha1;
 
-use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
+use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::bunch::{ChannelIndex, ChannelKind};
 use crate::cookie::{Cookie, Secret};
 use crate::handshake::Timestamp;
@@ -38,6 +41,7 @@ pub fn primitives(data: &[u8]) {
     let (cx, wire, mut u) = split(data);
     laws::profile_survives(&cx.profile);
     cursor_and_writer_agree_with_bitvec(wire, &mut Unstructured::new(wire));
+    copies_agree_with_bitvec(wire, &mut Unstructured::new(wire));
 
     let offset = u.int_in_range(0..=7).unwrap_or(0);
     let input = Cursor::new(wire).take_from(offset as usize + 8);
@@ -82,7 +86,36 @@ fn cursor_and_writer_agree_with_bitvec(wire: &[u8], u: &mut Unstructured<'_>) {
         cursor = rest;
     }
     out.bits(oracle);
+    drop(out);
     assert_eq!(copy, wire);
+}
+
+/// Copies two runs of `wire`, of any length and alignment, in each way that there is.
+fn copies_agree_with_bitvec(wire: &[u8], u: &mut Unstructured<'_>) {
+    let [first, second] = [(); 2].map(|()| {
+        let rest = Cursor::new(wire).take_from(u.int_in_range(0..=wire.len() * 8).unwrap_or(0));
+        rest.take(u.int_in_range(0..=rest.len()).unwrap_or(0))
+    });
+    let joined: BitBuf = first.iter_elements().chain(second.iter_elements()).collect();
+
+    let mut copy = CowBits::from(first).copy_in(wire.into());
+    assert_eq!(copy.as_raw_slice(), bits::to_bytes(first.as_bits()));
+    bits::append(&mut copy, second);
+    assert_eq!(copy, joined);
+    // bitvec's own copy keeps the alignment of its source.
+    let mut unaligned = BitBuf::from_bitslice(first.as_bits());
+    assert_eq!(CowBits::from(&unaligned), first.as_bits().into());
+    bits::append(&mut unaligned, second);
+    assert_eq!(unaligned, joined);
+    assert_eq!(CowBits::from(first) == second.into(), first.as_bits() == second.as_bits());
+
+    let (mut written, keep) = (BitBuf::new(), u.int_in_range(0..=joined.len()).unwrap_or(0));
+    bits::extend(&mut written, |out| {
+        [first, second].into_iter().for_each(|run| out.copy(run));
+        out.truncate(keep);
+        out.flag(false);
+    });
+    assert_eq!(written, joined[..keep].iter().by_vals().chain([false]).collect::<BitBuf>());
 }
 
 /// "The bit of weight w is present only while the value so far plus w is below the bound."
@@ -123,10 +156,16 @@ pub fn handshake(data: &[u8]) {
 fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unstructured<'_>) {
     let mut address = || {
         let ip = u.arbitrary().unwrap_or(core::net::IpAddr::from([127, 0, 0, 1]));
-        core::net::SocketAddr::new(ip, u.arbitrary().unwrap_or(0))
+        core::net::SocketAddr::new(ip.to_canonical(), u.arbitrary().unwrap_or(0))
     };
     let (here, there, secret) = (address(), address(), Secret::new(&[7; 64]));
     let cookie = secret.cookie(timestamp, here);
+    let (time, text) = (timestamp.to_bits().to_le_bytes(), format!("{here}\0"));
+    let by_the_spec = Hmac::<Sha1>::new(&[7; 64].into())
+        .chain_update(&time[..timestamp.width() as usize / 8])
+        .chain_update((text.len() as u32).to_le_bytes())
+        .chain_update(text);
+    assert!(by_the_spec.verify_slice(&cookie.0).is_ok(), "the cookie of {here}");
     assert!(secret.verify(&cookie, timestamp, here));
     assert_eq!(secret.verify(&cookie, timestamp, there), here == there, "{here} and {there}");
     let other_time = Timestamp::from_bits(timestamp.to_bits() ^ 1, profile);

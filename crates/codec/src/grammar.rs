@@ -3,8 +3,6 @@
 use core::fmt;
 use core::ops::Range;
 
-use nom::Parser;
-
 use crate::bits::Cursor;
 use crate::primitive::Wire;
 use crate::{Context, DecodeError, DecodeFault, Layer};
@@ -35,10 +33,13 @@ impl fmt::Debug for Field<'_> {
 
 /// Who hears of each field. The plain decoders pass `()`, which compiles to nothing.
 pub(crate) trait Tracer: Copy {
+    /// Whether fields go unreported, so that a parser may take a short cut.
+    const IS_DEAF: bool = false;
     fn report(self, field: Field<'_>);
 }
 
 impl Tracer for () {
+    const IS_DEAF: bool = true;
     #[inline(always)]
     fn report(self, _: Field<'_>) {}
 }
@@ -59,12 +60,12 @@ pub(crate) struct Scope<'c, T> {
 }
 
 impl<'c, T: Tracer> Scope<'c, T> {
-    #[inline]
+    #[inline(always)]
     pub fn new(cx: &'c Context, tracer: T, layer: Layer) -> Self {
         Self { cx, tracer, layer, item: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn enter(self, layer: Layer, item: u32) -> Self {
         Self { layer, item, ..self }
     }
@@ -78,10 +79,10 @@ impl<'c, T: Tracer> Scope<'c, T> {
     pub fn field<'a, O: fmt::Display>(
         self,
         name: &'static str,
-        mut parser: impl Parser<Cursor<'a>, Output = O, Error = DecodeError>,
+        mut parser: impl FnMut(Cursor<'a>) -> Parsed<'a, O>,
     ) -> impl FnMut(Cursor<'a>) -> Parsed<'a, O> {
         #[inline(always)]
-        move |input| match parser.parse(input) {
+        move |input| match parser(input) {
             Ok((rest, value)) => {
                 self.report(name, input.offset()..rest.offset(), &value);
                 Ok((rest, value))
@@ -90,13 +91,23 @@ impl<'c, T: Tracer> Scope<'c, T> {
         }
     }
 
+    /// A field of one bit.
+    #[inline(always)]
+    pub fn flag<'a>(self, name: &'static str) -> impl FnMut(Cursor<'a>) -> Parsed<'a, bool> {
+        self.read(name)
+    }
+
     /// A field whose type says how it is read.
     #[inline(always)]
     pub fn read<'a, O: Wire<'a> + fmt::Display>(
         self,
         name: &'static str,
     ) -> impl FnMut(Cursor<'a>) -> Parsed<'a, O> {
-        self.field(name, move |input| O::read(input, self.cx))
+        self.field(
+            name,
+            #[inline(always)]
+            move |input| O::read(input, self.cx),
+        )
     }
 
     #[inline(always)]
@@ -104,7 +115,7 @@ impl<'c, T: Tracer> Scope<'c, T> {
         self.tracer.report(Field { layer: self.layer, item: self.item, name, bits, value });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn error(
         self,
         field: &'static str,
@@ -121,8 +132,40 @@ impl<'c, T: Tracer> Scope<'c, T> {
     }
 }
 
+// These two are nom's `cond` and `map`. The compiler does not inline nom's own, and a cursor that
+// passes through memory for each field makes a bunch several times slower to read.
+
+/// `parser`, if the field is there.
+#[inline(always)]
+pub(crate) fn when<'a, O>(
+    is_there: bool,
+    mut parser: impl FnMut(Cursor<'a>) -> Parsed<'a, O>,
+) -> impl FnMut(Cursor<'a>) -> Parsed<'a, Option<O>> {
+    #[inline(always)]
+    move |input| {
+        if !is_there {
+            return Ok((input, None));
+        }
+        let (rest, value) = parser(input)?;
+        Ok((rest, Some(value)))
+    }
+}
+
+/// `parser`, with its value converted.
+#[inline(always)]
+pub(crate) fn map<'a, I, O>(
+    mut parser: impl FnMut(Cursor<'a>) -> Parsed<'a, I>,
+    convert: impl Fn(I) -> O,
+) -> impl FnMut(Cursor<'a>) -> Parsed<'a, O> {
+    #[inline(always)]
+    move |input| {
+        let (rest, value) = parser(input)?;
+        Ok((rest, convert(value)))
+    }
+}
+
 /// The failure of a primitive, which [`Scope::field`] goes on to name.
-#[inline]
+#[inline(always)]
 pub(crate) fn fail<T>(at: Cursor<'_>, fault: DecodeFault) -> Parsed<'_, T> {
     Err(nom::Err::Error(DecodeError::new(at, fault)))
 }

@@ -1,16 +1,14 @@
 //! The packets of the stateless handshake.
 
-use alloc::borrow::Cow;
+use alloc::vec::Vec;
 use core::fmt;
 use core::hash::{Hash, Hasher};
 
-use nom::{Parser, combinator::cond};
-
-use crate::bits::{Bits, Cursor, Writer};
+use crate::bits::{CowBits, Cursor, Writer};
 use crate::cookie::Cookie;
 use crate::error::ensure;
-use crate::grammar::{Scope, Tracer};
-use crate::primitive::{Wire, flag, uint};
+use crate::grammar::{Scope, Tracer, map, when};
+use crate::primitive::{Wire, uint};
 use crate::profile::HandshakeFormat;
 use crate::{
     Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Ids, Layer, NetworkVersion,
@@ -35,6 +33,7 @@ pub enum Timestamp {
 
 impl Timestamp {
     /// The timestamp of this dialect that is nearest to `seconds`.
+    #[inline]
     pub fn new(seconds: f64, profile: &Profile) -> Self {
         if profile.handshake().has_double_timestamp() {
             Self::F64(seconds)
@@ -52,6 +51,7 @@ impl Timestamp {
     }
 
     /// The value.
+    #[inline]
     pub fn seconds(self) -> f64 {
         match self {
             Self::F32(seconds) => seconds.into(),
@@ -60,6 +60,7 @@ impl Timestamp {
     }
 
     /// The bits on the wire.
+    #[inline]
     pub fn to_bits(self) -> u64 {
         match self {
             Self::F32(seconds) => seconds.to_bits().into(),
@@ -67,7 +68,8 @@ impl Timestamp {
         }
     }
 
-    fn width(self) -> u32 {
+    #[inline]
+    pub(crate) fn width(self) -> u32 {
         if matches!(self, Self::F32(_)) { 32 } else { 64 }
     }
 }
@@ -96,7 +98,7 @@ impl fmt::Display for Timestamp {
 }
 
 impl<'a> Wire<'a> for Timestamp {
-    #[inline]
+    #[inline(always)]
     fn read(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
         if cx.profile.handshake().has_double_timestamp() {
             uint(64)(input).map(|(rest, bits)| (rest, Self::F64(f64::from_bits(bits))))
@@ -105,7 +107,7 @@ impl<'a> Wire<'a> for Timestamp {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
         ensure(self.width() == Self::new(0.0, &cx.profile).width(), EncodeFault::NotInDialect)?;
         out.uint(self.to_bits(), self.width());
@@ -114,9 +116,11 @@ impl<'a> Wire<'a> for Timestamp {
 }
 
 impl<'a> Wire<'a> for Cookie {
-    #[inline]
+    #[inline(always)]
     fn read(input: Cursor<'a>, _: &Context) -> Parsed<'a, Self> {
-        let (rest, (first, second, third)) = (uint(64), uint(64), uint(32)).parse(input)?;
+        let (rest, first) = uint(64)(input)?;
+        let (rest, second) = uint(64)(rest)?;
+        let (rest, third) = uint(32)(rest)?;
         let mut cookie = [0; 20];
         cookie[..8].copy_from_slice(&first.to_le_bytes());
         cookie[8..16].copy_from_slice(&second.to_le_bytes());
@@ -124,9 +128,15 @@ impl<'a> Wire<'a> for Cookie {
         Ok((rest, Self(cookie)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, out: &mut Writer<'_>, _: &Context) -> Result<(), EncodeFault> {
-        out.bytes(&self.0);
+        let (words, tail) = self.0.as_chunks();
+        for word in words {
+            out.uint(u64::from_le_bytes(*word), 64);
+        }
+        for word in tail.as_chunks().0 {
+            out.uint(u32::from_le_bytes(*word).into(), 32);
+        }
         Ok(())
     }
 }
@@ -154,11 +164,12 @@ impl Ticket {
     }
 
     /// What an ack holds.
+    #[inline]
     pub fn accepted(cookie: Cookie, profile: &Profile) -> Self {
         Self { secret_id: true, timestamp: Timestamp::new(-1.0, profile), cookie }
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
         let (i, secret_id) = s.field("secret id", uint(1))(i)?;
         let (i, timestamp) = s.read("timestamp")(i)?;
@@ -200,6 +211,7 @@ pub enum Step {
 
 impl Step {
     /// The cookie and timestamp, in the steps that have them.
+    #[inline]
     pub fn ticket(&self) -> Option<&Ticket> {
         match self {
             Self::Initial(ticket)
@@ -224,6 +236,7 @@ impl Step {
         self.row().1
     }
 
+    #[inline]
     fn row(&self) -> (u8, &'static str) {
         match self {
             Self::Initial(_) => (0, "initial"),
@@ -237,6 +250,7 @@ impl Step {
     }
 
     /// Without a type field, the sender and the timestamp say which step a ticket is.
+    #[inline]
     pub(crate) fn implied(ticket: Ticket, sender: Side) -> Self {
         match (sender, ticket.timestamp.seconds()) {
             (Side::Client, 0.0) => Self::Initial(ticket),
@@ -270,6 +284,7 @@ pub struct VersionHeader {
 
 impl VersionHeader {
     /// A header with a send count of 0, holding as much as `version` and `profile` have room for.
+    #[inline]
     pub fn new(
         min_version: u8,
         version: u8,
@@ -283,6 +298,7 @@ impl VersionHeader {
         Self { min_version, version, send_count: 0, network_version, features }
     }
 
+    #[inline]
     fn layout(version: u8, profile: &Profile) -> (bool, bool) {
         (version >= 2, version >= 2 && profile.has_long_handshake_header())
     }
@@ -303,31 +319,41 @@ pub struct Handshake<'a> {
     /// Which packet it is.
     pub step: Step,
     /// All that follows the fields of a versioned packet: random bytes, and any that a game adds.
-    #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::cow_bits"))]
-    pub padding: Cow<'a, Bits>,
+    pub padding: CowBits<'a>,
 }
 
 impl<'a> Handshake<'a> {
     /// A packet with no ids, header or padding: whole, up to 5.0.
+    #[inline]
     pub fn new(step: Step) -> Self {
         let restart = matches!(step, Step::RestartRequest | Step::RestartResponse { .. });
-        Self { ids: None, restart, header: None, step, padding: Cow::Borrowed(Bits::empty()) }
+        Self { ids: None, restart, header: None, step, padding: CowBits::default() }
+    }
+
+    /// Appends the datagram to `out`, which is left as it was after an error.
+    pub fn encode(&self, cx: &Context, out: &mut Vec<u8>) -> Result<(), EncodeError> {
+        crate::datagram::encode(
+            cx,
+            out,
+            #[inline(always)]
+            |out| self.write(out, cx),
+        )
     }
 
     /// This packet, borrowing nothing.
     pub fn into_owned(self) -> Handshake<'static> {
         let Self { ids, restart, header, step, padding } = self;
-        Handshake { ids, restart, header, step, padding: crate::bits::own(padding) }
+        Handshake { ids, restart, header, step, padding: padding.into_owned() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse(
         s: Scope<'_, impl Tracer>,
         ids: Option<Ids>,
         body: Cursor<'a>,
     ) -> Result<Self, nom::Err<DecodeError>> {
         let format = s.cx.profile.handshake();
-        let (i, restart) = cond(format.has_restart(), s.field("restart", flag)).parse(body)?;
+        let (i, restart) = when(format.has_restart(), s.flag("restart"))(body)?;
         let restart = restart == Some(true);
         let (padding, (header, step)) = match format.version() {
             Some(_) => {
@@ -338,11 +364,11 @@ impl<'a> Handshake<'a> {
         if !padding.is_empty() {
             s.report("padding", padding.offset()..padding.offset() + padding.len(), &padding);
         }
-        Ok(Self { ids, restart, header, step, padding: Cow::Borrowed(padding.as_bits()) })
+        Ok(Self { ids, restart, header, step, padding: padding.into() })
     }
 
-    #[inline]
-    pub(crate) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+    #[inline(always)]
+    fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         const L: Layer = Layer::Handshake;
         let format = cx.profile.handshake();
         Prefix { ids: self.ids, handshake: true }.write(out, cx)?;
@@ -378,16 +404,17 @@ impl<'a> Handshake<'a> {
         if let Some(ticket) = self.step.ticket() {
             out.flag(ticket.secret_id);
             L.put("timestamp", ticket.timestamp.write(out, cx))?;
-            out.bytes(&ticket.cookie.0);
+            L.put("cookie", ticket.cookie.write(out, cx))?;
         }
         if let Step::RestartResponse { original, .. } = self.step {
-            out.bytes(&original.0);
+            L.put("original cookie", original.write(out, cx))?;
         }
-        out.bits(&self.padding);
+        out.copy(self.padding.cursor());
         out.flag(true);
         Ok(())
     }
 
+    #[inline]
     fn check_implied_step(&self, sender: Side) -> Result<(), EncodeFault> {
         match (self.step, self.step.ticket()) {
             (Step::RestartRequest | Step::RestartResponse { .. }, _) => {
@@ -401,7 +428,7 @@ impl<'a> Handshake<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn parse_restart_response<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Step> {
     let (i, ticket) = Ticket::parse(s, i)?;
     let (i, original) = s.read("original cookie")(i)?;
@@ -409,7 +436,7 @@ fn parse_restart_response<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parse
 }
 
 /// Up to 5.0 only the size tells the three layouts apart.
-#[inline]
+#[inline(always)]
 fn parse_by_size<'a>(
     s: Scope<'_, impl Tracer>,
     format: HandshakeFormat,
@@ -430,7 +457,7 @@ fn parse_by_size<'a>(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn parse_versioned<'a>(
     s: Scope<'_, impl Tracer>,
     i: Cursor<'a>,
@@ -443,15 +470,19 @@ fn parse_versioned<'a>(
     let (has_checksum, has_features) = VersionHeader::layout(version, &s.cx.profile);
     let (i, packet_type) = s.read::<u8>("packet type")(type_at)?;
     let (i, send_count) = s.read("send count")(i)?;
-    let (i, network_version) = cond(has_checksum, s.read("network version")).parse(i)?;
-    let (i, features) = cond(has_features, s.read("features")).parse(i)?;
-    let with_ticket =
-        |step: fn(Ticket) -> Step| Ticket::parse(s, i).map(|(i, ticket)| (i, step(ticket)));
+    let (i, network_version) = when(has_checksum, s.read("network version"))(i)?;
+    let (i, features) = when(has_features, s.read("features"))(i)?;
     let (i, step) = match packet_type {
-        0 => with_ticket(Step::Initial)?,
-        1 => with_ticket(Step::Challenge)?,
-        2 => with_ticket(Step::Response)?,
-        3 => with_ticket(Step::Ack)?,
+        0..=3 => map(
+            #[inline(always)]
+            |i| Ticket::parse(s, i),
+            |ticket| match packet_type {
+                0 => Step::Initial(ticket),
+                1 => Step::Challenge(ticket),
+                2 => Step::Response(ticket),
+                _ => Step::Ack(ticket),
+            },
+        )(i)?,
         4 => (i, Step::RestartRequest),
         5 => parse_restart_response(s, i)?,
         6 => (i, Step::VersionUpgrade),

@@ -16,6 +16,7 @@ use nom::Input;
 use crate::actor::{ActorStart, Exports};
 use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
 use crate::message::Messages;
+use crate::packet::Record;
 use crate::primitive::Wire;
 use crate::url::Url;
 use crate::{Context, Datagram, Field, Profile};
@@ -47,6 +48,19 @@ pub fn datagram_bytes_survive(bytes: &[u8], cx: &Context) -> bool {
         Ok(datagram) => {
             assert_eq!(datagram_survives(&datagram, cx), bytes, "encoding {datagram:?} in {cx:?}");
             assert_eq!(datagram.clone().into_owned(), datagram);
+            if let Datagram::Packet(packet) = &datagram {
+                let bunches =
+                    packet.records.iter().filter(|record| matches!(record, Record::Bunch(_)));
+                assert!(
+                    packet.bunches().map(Record::Bunch).eq(bunches),
+                    "walking {packet:?} in {cx:?}"
+                );
+                assert_eq!(packet.bunches().count(), packet.records.bunch_count());
+                assert_eq!(
+                    packet.inline_acks().count(),
+                    packet.records.iter().count() - packet.bunches().count()
+                );
+            }
             true
         }
         Err(error) => {
@@ -127,6 +141,7 @@ where
     let start = out.len();
     assert_eq!(value.write(&mut out, cx), Ok(()), "encoding {value:?} in {cx:?}");
     let end = out.len();
+    drop(out);
     let read = T::read(Cursor::new(buffer).take(end).take_from(start), cx);
     assert_eq!(read.as_ref().map(|(rest, value)| (rest.len(), value)), Ok((0, value)), "in {cx:?}");
 }

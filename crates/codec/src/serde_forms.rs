@@ -1,12 +1,12 @@
 //! The serialised forms of types whose fields are private, or would be unreadable as derived.
 
-use alloc::borrow::Cow;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use serde::de::{Error, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::bits::CowBits;
 use crate::cookie::Cookie;
 use crate::handshake::Timestamp;
 use crate::packet::{AckHistory, Record, Records};
@@ -54,16 +54,15 @@ pub(crate) mod bits {
     }
 }
 
-/// As [`bits`], for a bit string that may be borrowed.
-pub(crate) mod cow_bits {
-    pub use super::bits::serialize;
-    use super::*;
-    use crate::bits::Bits;
+impl Serialize for CowBits<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        bits::serialize(self, serializer)
+    }
+}
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<Cow<'static, Bits>, D::Error> {
-        bits::deserialize(deserializer).map(Cow::Owned)
+impl<'de> Deserialize<'de> for CowBits<'_> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        bits::deserialize(deserializer).map(Self::from)
     }
 }
 

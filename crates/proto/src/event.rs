@@ -10,7 +10,7 @@ use uewire_codec::message::{ControlMessage, Extra, Hello, Login, Welcome};
 use uewire_codec::url::Url;
 
 use crate::travel::{LoadKind, TravelFailure, TravelId};
-use crate::{EndReason, SendId, WholeBunch};
+use crate::{ConnectionId, EndReason, SendId, WholeBunch};
 
 /// A client's Login, for the server's application to judge.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,6 +124,10 @@ pub enum ClientEvent {
 
 /// The events that both ends have, for the code that they share.
 pub(crate) trait Event {
+    /// The event as an endpoint's queue has it.
+    type Queued: Clone + core::fmt::Debug;
+
+    fn queued(self, id: ConnectionId) -> Self::Queued;
     fn bunch(bunch: WholeBunch) -> Self;
     fn unread(bits: BitBuf) -> Self;
     fn receipt(id: SendId, delivered: bool) -> Self;
@@ -132,9 +136,16 @@ pub(crate) trait Event {
 }
 
 macro_rules! shared_events {
-    ($($event:ty),*) => {$(
+    ($($event:ty: $queued:ty = $queue:expr;)*) => {$(
         impl Event for $event {
-            #[inline]
+            type Queued = $queued;
+
+            #[inline(always)]
+            fn queued(self, id: ConnectionId) -> $queued {
+                $queue(id, self)
+            }
+
+            #[inline(always)]
             fn bunch(bunch: WholeBunch) -> Self {
                 Self::Bunch(bunch)
             }
@@ -158,4 +169,7 @@ macro_rules! shared_events {
     )*};
 }
 
-shared_events!(ServerEvent, ClientEvent);
+shared_events! {
+    ServerEvent: (ConnectionId, ServerEvent) = |id, event| (id, event);
+    ClientEvent: ClientEvent = |_, event| event;
+}

@@ -26,6 +26,10 @@ impl Marks {
     /// Makes every mark `count` packets older.
     #[inline]
     pub fn advance(&mut self, count: u32) {
+        if count == 1 {
+            (self.older, self.recent) = (self.older << 1 | self.recent >> 127, self.recent << 1);
+            return;
+        }
         let carried = if count < 128 {
             self.recent.unbounded_shr(128 - count)
         } else {

@@ -1,4 +1,4 @@
-use core::net::{SocketAddr, SocketAddrV6};
+use core::net::SocketAddr;
 
 /// The two addresses of a datagram, seen from this end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,13 +16,24 @@ impl From<SocketAddr> for Path {
 }
 
 /// One spelling for each peer: a dual-stack socket reports IPv4 peers as `::ffff:a.b.c.d` (H12).
-#[inline]
-pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
-    match address {
-        SocketAddr::V4(_) => address,
-        SocketAddr::V6(v6) => match v6.ip().to_ipv4_mapped() {
-            Some(v4) => (v4, v6.port()).into(),
-            None => SocketAddrV6::new(*v6.ip(), v6.port(), 0, v6.scope_id()).into(),
-        },
+/// Unlike a `SocketAddr` it is whole words, which are quick to copy, compare and hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Address {
+    ip: (u64, u64),
+    scope_and_port: u64,
+}
+
+impl Address {
+    #[inline(always)]
+    pub fn of(address: &SocketAddr) -> Self {
+        let (ip, scope) = match address {
+            SocketAddr::V4(v4) => (0xffff << 32 | u128::from(v4.ip().to_bits()), 0),
+            SocketAddr::V6(v6) if v6.ip().to_ipv4_mapped().is_some() => (v6.ip().to_bits(), 0),
+            SocketAddr::V6(v6) => (v6.ip().to_bits(), v6.scope_id()),
+        };
+        Self {
+            ip: ((ip >> 64) as u64, ip as u64),
+            scope_and_port: u64::from(scope) << 16 | u64::from(address.port()),
+        }
     }
 }

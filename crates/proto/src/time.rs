@@ -13,6 +13,7 @@ impl Instant {
     /// The clock's origin.
     pub const ZERO: Self = Self { nanos: 0 };
 
+    #[inline]
     pub(crate) fn before(self, duration: Duration) -> Self {
         Self { nanos: self.nanos.saturating_sub(Self::from(duration).nanos) }
     }

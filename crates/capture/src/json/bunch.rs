@@ -71,7 +71,7 @@ impl BunchKeys {
             extra_flags: bunch.extra_flags,
             close_reason: bunch.close,
             reliable_seq: bunch.reliable.map(ChannelSeq::get),
-            kind: bunch.kind.clone().map(ChannelKind::into_owned),
+            kind: bunch.kind.as_ref().map(ChannelKind::to_static),
             bits: Some(bunch.payload.len()),
             payload: Some(hex_of(&bunch.payload)),
             ..Self::default()

@@ -1,7 +1,5 @@
 //! A handshake packet's keys, both ways.
 
-use std::borrow::Cow;
-
 use uewire_codec::handshake::{Handshake, Step, Ticket, Timestamp, VersionHeader};
 use uewire_codec::{Ids, Profile};
 
@@ -61,7 +59,7 @@ impl Line {
             packet.header = Some(header);
         }
         packet.padding =
-            Cow::Owned(unhex(self.padding.as_deref().unwrap_or(""), self.padding_bits, "padding")?);
+            unhex(self.padding.as_deref().unwrap_or(""), self.padding_bits, "padding")?.into();
         Ok(packet)
     }
 

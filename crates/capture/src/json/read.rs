@@ -138,16 +138,14 @@ impl<'a> Datagrams<'a> {
             return Ok(bunch);
         };
         match (keys.crc, self.edits.get(&(cx.sender, seq, crc))) {
-            (None, Some(edited)) => *bunch.payload.to_mut() = edited.clone(),
+            (None, Some(edited)) => bunch.payload = edited.clone().into(),
             (None, None) => {}
             (Some(original), _) if original == crc => _ = self.edits.remove(&(cx.sender, seq, crc)),
             (Some(_), _) if self.edits.len() >= MAX_EDITS => {
                 return Err(format!("more than {MAX_EDITS} messages are edited").into());
             }
             (Some(original), _) => {
-                _ = self
-                    .edits
-                    .insert((cx.sender, seq, original), bunch.payload.clone().into_owned())
+                _ = self.edits.insert((cx.sender, seq, original), bunch.payload.to_mut().clone())
             }
         }
         Ok(bunch)

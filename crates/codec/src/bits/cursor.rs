@@ -1,10 +1,11 @@
+use alloc::vec::Vec;
 use core::fmt;
 use core::iter::Enumerate;
 
 use bitvec::view::BitView;
 use nom::{Input, Needed};
 
-use super::{Bits, mask};
+use super::{BitBuf, Bits, Window, mask, shift_down};
 
 /// A position in a bit string, and the [`Input`] of every parser in this crate.
 ///
@@ -19,37 +20,37 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     /// A cursor over every bit of `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, position: 0, end: bytes.len() * 8 }
     }
 
     /// The offset of the next bit from the start of the bytes.
-    #[inline]
+    #[inline(always)]
     pub fn offset(&self) -> usize {
         self.position
     }
 
     /// How many bits are left.
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
         self.end - self.position
     }
 
     /// Whether no bit is left.
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.position == self.end
     }
 
     /// The bits that are left.
-    #[inline]
+    #[inline(always)]
     pub fn as_bits(&self) -> &'a Bits {
         &self.bytes.view_bits()[self.position..self.end]
     }
 
     /// What follows the next `count` bits, and those bits; `None` if fewer are left.
-    #[inline]
+    #[inline(always)]
     pub fn split(self, count: usize) -> Option<(Self, Self)> {
         let middle = (count <= self.len()).then(|| self.position + count)?;
         Some((Self { position: middle, ..self }, Self { end: middle, ..self }))
@@ -57,22 +58,21 @@ impl<'a> Cursor<'a> {
 
     /// What follows the next `width` bits, and those bits as a number; `None` if fewer are left
     /// or `width` is over 64.
-    #[inline]
+    #[inline(always)]
     pub fn uint(self, width: u32) -> Option<(Self, u64)> {
         if width > 64 || width as usize > self.len() {
             return None;
         }
-        let (byte, shift) = (self.position / 8, (self.position % 8) as u32);
-        let mut value = self.word_at(byte) >> shift;
-        if shift + width > 64 {
-            value |= self.word_at(byte + 8) << (64 - shift);
+        let mut value = self.word_at(self.position);
+        if width > Window::BITS {
+            value |= self.word_at(self.position + 32) << 32;
         }
         Some((Self { position: self.position + width as usize, ..self }, value & mask(width)))
     }
 
     /// Cuts off the last set bit and the zeros after it, and says how many zeros those were.
     /// `None` if the last eight bits hold no set bit.
-    #[inline]
+    #[inline(always)]
     pub fn strip_terminator(self) -> Option<(Self, u8)> {
         let window = self.len().min(8);
         let (_, last) = Self { position: self.end - window, ..self }.uint(window as u32)?;
@@ -81,17 +81,77 @@ impl<'a> Cursor<'a> {
         Some((Self { end: self.end - zeros - 1, ..self }, zeros as u8))
     }
 
+    /// The bytes that are left, if the cursor is at the start of one; and the bits after those.
+    #[inline(always)]
+    pub(super) fn whole_bytes(self) -> (&'a [u8], Self) {
+        let bytes = &self.bytes[self.position / 8..][..self.len() / 8];
+        (bytes, self.take_from(bytes.len() * 8))
+    }
+
+    /// The bits that are left, [`Window::BITS`] at a time.
     #[inline]
-    fn word_at(&self, byte: usize) -> u64 {
-        let tail = self.bytes.get(byte..).unwrap_or_default();
-        match (tail.first_chunk(), self.bytes.last_chunk()) {
-            (Some(word), _) => u64::from_le_bytes(*word),
-            (None, Some(last)) => {
-                u64::from_le_bytes(*last).unbounded_shr(64 - 8 * tail.len() as u32)
-            }
-            (None, None) => tail.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    pub(super) fn words(self) -> impl Iterator<Item = u64> {
+        let starts = (self.position..self.end).step_by(Window::BITS as usize);
+        starts.map(move |start| {
+            self.word_at(start) & mask((self.end - start).min(Window::BITS as usize) as u32)
+        })
+    }
+
+    /// Replaces all after the first `keep` bytes of `out` with the bits that are left.
+    #[inline(always)]
+    pub(super) fn copy_to(self, out: &mut Vec<u8>, keep: usize) {
+        let (from, skip, len) = (&self.bytes[self.position / 8..], self.position % 8, self.len());
+        out.resize(keep + len.div_ceil(8), 0);
+        let to = &mut out[keep..];
+        match from.get(..=to.len()) {
+            _ if skip == 0 => to.copy_from_slice(&from[..to.len()]),
+            Some(from) if to.len() >= 8 => shift_down(from, skip as u32, to),
+            _ => to
+                .chunks_mut(7)
+                .zip(self.words())
+                .for_each(|(to, word)| to.copy_from_slice(&word.to_le_bytes()[..to.len()])),
+        }
+        if let Some(last) = to.last_mut().filter(|_| len % 8 > 0) {
+            *last &= mask(len as u32 % 8) as u8;
         }
     }
+
+    /// The next bits, whether or not so many are left.
+    #[inline(always)]
+    pub(crate) fn window(&self) -> Window {
+        Window::new(self.word_at(self.position))
+    }
+
+    /// What follows the bits that were read from this cursor's window; `None` if fewer are left.
+    #[inline(always)]
+    pub(crate) fn after(self, window: Window) -> Option<Self> {
+        self.split(window.taken()).map(|(rest, _)| rest)
+    }
+
+    /// At least [`Window::BITS`] bits from `position`, or all to the end of the bytes.
+    #[inline(always)]
+    fn word_at(&self, position: usize) -> u64 {
+        let Some(last) = self.bytes.len().checked_sub(8) else {
+            return short_word(self.bytes) >> position;
+        };
+        let start = last.min(position / 8);
+        let word = self.bytes[start..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+        word.wrapping_shr((position - start * 8) as u32)
+    }
+}
+
+impl<'a> From<&'a BitBuf> for Cursor<'a> {
+    #[inline(always)]
+    fn from(buffer: &'a BitBuf) -> Self {
+        let position = buffer.as_bitptr().bit().into_inner().into();
+        Self { bytes: buffer.as_raw_slice(), position, end: position + buffer.len() }
+    }
+}
+
+/// Fewer than eight bytes as a number.
+#[cold]
+fn short_word(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
 }
 
 /// The bits left as hex, cut after 24 bytes.
@@ -112,22 +172,22 @@ impl<'a> Input for Cursor<'a> {
     type Iter = bitvec::slice::BitValIter<'a, u8, bitvec::order::Lsb0>;
     type IterIndices = Enumerate<Self::Iter>;
 
-    #[inline]
+    #[inline(always)]
     fn input_len(&self) -> usize {
         self.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&self, index: usize) -> Self {
         Self { end: self.position + index.min(self.len()), ..*self }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_from(&self, index: usize) -> Self {
         Self { position: self.position + index.min(self.len()), ..*self }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_split(&self, index: usize) -> (Self, Self) {
         (self.take_from(index), self.take(index))
     }
@@ -144,7 +204,7 @@ impl<'a> Input for Cursor<'a> {
         self.iter_elements().enumerate()
     }
 
-    #[inline]
+    #[inline(always)]
     fn slice_index(&self, count: usize) -> Result<usize, Needed> {
         if count <= self.len() { Ok(count) } else { Err(Needed::new(count - self.len())) }
     }

@@ -1,14 +1,17 @@
 //! Bit strings, and the cursor and writer that move through them least significant bit first.
 
+mod cow;
 mod cursor;
+mod window;
 mod writer;
 
-use alloc::borrow::Cow;
 use alloc::vec::Vec;
 
 use bitvec::{order::Lsb0, slice::BitSlice, vec::BitVec};
 
+pub use cow::CowBits;
 pub use cursor::Cursor;
+pub(crate) use window::Window;
 pub use writer::Writer;
 
 /// A borrowed bit string in wire order.
@@ -20,17 +23,14 @@ pub type BitBuf = BitVec<u8, Lsb0>;
 /// Appends `bits` to `buffer` a word at a time, which bitvec's own copy does not do when the two
 /// are aligned differently.
 #[inline]
-pub fn append(buffer: &mut BitBuf, bits: &Bits) {
-    extend(buffer, |out| out.bits(bits));
-}
-
-/// Makes `buffer` an aligned copy of `bits`, reusing its memory.
-#[inline]
-pub fn assign(buffer: &mut BitBuf, bits: &Bits) {
+pub fn append(buffer: &mut BitBuf, bits: Cursor<'_>) {
+    let (len, start) = (buffer.len(), Cursor::from(&*buffer).offset());
+    if start > 0 || !len.is_multiple_of(8) {
+        return extend(buffer, |out| out.copy(bits));
+    }
     let mut bytes = core::mem::take(buffer).into_vec();
-    bytes.clear();
-    Writer::new(&mut bytes).bits(bits);
-    *buffer = from_bytes(bytes, bits.len());
+    bits.copy_to(&mut bytes, len / 8);
+    *buffer = from_bytes(bytes, len + bits.len());
 }
 
 /// Runs `write` with a writer that continues `buffer`.
@@ -42,6 +42,7 @@ pub fn extend<T>(buffer: &mut BitBuf, write: impl FnOnce(&mut Writer<'_>) -> T) 
     let mut out = Writer::resume(&mut bytes, len);
     let result = write(&mut out);
     let len = out.len();
+    drop(out);
     *buffer = from_bytes(bytes, len);
     result
 }
@@ -59,7 +60,7 @@ pub fn to_bytes(bits: &Bits) -> Vec<u8> {
 }
 
 /// The first `len` bits of `bytes`, or all of them if there are fewer.
-#[inline]
+#[inline(always)]
 pub fn from_bytes(bytes: Vec<u8>, len: usize) -> BitBuf {
     let mut bits = BitBuf::from_vec(bytes);
     bits.truncate(len);
@@ -72,44 +73,22 @@ pub(crate) const fn mask(width: u32) -> u64 {
     if width >= 64 { u64::MAX } else { (1 << width) - 1 }
 }
 
-/// `bits`, borrowing nothing.
-pub(crate) fn own(bits: Cow<'_, Bits>) -> Cow<'static, Bits> {
-    Cow::Owned(match bits {
-        Cow::Borrowed(bits) => copy(bits),
-        Cow::Owned(bits) => bits,
-    })
-}
-
-/// A bit string that is lent or handed over.
-pub trait IntoBits<'a> {
-    /// The bits, without a copy.
-    fn into_bits(self) -> Cow<'a, Bits>;
-}
-
-impl<'a> IntoBits<'a> for &'a Bits {
-    #[inline]
-    fn into_bits(self) -> Cow<'a, Bits> {
-        Cow::Borrowed(self)
+/// Fills `to`, of eight bytes or more, with the bits of `from`, which has one byte more, less the
+/// first `skip`.
+#[inline(always)]
+fn shift_down(from: &[u8], skip: u32, to: &mut [u8]) {
+    // Each word is made of two loads a byte apart, and waits for no carry. That makes vector code.
+    let word = |here: &[u8; 8], next: &[u8; 8]| {
+        (u64::from_le_bytes(*here) >> skip | u64::from_le_bytes(*next) << (8 - skip)).to_le_bytes()
+    };
+    let (here, next) = (&from[..to.len()], &from[1..=to.len()]);
+    let loads = here.as_chunks().0.iter().zip(next.as_chunks().0);
+    for (to, (here, next)) in to.as_chunks_mut().0.iter_mut().zip(loads) {
+        *to = word(here, next);
     }
-}
-
-impl<'a> IntoBits<'a> for &'a [u8] {
-    #[inline]
-    fn into_bits(self) -> Cow<'a, Bits> {
-        Cow::Borrowed(Bits::from_slice(self))
-    }
-}
-
-impl<'a> IntoBits<'a> for BitBuf {
-    #[inline]
-    fn into_bits(self) -> Cow<'a, Bits> {
-        Cow::Owned(self)
-    }
-}
-
-impl<'a> IntoBits<'a> for Cow<'a, Bits> {
-    #[inline]
-    fn into_bits(self) -> Self {
-        self
+    if let (Some(to), Some(here), Some(next)) =
+        (to.last_chunk_mut(), here.last_chunk(), next.last_chunk())
+    {
+        *to = word(here, next);
     }
 }

@@ -1,10 +1,10 @@
-use alloc::borrow::Cow;
 use alloc::vec::Vec;
 
 use arbitrary::Unstructured;
 
 use super::primitive::bytes;
 use super::{any, bits, name, one_in, pick, sized, within};
+use crate::bits::CowBits;
 use crate::bits::{BitBuf, mask};
 use crate::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason, Partial};
 use crate::cookie::Cookie;
@@ -48,7 +48,7 @@ fn opaque(u: &mut Unstructured<'_>, cx: &Context) -> Opaque<'static> {
         wrapped.resize(wrapped.len().max(flags), false);
         wrapped.set(within(u, 0..=flags - 1), true);
     }
-    Opaque::new(ids, Cow::Owned(wrapped))
+    Opaque::new(ids, wrapped)
 }
 
 fn ticket(u: &mut Unstructured<'_>, cx: &Context) -> Ticket {
@@ -93,7 +93,7 @@ pub fn handshake(u: &mut Unstructured<'_>, cx: &Context) -> Handshake<'static> {
         handshake.header = Some(VersionHeader { send_count: any(u), ..header });
         handshake.restart = any(u);
         let stock_len = within(u, 8..=16);
-        handshake.padding = Cow::Owned(if one_in(u, 3) {
+        handshake.padding = CowBits::from(if one_in(u, 3) {
             bits(u, 800)
         } else {
             BitBuf::from_vec(bytes(u, stock_len))
@@ -197,6 +197,6 @@ pub fn bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Bunch<'stat
             last: flag(12),
         }),
         kind: (reliable || open).then(|| channel_kind(u, cx)),
-        payload: Cow::Owned(bits(u, most.min(profile.max_packet() * 8 - 1))),
+        payload: CowBits::from(bits(u, most.min(profile.max_packet() * 8 - 1))),
     }
 }

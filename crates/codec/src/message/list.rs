@@ -71,7 +71,7 @@ impl Messages {
         bits::extend(&mut payload, |out| {
             self.list.iter().try_for_each(|message| message.write(out, cx))
         })?;
-        bits::append(&mut payload, &self.unread);
+        bits::append(&mut payload, (&self.unread).into());
         // Only raw bits can make a payload read back as something else.
         if !self.unread.is_empty() || self.list.iter().any(|message| message.body.takes_the_rest())
         {

@@ -4,7 +4,7 @@ use nom::{Parser, combinator::cond};
 
 use super::body::string;
 use crate::bits::{Cursor, Writer};
-use crate::grammar::{Scope, Tracer};
+use crate::grammar::{Scope, Tracer, map};
 use crate::primitive::{Encoding, NetString, PlayerId, Wire};
 use crate::{Context, EncodeError, Layer, NetworkVersion, Parsed, Profile, RuntimeFeatures};
 
@@ -46,7 +46,7 @@ impl Hello {
         let (cx, profile) = (s.cx, &s.cx.profile);
         let (i, little_endian) = s.read("little endian")(i)?;
         let order = ByteOrder::of(little_endian);
-        let version = (|i| NetworkVersion::read(i, cx)).map(|version| order.version(version));
+        let version = map(|i| NetworkVersion::read(i, cx), |version| order.version(version));
         let token = |i| {
             if order.swapped {
                 NetString::read_swapped(i, cx)
@@ -54,7 +54,7 @@ impl Hello {
                 NetString::read_owned(i, cx)
             }
         };
-        let features = (|i| RuntimeFeatures::read(i, cx)).map(|features| order.features(features));
+        let features = map(|i| RuntimeFeatures::read(i, cx), |features| order.features(features));
         let (i, network_version) = s.field("network version", version)(i)?;
         let (i, encryption_token) =
             cond(profile.has_encryption_token(), s.field("encryption token", token)).parse(i)?;

@@ -1,15 +1,13 @@
 //! A packet's sequence number, and the two ways to ack.
 
-use nom::{Parser, combinator::cond};
-
 use crate::bits::{Cursor, Writer};
 use crate::error::ensure;
-use crate::grammar::{Hex, Scope, Tracer};
-use crate::primitive::{flag, packed, uint, write_packed, write_uint};
+use crate::grammar::{Hex, Scope, Tracer, map, when};
+use crate::primitive::{packed, uint, write_packed, write_uint};
 use crate::profile::PacketFormat;
 use crate::{Context, DecodeFault, EncodeError, EncodeFault, Layer, PacketSeq, Parsed, Side};
 
-const JITTER_BITS: u32 = 10;
+pub(super) const JITTER_BITS: u32 = 10;
 
 /// The exchange by which a client learns how long the server's frames take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -31,14 +29,14 @@ pub enum FrameTime {
 impl FrameTime {
     #[inline(always)]
     fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
-        match (s.field("has frame time", flag)(i)?, s.cx.sender) {
+        match (s.flag("has frame time")(i)?, s.cx.sender) {
             ((i, false), _) => Ok((i, Self::Absent)),
             ((i, true), Side::Client) => Ok((i, Self::Requested)),
-            ((i, true), Side::Server) => s.read("frame time in ms").map(Self::Millis).parse(i),
+            ((i, true), Side::Server) => map(s.read("frame time in ms"), Self::Millis)(i),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(self, out: &mut Writer<'_>, sender: Side) -> Result<(), EncodeFault> {
         match (self, sender) {
             (Self::Absent, _) => out.flag(false),
@@ -69,7 +67,7 @@ impl InlineAck {
         Self { seq, frame_time: FrameTime::Absent, incoming_kibps: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
         let (i, seq) = s.read("acked sequence")(i)?;
         let (i, frame_time) = FrameTime::parse(s, i)?;
@@ -77,7 +75,7 @@ impl InlineAck {
         Ok((i, Self { seq, frame_time, incoming_kibps: rate as u32 }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         Layer::Ack.put(
             "inline ack",
@@ -98,8 +96,8 @@ impl InlineAck {
     serde(try_from = "alloc::vec::Vec<u32>", into = "alloc::vec::Vec<u32>")
 )]
 pub struct AckHistory {
-    words: [u32; Self::MAX_WORDS],
-    len: u8,
+    pub(super) words: [u32; Self::MAX_WORDS],
+    pub(super) len: u8,
 }
 
 impl AckHistory {
@@ -212,17 +210,13 @@ impl PacketHeader {
 
     #[inline(always)]
     pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, input: Cursor<'a>) -> Parsed<'a, Self> {
-        let (low, high) = split_width(s.cx.profile.header_bits());
-        let wide = (uint(low), uint(high))
-            .map(|(low, high)| Hex(u128::from(high) << 64 | u128::from(low)));
-        let mut extra =
-            cond(low > 0, s.field("extra bits", wide)).map(|bits| bits.map_or(0, |Hex(bits)| bits));
         if s.cx.profile.packet().has_inline_acks() {
             let (i, seq) = s.read("sequence")(input)?;
-            let (i, extra_bits) = extra.parse(i)?;
+            let (i, extra_bits) = parse_extra_bits(s, i)?;
             return Ok((i, Self { seq, feedback: None, extra_bits }));
         }
-        let (i, len) = s.field("history words", uint(4).map(|less_one| less_one as u8 + 1))(input)?;
+        let (i, len) =
+            s.field("history words", map(uint(4), |less_one| less_one as u8 + 1))(input)?;
         let mut history = AckHistory { len, ..AckHistory::default() };
         let Some(words) = history.words.get_mut(..len.into()) else {
             let fault =
@@ -232,14 +226,14 @@ impl PacketHeader {
         let (i, acked) = s.read("acked sequence")(i)?;
         let (mut i, seq) = s.read("sequence")(i)?;
         for word in words {
-            (i, Hex(*word)) = s.field("history", uint(32).map(|word| Hex(word as u32)))(i)?;
+            (i, Hex(*word)) = s.field("history", map(uint(32), |word| Hex(word as u32)))(i)?;
         }
-        let (i, extra_bits) = extra.parse(i)?;
+        let (i, extra_bits) = parse_extra_bits(s, i)?;
         let (i, info) = PacketInfo::parse(s, i)?;
         Ok((i, Self { seq, feedback: Some(Feedback { acked, history, info }), extra_bits }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         const L: Layer = Layer::Packet;
         let feedback = L.optional(
@@ -264,6 +258,17 @@ impl PacketHeader {
     }
 }
 
+#[inline(always)]
+fn parse_extra_bits<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, u128> {
+    let (low, high) = split_width(s.cx.profile.header_bits());
+    let wide = |i| {
+        let (i, low) = uint(low)(i)?;
+        map(uint(high), |high| Hex(u128::from(high) << 64 | u128::from(low)))(i)
+    };
+    let (i, bits) = when(low > 0, s.field("extra bits", wide))(i)?;
+    Ok((i, bits.map_or(0, |Hex(bits)| bits)))
+}
+
 /// A width of up to 128 bits as two of up to 64.
 #[inline]
 fn split_width(width: u32) -> (u32, u32) {
@@ -278,7 +283,7 @@ impl PacketInfo {
             let (i, incoming_kibps) = s.read("incoming KiB/s")(i)?;
             return Ok((i, Self::Rate { frame_time, incoming_kibps }));
         }
-        let (i, present) = s.field("has info", flag)(i)?;
+        let (i, present) = s.flag("has info")(i)?;
         if !present {
             return Ok((i, Self::Absent));
         }
@@ -287,7 +292,7 @@ impl PacketInfo {
         Ok((i, Self::Clock { jitter_clock: clock as u16, frame_time }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
         match (self, cx.profile.packet()) {
             (Self::Rate { frame_time, incoming_kibps }, PacketFormat::P2) => {

@@ -1,6 +1,7 @@
 //! Data packets: a header, then bunches and, up to 4.21, acks.
 
 mod header;
+mod quick;
 mod records;
 mod writer;
 
@@ -40,12 +41,9 @@ impl<'a> Packet<'a> {
     }
 
     /// The bunches, in wire order.
-    #[inline]
+    #[inline(always)]
     pub fn bunches(&self) -> impl Iterator<Item = Bunch<'_>> {
-        self.records.iter().filter_map(|record| match record {
-            Record::Bunch(bunch) => Some(bunch),
-            Record::Ack(_) => None,
-        })
+        self.records.bunches()
     }
 
     /// The inline acks, in wire order.
@@ -64,7 +62,7 @@ impl<'a> Packet<'a> {
         Packet { ids: self.ids, header: self.header, records, terminator_gap: self.terminator_gap }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(crate) fn parse(
         s: Scope<'_, impl Tracer>,
         ids: Option<Ids>,

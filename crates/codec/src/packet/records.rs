@@ -3,10 +3,10 @@ use core::fmt;
 
 use super::InlineAck;
 use crate::bits::{Cursor, Writer};
-use crate::bunch::Bunch;
+use crate::bunch::{Bunch, Usual};
 use crate::grammar::{Scope, Tracer};
 use crate::primitive::flag;
-use crate::{Context, DecodeError, EncodeError, Layer, Parsed};
+use crate::{Context, DecodeError, EncodeError, Layer, Parsed, Profile};
 
 /// One item after a packet's header.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,7 +38,13 @@ impl<'a> Record<'a> {
         }
     }
 
-    #[inline(always)]
+    fn borrowed(&self) -> Record<'_> {
+        match self {
+            Self::Ack(ack) => Record::Ack(*ack),
+            Self::Bunch(bunch) => Record::Bunch(bunch.borrowed()),
+        }
+    }
+
     fn parse(
         s: Scope<'_, impl Tracer>,
         counts: &mut Counts,
@@ -67,7 +73,7 @@ impl<'a> Record<'a> {
         match self {
             Self::Ack(ack) => ack.write(out, cx),
             Self::Bunch(bunch) => {
-                write_bunch_header(bunch, out, cx).map(|()| out.bits(&bunch.payload))
+                write_bunch_header(bunch, out, cx).map(|()| out.copy(bunch.payload.cursor()))
             }
         }
     }
@@ -96,27 +102,34 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     /// Reads and checks all that stands between a packet's header and its terminators.
     pub fn decode(bits: Cursor<'a>, cx: &Context) -> Result<Self, DecodeError> {
-        Ok(Self::parse(Scope::new(cx, (), Layer::Packet), bits)?)
+        Self::checked(bits, cx)
+            .map_or_else(|| Ok(Self::parse(Scope::new(cx, (), Layer::Packet), bits)?), Ok)
     }
 
     /// The records in wire order. This allocates nothing.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
-        let mut wire = self.wire.as_ref().map(|(bits, cx, _)| walk(*bits, cx));
-        let mut list = self.list.iter();
+        let Bunches { mut wire, mut list } = self.bunches();
         core::iter::from_fn(move || match &mut wire {
-            Some(wire) => wire.next(),
-            None => list.next().map(|record| match record {
-                Record::Ack(ack) => Record::Ack(*ack),
-                Record::Bunch(bunch) => Record::Bunch(bunch.borrowed()),
-            }),
+            Some((bits, cx)) => next_record(bits, cx),
+            None => list.next().map(Record::borrowed),
         })
+    }
+
+    /// As [`iter`](Self::iter), less the acks. It is written out so that each bunch is read straight
+    /// into the caller's variable.
+    #[inline(always)]
+    pub(super) fn bunches(&self) -> Bunches<'_> {
+        Bunches {
+            wire: self.wire.as_ref().map(|(bits, cx, _)| (*bits, cx)),
+            list: self.list.iter(),
+        }
     }
 
     /// The records as a list that can be changed.
     pub fn to_mut(&mut self) -> &mut Vec<Record<'a>> {
-        if let Some((bits, cx, _)) = self.wire.take() {
-            self.list.extend(walk(bits, &cx));
+        if let Some((mut bits, cx, _)) = self.wire.take() {
+            self.list.extend(core::iter::from_fn(|| next_record(&mut bits, &cx)));
         }
         &mut self.list
     }
@@ -136,7 +149,19 @@ impl<'a> Records<'a> {
         self.wire.as_ref().map_or_else(listed, |wire| wire.2.acks as usize)
     }
 
-    #[inline]
+    /// As [`decode`](Self::decode), with no error.
+    #[inline(always)]
+    pub(super) fn checked(bits: Cursor<'a>, cx: &Context) -> Option<Self> {
+        let (mut rest, mut counts) = (bits, Counts::default());
+        while !rest.is_empty() {
+            match usual_bunch(rest, &cx.profile) {
+                Some((after, _)) => (rest, counts.bunches) = (after, counts.bunches + 1),
+                None => (rest, counts) = skip(rest, counts, cx)?,
+            }
+        }
+        Some(Self { wire: Some((bits, *cx, counts)), list: Vec::new() })
+    }
+
     pub(super) fn parse(
         s: Scope<'_, impl Tracer>,
         bits: Cursor<'a>,
@@ -149,17 +174,67 @@ impl<'a> Records<'a> {
     }
 }
 
-#[inline]
-fn walk<'a>(mut bits: Cursor<'a>, cx: &Context) -> impl Iterator<Item = Record<'a>> {
-    core::iter::from_fn(move || {
-        if bits.is_empty() {
-            return None;
+/// Passes over a record of any sort, and counts it.
+#[inline(never)]
+fn skip<'a>(i: Cursor<'a>, mut counts: Counts, cx: &Context) -> Option<(Cursor<'a>, Counts)> {
+    let (rest, _) = Record::parse(Scope::new(cx, (), Layer::Packet), &mut counts, i).ok()?;
+    Some((rest, counts))
+}
+
+/// The next record, if it is a bunch of the usual sort.
+#[inline(always)]
+fn usual_bunch<'a>(i: Cursor<'a>, profile: &Profile) -> Option<(Cursor<'a>, Usual<'a>)> {
+    let i = match profile.packet().has_inline_acks() {
+        true => i.uint(1).filter(|&(_, is_ack)| is_ack == 0)?.0,
+        false => i,
+    };
+    Usual::parse(i, profile)
+}
+
+pub(super) struct Bunches<'a> {
+    wire: Option<(Cursor<'a>, &'a Context)>,
+    list: core::slice::Iter<'a, Record<'a>>,
+}
+
+impl<'a> Iterator for Bunches<'a> {
+    type Item = Bunch<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Bunch<'a>> {
+        if let Some((bits, cx)) = &mut self.wire {
+            if bits.is_empty() {
+                return None;
+            }
+            if let Some((rest, bunch)) = usual_bunch(*bits, &cx.profile) {
+                *bits = rest;
+                return Some(bunch.into_bunch(&cx.profile));
+            }
         }
-        let record;
-        (bits, record) =
-            Record::parse(Scope::new(cx, (), Layer::Packet), &mut Counts::default(), bits).ok()?;
-        Some(record)
-    })
+        self.next_of_any_sort()
+    }
+}
+
+impl<'a> Bunches<'a> {
+    fn next_of_any_sort(&mut self) -> Option<Bunch<'a>> {
+        let bunch = |record| match record {
+            Record::Bunch(bunch) => Some(bunch),
+            Record::Ack(_) => None,
+        };
+        match &mut self.wire {
+            Some((bits, cx)) => core::iter::from_fn(|| next_record(bits, cx)).find_map(bunch),
+            None => self.list.find_map(|record| bunch(record.borrowed())),
+        }
+    }
+}
+
+fn next_record<'a>(bits: &mut Cursor<'a>, cx: &Context) -> Option<Record<'a>> {
+    if bits.is_empty() {
+        return None;
+    }
+    let record;
+    let s = Scope::new(cx, (), Layer::Packet);
+    (*bits, record) = Record::parse(s, &mut Counts::default(), *bits).ok()?;
+    Some(record)
 }
 
 impl<'a> FromIterator<Record<'a>> for Records<'a> {

@@ -19,7 +19,7 @@ pub struct PacketWriter<'a> {
 
 impl<'a> PacketWriter<'a> {
     /// Starts a datagram of at most `max_bytes` at the end of `out`.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         ids: Option<Ids>,
         header: &PacketHeader,
@@ -29,13 +29,18 @@ impl<'a> PacketWriter<'a> {
     ) -> Result<Self, EncodeError> {
         let capacity =
             (max_bytes.min(cx.limits.datagram_bytes as usize) * 8).saturating_sub(TERMINATOR_BITS);
-        let mut writer = Self { out: Writer::new(out), cx, capacity };
-        if !writer.try_write(0, |out| begin(ids, header, out, cx))? {
-            let fault =
-                EncodeFault::TooLarge { value: max_bytes as u64 + 1, limit: max_bytes as u64 };
-            return Layer::Packet.put("length in bytes", Err(fault));
-        }
-        Ok(writer)
+        let mut out = Writer::new(out);
+        let error = match begin(ids, header, &mut out, cx) {
+            Ok(()) if out.len() <= capacity => return Ok(Self { out, cx, capacity }),
+            Ok(()) => {
+                let fault =
+                    EncodeFault::TooLarge { value: max_bytes as u64 + 1, limit: max_bytes as u64 };
+                EncodeError { layer: Layer::Packet, field: "length in bytes", fault }
+            }
+            Err(error) => error,
+        };
+        out.abandon();
+        Err(error)
     }
 
     /// How many more bits of records fit.
@@ -44,13 +49,13 @@ impl<'a> PacketWriter<'a> {
     }
 
     /// Adds a bunch if it fits, and says whether it did. After an error the packet is as it was.
-    #[inline]
+    #[inline(always)]
     pub fn push_bunch(&mut self, bunch: &Bunch<'_>) -> Result<bool, EncodeError> {
         let cx = self.cx;
         let fits =
             self.try_write(bunch.payload.len(), |out| records::write_bunch_header(bunch, out, cx))?;
         if fits {
-            self.out.bits(&bunch.payload);
+            self.out.copy(bunch.payload.cursor());
         }
         Ok(fits)
     }
@@ -63,13 +68,13 @@ impl<'a> PacketWriter<'a> {
     }
 
     /// Ends the datagram.
-    #[inline]
+    #[inline(always)]
     pub fn finish(mut self) {
         terminate(0, &mut self.out);
     }
 
     /// Keeps what `write` adds only if it succeeds and leaves room for `more` bits.
-    #[inline]
+    #[inline(always)]
     fn try_write(
         &mut self,
         more: usize,
@@ -84,7 +89,7 @@ impl<'a> PacketWriter<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn begin(
     ids: Option<Ids>,
     header: &PacketHeader,

@@ -21,13 +21,13 @@ pub fn uint(width: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u64> {
 }
 
 /// Writes `value` in `width` bits, if it fits.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_uint(out: &mut Writer<'_>, value: u64, width: u32) -> Result<(), EncodeFault> {
     at_most(value, mask(width)).map(|()| out.uint(value, width))
 }
 
 /// The bits that every number below `bound` has, and the weight of the one more that some have.
-#[inline]
+#[inline(always)]
 const fn bounded_layout(bound: u32) -> (u32, u64) {
     let low = (bound | 1).ilog2();
     (low, 1 << low)
@@ -48,7 +48,7 @@ pub fn bounded(bound: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u32> {
 }
 
 /// Writes a number below `bound`; see [`bounded`].
-#[inline]
+#[inline(always)]
 pub fn write_bounded(out: &mut Writer<'_>, value: u64, bound: u32) -> Result<(), EncodeFault> {
     at_most(value, bound.saturating_sub(1).into())?;
     let (low_bits, top) = bounded_layout(bound);
@@ -80,7 +80,7 @@ pub fn packed(width: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u64> {
 }
 
 /// Writes a packed number; see [`packed`].
-#[inline]
+#[inline(always)]
 pub fn write_packed(out: &mut Writer<'_>, mut value: u64) {
     while value >= 0x80 {
         out.uint(value << 1 | 1, 8);
@@ -131,7 +131,7 @@ macro_rules! fixed_width {
                 uint($width)(input).map(|(rest, value)| (rest, $from(value)))
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, out: &mut Writer<'_>, _: &Context) -> Result<(), EncodeFault> {
                 out.uint($to(*self), $width);
                 Ok(())

@@ -29,6 +29,7 @@ pub enum Name<'a> {
 
 impl Name<'_> {
     /// This name, borrowing nothing.
+    #[inline(always)]
     pub fn into_owned(self) -> Name<'static> {
         match self {
             Self::Hardcoded(index) => Name::Hardcoded(index),
@@ -37,7 +38,7 @@ impl Name<'_> {
     }
 
     /// This name, borrowed from `self`.
-    #[inline]
+    #[inline(always)]
     pub fn borrowed(&self) -> Name<'_> {
         match self {
             Self::Hardcoded(index) => Name::Hardcoded(*index),
@@ -62,7 +63,7 @@ impl<'a> Wire<'a> for Name<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
         out.flag(matches!(self, Self::Hardcoded(_)));
         match self {

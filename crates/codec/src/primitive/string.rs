@@ -1,10 +1,9 @@
-use alloc::borrow::Cow;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
 use super::{Wire, count, take_bits, write_count};
-use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
+use crate::bits::{self, BitBuf, CowBits, Cursor, Writer};
 use crate::error::{at_most, ensure};
 use crate::grammar::fail;
 use crate::{Context, DecodeFault, EncodeFault, Parsed};
@@ -42,7 +41,7 @@ impl Encoding {
 pub struct NetStr<'a> {
     /// `Latin1` when there are no units, or they are ASCII and not UTF-16: one spelling, one value.
     encoding: Encoding,
-    units: Cow<'a, Bits>,
+    units: CowBits<'a>,
 }
 
 /// A [`NetStr`] that borrows nothing.
@@ -77,7 +76,7 @@ impl NetString {
         units
             .len()
             .is_multiple_of(encoding.unit_bytes())
-            .then(|| Self { encoding, units: Cow::Owned(BitBuf::from_vec(units)) })
+            .then(|| Self { encoding, units: BitBuf::from_vec(units).into() })
     }
 
     /// Reads a string into a value of its own.
@@ -111,7 +110,7 @@ impl<'a> NetStr<'a> {
 
     /// The bytes of every unit, the last one included.
     pub fn units(&self) -> Vec<u8> {
-        bits::to_bytes(&self.units)
+        self.units.copy_in(Vec::new()).into_vec()
     }
 
     /// The last unit, which should be 0; `None` for the spelling of the empty string that has none.
@@ -142,12 +141,12 @@ impl<'a> NetStr<'a> {
 
     /// This string, borrowing nothing.
     pub fn into_owned(self) -> NetString {
-        NetStr { encoding: self.encoding, units: bits::own(self.units) }
+        NetStr { encoding: self.encoding, units: self.units.into_owned() }
     }
 
     /// This string, borrowed from `self`.
     pub fn borrowed(&self) -> NetStr<'_> {
-        NetStr { encoding: self.encoding, units: Cow::Borrowed(&self.units) }
+        NetStr { encoding: self.encoding, units: self.units.cursor().into() }
     }
 
     /// The number of units, the last one included.
@@ -166,7 +165,7 @@ impl<'a> NetStr<'a> {
             return fail(input, DecodeFault::TooLarge { value: len.into(), limit });
         }
         let (rest, units) = take_bits(input, u64::from(len) * 8 * encoding.unit_bytes() as u64)?;
-        Ok((rest, Self { encoding, units: Cow::Borrowed(units.as_bits()) }))
+        Ok((rest, Self { encoding, units: units.into() }))
     }
 
     /// The signed length that leads the string.
@@ -182,7 +181,7 @@ impl<'a> NetStr<'a> {
     fn swapped(&self) -> NetString {
         let mut units = self.units();
         units.chunks_exact_mut(self.encoding.unit_bytes()).for_each(<[u8]>::reverse);
-        NetStr { encoding: self.encoding, units: Cow::Owned(BitBuf::from_vec(units)) }
+        NetStr { encoding: self.encoding, units: BitBuf::from_vec(units).into() }
     }
 
     pub(crate) fn write_swapped(
@@ -200,7 +199,7 @@ impl<'a> NetStr<'a> {
             || (self.encoding == Encoding::Latin1 && self.units().is_ascii());
         ensure(is_utf8, EncodeFault::NotInDialect)?;
         write_count(out, self.len(), cx)?;
-        out.bits(&self.units);
+        out.copy(self.units.cursor());
         Ok(())
     }
 }
@@ -213,7 +212,7 @@ impl<'a> Wire<'a> for NetStr<'a> {
 
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
         self.length(cx)?.write(out, cx)?;
-        out.bits(&self.units);
+        out.copy(self.units.cursor());
         Ok(())
     }
 }

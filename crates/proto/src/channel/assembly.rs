@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 
 use uewire_codec::PacketSeq;
-use uewire_codec::bits::{self, Bits};
+use uewire_codec::bits::{self, CowBits};
 use uewire_codec::bunch::{Bunch, Partial};
 
 use super::{Arrival, ChannelError, Export, Pool, WholeBunch};
@@ -81,40 +81,42 @@ impl Assembly {
             before.bunch.reliable == reliable
                 && (reliable || matches!(packet.since(before.packet), 0 | 1))
         };
-        let Unfinished { mut bunch, mut export_bytes, .. } = match slot.take() {
-            _ if partial.first => Unfinished {
-                bunch: WholeBunch::from_piece(piece, pool.copy(Bits::empty())),
-                export_bytes: 0,
-                packet,
-            },
-            Some(before) if follows(&before) => before,
-            _ if reliable => return Err(ChannelError::NoFirstPiece),
-            _ => return Ok(Arrival::Skipped),
+        if partial.first {
+            let bunch = WholeBunch::from_piece(piece, pool.copy(&CowBits::default()));
+            **slot = Some(Unfinished { bunch, export_bytes: 0, packet });
+        }
+        let Some(Unfinished { bunch, export_bytes, packet: latest }) =
+            (**slot).as_mut().filter(|before| follows(before))
+        else {
+            **slot = None;
+            return if reliable { Err(ChannelError::NoFirstPiece) } else { Ok(Arrival::Skipped) };
         };
+        *latest = packet;
 
         let export = if piece.exports {
             Some(Export { custom: false, bits: pool.copy(&piece.payload) })
         } else {
-            bits::append(&mut bunch.payload, &piece.payload);
+            bits::append(&mut bunch.payload, piece.payload.cursor());
             partial
                 .ends_custom_exports
                 .then(|| Export { custom: true, bits: core::mem::take(&mut bunch.payload) })
         };
-        export_bytes +=
-            export.as_ref().map_or(0, |export| size_of::<Export>() + export.bits.len() / 8);
-        bunch.exports.extend(export);
+        if let Some(export) = export {
+            *export_bytes += export.weight();
+            bunch.exports.push(export);
+        }
 
-        if export_bytes.max(bunch.payload.len().div_ceil(8)) > limits.bunch_bytes {
+        if bunch.payload.len().div_ceil(8).max(*export_bytes) > limits.bunch_bytes {
             Err(ChannelError::TooLarge(limits.bunch_bytes))
         } else if partial.last && piece.exports {
             Err(ChannelError::EndsInExports)
         } else if partial.last {
-            let Bunch { close, paused, must_be_mapped, extra_flags, .. } = *piece;
-            Ok(Arrival::Whole(WholeBunch { close, paused, must_be_mapped, extra_flags, ..bunch }))
+            (bunch.close, bunch.paused) = (piece.close, piece.paused);
+            (bunch.must_be_mapped, bunch.extra_flags) = (piece.must_be_mapped, piece.extra_flags);
+            Ok(slot.take().map_or(Arrival::Skipped, |finished| Arrival::Whole(finished.bunch)))
         } else if !bunch.payload.len().is_multiple_of(8) {
             Err(ChannelError::Misaligned)
         } else {
-            **slot = Some(Unfinished { bunch, export_bytes, packet });
             Ok(Arrival::Piece)
         }
     }

@@ -56,7 +56,7 @@ pub enum ChannelError {
 }
 
 /// What keeping a bunch costs in bytes, roughly. Empty bunches are not free.
-#[inline]
+#[inline(always)]
 pub(crate) fn weight(bunch: &Bunch<'_>) -> usize {
     use uewire_codec::{bunch::ChannelKind, primitive::Name};
     let name = match &bunch.kind {

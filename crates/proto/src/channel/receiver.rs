@@ -80,6 +80,17 @@ impl ChannelReceiver {
         self.assembly.add(bunch, packet, limits, pool)
     }
 
+    /// Takes a bunch if it is whole and due while nothing waits, and says whether it is.
+    #[inline(always)]
+    pub(crate) fn passes(&mut self, bunch: &Bunch<'_>) -> bool {
+        let passes = bunch.partial.is_none()
+            && bunch.reliable.is_none_or(|seq| seq == self.next)
+            && self.held.is_empty()
+            && self.joining().is_none();
+        self.next = self.next.offset((passes && bunch.reliable.is_some()).into());
+        passes
+    }
+
     fn hold(
         &mut self,
         seq: ChannelSeq,

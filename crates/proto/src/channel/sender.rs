@@ -51,7 +51,7 @@ impl ChannelSender {
     }
 
     /// Numbers a piece and keeps it. `receipt` comes back when it and all before it are acked.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, mut piece: Bunch<'static>, receipt: Option<SendId>) {
         piece.reliable = Some(self.oldest.offset(self.slots.len() as i32));
         self.slots.push_back(Slot { piece, receipt, acked: false });
@@ -67,7 +67,7 @@ impl ChannelSender {
     }
 
     /// The piece with this number, if it has been admitted and not acked.
-    #[inline]
+    #[inline(always)]
     pub fn unacked(&self, seq: ChannelSeq) -> Option<&Bunch<'static>> {
         self.slots.get(self.index(seq)?).filter(|slot| !slot.acked).map(|slot| &slot.piece)
     }
@@ -87,7 +87,7 @@ impl ChannelSender {
     }
 
     /// The oldest piece and its receipt, if it has been acked. This makes room in the window.
-    #[inline]
+    #[inline(always)]
     pub fn poll_delivered(&mut self) -> Option<(Bunch<'static>, Option<SendId>)> {
         self.slots.front().filter(|slot| slot.acked)?;
         self.oldest = self.oldest.offset(1);
@@ -102,7 +102,7 @@ impl ChannelSender {
         self.slots.iter().map(|slot| (&slot.piece, slot.receipt))
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, seq: ChannelSeq) -> Option<usize> {
         usize::try_from(seq.since(self.oldest)).ok().filter(|&index| index < self.admitted.into())
     }

@@ -1,6 +1,6 @@
 use alloc::vec::Vec;
 
-use uewire_codec::bits::{BitBuf, Bits};
+use uewire_codec::bits::{BitBuf, CowBits, Cursor};
 use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason, Partial};
 
 /// A block of exports that travels ahead of a bunch's payload.
@@ -17,6 +17,11 @@ impl Export {
     /// A block of the package map's exports.
     pub fn new(bits: BitBuf) -> Self {
         Self { custom: false, bits }
+    }
+
+    /// What it counts against the limit on a bunch's size, in bytes. Empty blocks are not free.
+    pub(super) fn weight(&self) -> usize {
+        size_of::<Self>() + self.bits.len() / 8
     }
 }
 
@@ -52,7 +57,7 @@ pub struct WholeBunch {
 impl WholeBunch {
     /// An unreliable bunch on a channel that is open.
     pub fn unreliable(channel: ChannelIndex, payload: BitBuf) -> Self {
-        Self::from_piece(&Bunch::new(channel, Bits::empty()), payload)
+        Self::from_piece(&Bunch::new(channel, CowBits::default()), payload)
     }
 
     /// A reliable bunch on a channel that is open.
@@ -70,11 +75,11 @@ impl WholeBunch {
         Self { close: Some(reason), ..Self::reliable(channel, BitBuf::new()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_piece(piece: &Bunch<'_>, payload: BitBuf) -> Self {
         Self {
             channel: piece.channel,
-            kind: piece.kind.as_ref().map(|kind| kind.borrowed().into_owned()),
+            kind: piece.kind.as_ref().map(ChannelKind::to_static),
             reliable: piece.reliable.is_some(),
             open: piece.open,
             close: piece.close,
@@ -88,33 +93,51 @@ impl WholeBunch {
     }
 
     /// What the export pieces count against the limit on a bunch's size, in bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn export_bytes(&self) -> usize {
-        self.exports.iter().map(|export| size_of::<Export>() + export.bits.len() / 8).sum()
+        self.exports.iter().map(Export::weight).sum()
     }
 
-    /// This bunch as one piece, with no sequence number or kind yet.
-    #[inline]
-    pub(crate) fn as_piece(&self) -> Bunch<'_> {
-        let mut piece = Bunch::new(self.channel, self.payload.as_bitslice());
+    /// This bunch's flags on one piece, with no sequence number or kind yet.
+    #[inline(always)]
+    pub(crate) fn as_piece<'a>(&self, payload: CowBits<'a>) -> Bunch<'a> {
+        let mut piece = Bunch::new(self.channel, payload);
         (piece.open, piece.close, piece.paused) = (self.open, self.close, self.paused);
         (piece.exports, piece.must_be_mapped, piece.extra_flags) =
             (self.inline_exports, self.must_be_mapped, self.extra_flags);
         piece
     }
 
+    /// The bits of each piece, whether they are custom exports or the package map's if they are
+    /// either, and whether they end their block.
+    #[inline(always)]
+    pub(crate) fn runs(
+        &self,
+        piece_bytes: usize,
+    ) -> impl Iterator<Item = (Cursor<'_>, Option<bool>, bool)> {
+        let (most, mut exports) = (piece_bytes.max(1).saturating_mul(8), self.exports.iter());
+        let mut next_block = move || match exports.next() {
+            Some(export) => (Cursor::from(&export.bits), Some(export.custom)),
+            None => (Cursor::from(&self.payload), None),
+        };
+        let mut block = Some(next_block());
+        core::iter::from_fn(move || {
+            let (bits, custom) = block?;
+            let (rest, run) =
+                bits.split(if custom == Some(false) { bits.len() } else { most.min(bits.len()) })?;
+            block =
+                if rest.is_empty() { custom.map(|_| next_block()) } else { Some((rest, custom)) };
+            Some((run, custom, rest.is_empty()))
+        })
+    }
+
     /// The pieces of this bunch, with no sequence number or kind yet (R7). Payloads are cut at
-    /// `piece_bytes`, which must not be 0; a block of the package map's exports is never cut.
+    /// `piece_bytes`, or 1 if that is 0; a block of the package map's exports is never cut.
+    #[inline(always)]
     pub fn split(&self, piece_bytes: usize) -> impl Iterator<Item = Bunch<'_>> {
-        let most = piece_bytes * 8;
-        let exports = self.exports.iter().flat_map(move |export| {
-            let size = if export.custom { most } else { export.bits.len().max(1) };
-            cut(&export.bits, size).map(move |(bits, ends)| (bits, Some(export.custom), ends))
-        });
-        let payload = cut(&self.payload, most).map(|(bits, ends)| (bits, None, ends));
-        exports.chain(payload).enumerate().map(|(index, (bits, custom, ends))| {
+        self.runs(piece_bytes).enumerate().map(|(index, (bits, custom, ends))| {
             let (first, last) = (index == 0, ends && custom.is_none());
-            let mut piece = self.as_piece().with_payload(bits);
+            let mut piece = self.as_piece(bits.into());
             if !(first && last) {
                 let mut partial = Partial::new(first, last);
                 partial.ends_custom_exports = ends && custom == Some(true);
@@ -127,12 +150,4 @@ impl WholeBunch {
             piece
         })
     }
-}
-
-/// `bits` in runs of `size`, at least one, each with whether it is the last.
-fn cut(bits: &Bits, size: usize) -> impl Iterator<Item = (&Bits, bool)> {
-    let count = bits.len().div_ceil(size).max(1);
-    (0..count).map(move |index| {
-        (&bits[index * size..bits.len().min((index + 1) * size)], index + 1 == count)
-    })
 }

@@ -13,7 +13,7 @@ use uewire_codec::{Datagram, Prefix};
 use crate::connection::{Connection, Shared};
 use crate::handshake::{HandshakeClient, HandshakeEvent, HandshakeState};
 use crate::login::{ClientLogin, ClientLoginState};
-use crate::path::canonical;
+use crate::path::Address;
 use crate::time::earliest;
 use crate::travel::{Travel, TravelAction, TravelFailure, TravelId, TravelState};
 use crate::{
@@ -116,15 +116,15 @@ impl Client {
     /// Takes a datagram. One that is not from the server is dropped.
     #[inline]
     pub fn handle_datagram(&mut self, now: Instant, path: impl Into<Path>, bytes: &[u8]) {
-        self.receive(now, path.into(), bytes);
+        self.receive(now, &path.into(), bytes);
     }
 
-    fn receive(&mut self, now: Instant, path: Path, bytes: &[u8]) {
+    fn receive(&mut self, now: Instant, path: &Path, bytes: &[u8]) {
         self.now = self.now.max(now);
         let Some(session) = self
             .session
             .as_mut()
-            .filter(|session| canonical(session.path.remote) == canonical(path.remote))
+            .filter(|session| Address::of(&session.path.remote) == Address::of(&path.remote))
         else {
             return;
         };
@@ -200,7 +200,7 @@ impl Client {
             let is_written = match session.handshake.poll_transmit(self.now, self.shared.common()) {
                 Some(packet) => {
                     out.clear();
-                    Datagram::Handshake(packet.packet()).encode(&self.shared.tools.tx, out).is_ok()
+                    packet.packet().encode(&self.shared.tools.tx, out).is_ok()
                 }
                 None => session.connection.as_mut().is_some_and(|connection| {
                     connection.poll_transmit(self.now, out, &mut self.shared)
@@ -250,7 +250,7 @@ impl Client {
     /// Ends a session that has no connection, with the same two events as one that has.
     fn end_handshake(&mut self, reason: EndReason) {
         let events = [ClientEvent::Closed(reason), ClientEvent::Drained { complete: true }];
-        self.shared.events.extend(events.map(|event| (ConnectionId::default(), event)));
+        self.shared.events.extend(events);
     }
 
     #[inline]
@@ -310,7 +310,23 @@ impl Client {
     /// Passes the session's events on, to the application and to the travel machine.
     #[inline]
     fn settle(&mut self) {
-        while let Some((_, event)) = self.shared.events.pop_front() {
+        let is_bunch = |event: &ClientEvent| matches!(event, ClientEvent::Bunch(_));
+        match self.shared.events.len() {
+            0 => {}
+            // Bunches mean nothing to the travel machine, so they need not be moved one by one.
+            _ if self.events.is_empty() && self.shared.events.iter().all(is_bunch) => {
+                core::mem::swap(&mut self.events, &mut self.shared.events)
+            }
+            _ => self.pass_events_on(),
+        }
+        if self.session.is_none() {
+            self.begin_session();
+        }
+        self.is_ready = self.session.is_some();
+    }
+
+    fn pass_events_on(&mut self) {
+        while let Some(event) = self.shared.events.pop_front() {
             let is_wanted = self.session.as_ref().is_some_and(|session| session.is_wanted);
             match &event {
                 ClientEvent::Welcome(welcome, _) if is_wanted => {
@@ -331,10 +347,6 @@ impl Client {
                 _ => self.events.push_back(event),
             }
         }
-        if self.session.is_none() {
-            self.begin_session();
-        }
-        self.is_ready = self.session.is_some();
     }
 
     fn begin_session(&mut self) {

@@ -1,8 +1,9 @@
 //! A connection's channels, and the rules for opening and closing them.
 
-use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 
+use foldhash::fast::FixedState;
+use hashbrown::HashMap;
 use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
 use uewire_codec::{ChannelSeq, PacketSeq, Side};
 
@@ -30,16 +31,38 @@ impl Opener {
     }
 }
 
+/// Where a channel's state is kept. It never moves, and is quicker to find than by its index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Place(u32);
+
+impl Place {
+    pub const CONTROL: Self = Self(u32::MAX);
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Channel {
+    index: ChannelIndex,
+    pub place: Place,
     pub sender: ChannelSender,
     receiver: ChannelReceiver,
     /// The kind that it has, or last had.
-    kind: ChannelKind<'static>,
+    pub kind: ChannelKind<'static>,
     is_open: bool,
 }
 
 impl Channel {
+    /// The control channel.
+    fn new([ours, theirs]: [ChannelSeq; 2], limits: &Limits) -> Self {
+        Self {
+            index: ChannelIndex::CONTROL,
+            place: Place::CONTROL,
+            sender: ChannelSender::new(ours, limits.reliable_buffer),
+            receiver: ChannelReceiver::new(theirs),
+            kind: ChannelKind::Control,
+            is_open: true,
+        }
+    }
+
     /// Applies a whole bunch, sent or received, to whether the channel is open.
     #[inline]
     pub fn note(&mut self, bunch: &WholeBunch, kind: &ChannelKind<'static>) {
@@ -56,55 +79,54 @@ pub(super) struct Channels {
     /// The first reliable sequence that we send, and that we receive.
     firsts: [ChannelSeq; 2],
     control: Channel,
-    others: BTreeMap<ChannelIndex, Box<Channel>>,
+    others: Vec<Channel>,
+    /// The hash needs no secret: the limit on indices leaves a peer few to collide.
+    places: HashMap<ChannelIndex, Place, FixedState>,
+    /// The place that was looked up last. Bunches come in runs.
+    recent: Place,
     buffered: usize,
-}
-
-fn channel(
-    [ours, theirs]: [ChannelSeq; 2],
-    kind: ChannelKind<'static>,
-    is_open: bool,
-    limits: &Limits,
-) -> Channel {
-    Channel {
-        sender: ChannelSender::new(ours, limits.reliable_buffer),
-        receiver: ChannelReceiver::new(theirs),
-        kind,
-        is_open,
-    }
 }
 
 impl Channels {
     pub fn new(firsts: [ChannelSeq; 2], limits: &Limits) -> Self {
-        Self {
-            firsts,
-            control: channel(firsts, ChannelKind::Control, true, limits),
-            others: BTreeMap::new(),
-            buffered: 0,
-        }
+        let (control, others, places) =
+            (Channel::new(firsts, limits), Vec::new(), HashMap::default());
+        Self { firsts, control, others, places, recent: Place::CONTROL, buffered: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn control(&self) -> &Channel {
         &self.control
     }
 
-    #[inline]
-    pub fn get(&self, index: ChannelIndex) -> Option<&Channel> {
-        if index == ChannelIndex::CONTROL {
-            Some(&self.control)
-        } else {
-            self.others.get(&index).map(Box::as_ref)
+    #[inline(always)]
+    pub fn at(&self, place: Place) -> &Channel {
+        self.others.get(place.0 as usize).unwrap_or(&self.control)
+    }
+
+    #[inline(always)]
+    pub fn at_mut(&mut self, place: Place) -> &mut Channel {
+        self.others.get_mut(place.0 as usize).unwrap_or(&mut self.control)
+    }
+
+    #[inline(always)]
+    fn find(&self, index: ChannelIndex) -> Option<Place> {
+        match index {
+            _ if self.at(self.recent).index == index => Some(self.recent),
+            ChannelIndex::CONTROL => Some(Place::CONTROL),
+            _ => self.places.get(&index).copied(),
         }
     }
 
-    #[inline]
-    pub fn get_mut(&mut self, index: ChannelIndex) -> Option<&mut Channel> {
-        if index == ChannelIndex::CONTROL {
-            Some(&mut self.control)
-        } else {
-            self.others.get_mut(&index).map(Box::as_mut)
-        }
+    #[inline(always)]
+    pub fn get(&self, index: ChannelIndex) -> Option<&Channel> {
+        self.find(index).map(|place| self.at(place))
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, index: ChannelIndex) -> Option<&mut Channel> {
+        self.recent = self.find(index)?;
+        Some(self.at_mut(self.recent))
     }
 
     /// The channel, made with `kind` if this is its first use.
@@ -116,35 +138,51 @@ impl Channels {
         is_open: bool,
         limits: &Limits,
     ) -> &mut Channel {
-        if index == ChannelIndex::CONTROL {
-            return &mut self.control;
-        }
-        let is_open = is_open || index == ChannelIndex::VOICE;
-        self.others.entry(index).or_insert_with(|| {
-            Box::new(channel(self.firsts, kind.borrowed().into_owned(), is_open, limits))
-        })
+        self.recent = self.find(index).unwrap_or_else(|| {
+            let (place, kind) = (Place(self.others.len() as u32), kind.to_static());
+            let is_open = is_open || index == ChannelIndex::VOICE;
+            // Most connections use few channels, and `push` would make room for four at once.
+            self.others.reserve_exact(usize::from(self.others.is_empty()));
+            self.others.push(Channel {
+                index,
+                place,
+                kind,
+                is_open,
+                ..Channel::new(self.firsts, limits)
+            });
+            self.places.insert(index, place);
+            place
+        });
+        self.at_mut(self.recent)
+    }
+
+    /// The channel, if it is open, is not the control channel, and has this kind if one is given.
+    #[inline(always)]
+    pub fn open_mut(
+        &mut self,
+        index: ChannelIndex,
+        kind: Option<&ChannelKind<'_>>,
+    ) -> Option<&mut Channel> {
+        let channel = self.get_mut(index).filter(|_| index != ChannelIndex::CONTROL)?;
+        (channel.is_open && kind.is_none_or(|kind| *kind == channel.kind)).then_some(channel)
     }
 
     pub fn buffered_bytes(&self) -> usize {
         self.buffered
     }
 
-    fn all(&self) -> impl Iterator<Item = (ChannelIndex, &Channel)> {
-        [(ChannelIndex::CONTROL, &self.control)]
-            .into_iter()
-            .chain(self.others.iter().map(|(index, channel)| (*index, &**channel)))
+    fn all(&self) -> impl Iterator<Item = &Channel> {
+        [&self.control].into_iter().chain(&self.others)
     }
 
     /// The first reliable bunch that others wait behind.
     pub fn missing(&self) -> Option<(ChannelIndex, ChannelSeq)> {
-        self.all()
-            .find(|(_, channel)| channel.receiver.held() > 0)
-            .map(|(index, channel)| (index, channel.receiver.next_seq()))
+        let stuck = self.all().find(|channel| channel.receiver.held() > 0);
+        stuck.map(|channel| (channel.index, channel.receiver.next_seq()))
     }
 
     pub fn receipts(&self) -> impl Iterator<Item = SendId> {
-        self.all()
-            .flat_map(|(_, channel)| channel.sender.pieces().filter_map(|(_, receipt)| receipt))
+        self.all().flat_map(|channel| channel.sender.pieces().filter_map(|(_, receipt)| receipt))
     }
 
     /// The kind of the channel if it is open. The voice channel is, before its first use.
@@ -178,7 +216,18 @@ impl Channels {
             (None, Some(given)) => opener.check(given).map(|()| given),
             (None, None) => Err(ChannelError::WrongKind),
         };
-        Ok(kind?.clone())
+        Ok(kind?.to_static())
+    }
+
+    /// Takes a bunch of the usual sort, which [`receive`](Self::receive) would only hand on: it is
+    /// whole and due, and of an open channel that it leaves open. Says whether this is one.
+    #[inline(always)]
+    pub fn passes(&mut self, bunch: &Bunch<'_>) -> bool {
+        !bunch.open
+            && bunch.close.is_none()
+            && self
+                .open_mut(bunch.channel, bunch.kind.as_ref())
+                .is_some_and(|channel| channel.receiver.passes(bunch))
     }
 
     /// Takes one bunch, and gives `deliver` each whole bunch that comes of it. Returns whether the

@@ -175,10 +175,10 @@ impl<R: Role> Connection<R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, event: R::Event, shared: &mut Shared<R>) {
         self.unpolled_events += 1;
-        shared.events.push_back((self.id, event));
+        shared.events.push_back(event.queued(self.id));
     }
 
     #[inline]
@@ -246,7 +246,7 @@ impl<R: Role> Connection<R> {
             (R::SIDE == Side::Client && message.body == Message::Join).then_some(SendId::JOIN);
         self.outbox.push(
             &bunch,
-            ChannelKind::Control,
+            &ChannelKind::Control,
             receipt,
             false,
             &mut self.channels,
@@ -267,7 +267,7 @@ impl<R: Role> Connection<R> {
     }
 
     /// Queues a bunch of the application's.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         bunch: &WholeBunch,
@@ -275,6 +275,20 @@ impl<R: Role> Connection<R> {
         shared: &mut Shared<R>,
     ) -> Result<(), CallError> {
         self.check_open()?;
+        if self.control_is_open
+            && self.outbox.push_usual(bunch, receipt, &mut self.channels, &mut shared.tools)
+        {
+            return Ok(());
+        }
+        self.send_any(bunch, receipt, shared)
+    }
+
+    fn send_any(
+        &mut self,
+        bunch: &WholeBunch,
+        receipt: Option<SendId>,
+        shared: &mut Shared<R>,
+    ) -> Result<(), CallError> {
         let kind = match bunch.channel {
             ChannelIndex::CONTROL if bunch.close.is_some() || !bunch.reliable => {
                 return Err(CallError::ControlChannel);
@@ -283,7 +297,7 @@ impl<R: Role> Connection<R> {
             _ if !self.control_is_open => return Err(ChannelError::BeforeControl.into()),
             _ => self.channels.kind_to_send(bunch, self.opener(R::SIDE), &shared.tools.limits)?,
         };
-        self.outbox.push(bunch, kind, receipt, true, &mut self.channels, &mut shared.tools)
+        self.outbox.push(bunch, &kind, receipt, true, &mut self.channels, &mut shared.tools)
     }
 
     pub fn send_tracked(
@@ -347,6 +361,7 @@ impl<R: Role> Connection<R> {
         }
         let receipts: Vec<SendId> =
             self.channels.receipts().chain(self.outbox.receipts()).collect();
+
         for id in receipts.into_iter().filter(|&id| id != SendId::JOIN) {
             self.emit(R::Event::receipt(id, false), shared);
         }

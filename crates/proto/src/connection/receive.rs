@@ -20,16 +20,15 @@ impl<R: Role> Connection<R> {
         if matches!(self.phase, Phase::Parting | Phase::Drained) {
             return false;
         }
-        let result = match Datagram::decode(bytes, &shared.tools.rx) {
-            Ok(Datagram::Packet(_))
-                if self.wrapping.as_ref().is_some_and(|wrapping| wrapping.peer_wraps) =>
-            {
-                Ok(false)
+        let result = match &Datagram::decode(bytes, &shared.tools.rx) {
+            Ok(Datagram::Packet(packet)) => {
+                let must_be_wrapped =
+                    self.wrapping.as_ref().is_some_and(|wrapping| wrapping.peer_wraps);
+                return !must_be_wrapped && self.handle_packet(now, packet, shared);
             }
-            Ok(Datagram::Packet(ref packet)) => Ok(self.handle_packet(now, packet, shared)),
-            Ok(Datagram::Opaque(ref opaque)) => self.handle_wrapped(now, opaque, shared),
+            Ok(Datagram::Opaque(opaque)) => self.handle_wrapped(now, opaque, shared),
             Ok(Datagram::Handshake(_)) => Ok(false),
-            Err(error) => Err(Violation::Malformed(error)),
+            Err(error) => Err(Violation::Malformed(*error)),
         };
         result.unwrap_or_else(|violation| {
             self.close(violation.into(), shared);
@@ -74,6 +73,11 @@ impl<R: Role> Connection<R> {
             let is_control = bunch.channel == ChannelIndex::CONTROL;
             has_control |= is_control;
             match self.phase {
+                Phase::Open if has_room && self.may_speak() && self.channels.passes(&bunch) => {
+                    let whole =
+                        WholeBunch::from_piece(&bunch, shared.tools.pool.copy(&bunch.payload));
+                    self.emit(R::Event::bunch(whole), shared);
+                }
                 Phase::Open if has_room => is_taken &= self.handle_bunch(&bunch, seq, shared),
                 Phase::Flushing | Phase::Closing if is_control && bunch.close.is_some() => {
                     self.peer_closed(shared)
@@ -123,7 +127,7 @@ impl<R: Role> Connection<R> {
                 Some(SendId::JOIN) => join_is_acked = true,
                 Some(id) => {
                     self.unpolled_events += 1;
-                    shared.events.push_back((self.id, R::Event::receipt(id, delivered)));
+                    shared.events.push_back(R::Event::receipt(id, delivered).queued(self.id));
                 }
                 None => {}
             }
@@ -141,7 +145,7 @@ impl<R: Role> Connection<R> {
     }
 
     /// Returns whether the packet may still be acked.
-    #[inline]
+    #[inline(never)]
     fn handle_bunch(
         &mut self,
         bunch: &Bunch<'_>,
@@ -158,7 +162,7 @@ impl<R: Role> Connection<R> {
                     control.push(whole);
                 } else {
                     self.unpolled_events += 1;
-                    shared.events.push_back((self.id, R::Event::bunch(whole)));
+                    shared.events.push_back(R::Event::bunch(whole).queued(self.id));
                 }
             })
         } else {

@@ -11,8 +11,8 @@ use crate::channel::Pool;
 use crate::event::Event;
 use crate::login::{Action, ClientLogin, ClientLoginState, ServerLogin, ServerLoginState};
 use crate::{
-    CallError, ClientConfig, ClientEvent, Config, ConnectionId, Limits, ServerConfig, ServerEvent,
-    Stage, WholeBunch,
+    CallError, ClientConfig, ClientEvent, Config, Limits, ServerConfig, ServerEvent, Stage,
+    WholeBunch,
 };
 
 /// A login machine, as a connection sees it.
@@ -138,7 +138,7 @@ pub(crate) struct Shared<R: Role> {
     pub tools: Tools,
     /// Where a wrapped datagram is rebuilt in clear.
     pub clear: Vec<u8>,
-    pub events: VecDeque<(ConnectionId, R::Event)>,
+    pub events: VecDeque<<R::Event as Event>::Queued>,
     pub receipts: u64,
 }
 

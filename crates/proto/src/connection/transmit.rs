@@ -2,11 +2,12 @@
 
 use alloc::vec::Vec;
 
-use uewire_codec::Side;
 use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason};
 use uewire_codec::packet::PacketWriter;
+use uewire_codec::{EncodeError, Side};
 
-use super::{Connection, Phase, Role, Shared, Wait};
+use super::role::Tools;
+use super::{Connection, Phase, Role, Shared, Wait, Wrapping};
 use crate::{EndReason, Instant, Violation, WholeBunch};
 
 /// L8: one more unjudged packet, and the peer could take a new one for an old one.
@@ -35,15 +36,12 @@ impl<R: Role> Connection<R> {
 
         let is_keep_alive_due = now >= self.link.keep_alive_at(self.timers(shared));
         self.is_backing_off &= !is_keep_alive_due;
-        let (congested, is_parting) = (self.link.is_congested(), self.phase == Phase::Parting);
-        let goes_in_clear = |piece: &Bunch<'_>| {
-            self.wrapping.as_ref().is_none_or(|wrapping| wrapping.goes_in_clear(piece))
-        };
+        let is_parting = self.phase == Phase::Parting;
         let first_is_clear = self
             .outbox
-            .peek(congested, &self.channels)
+            .peek(self.link.is_congested(), &self.channels)
             .filter(|_| !is_parting && !self.is_backing_off)
-            .map(goes_in_clear);
+            .map(|piece| goes_in_clear(self.wrapping.as_deref(), piece));
         if first_is_clear.is_none() && !self.link.owes_ack() && !is_keep_alive_due {
             // A late timer may find the linger over before the close has gone out once.
             if is_parting || (self.phase == Phase::Closing && self.wait.is_over(now)) {
@@ -52,29 +50,11 @@ impl<R: Role> Connection<R> {
             return false;
         }
 
-        out.clear();
-        let (header, tools) =
-            (self.link.next_header(now, first_is_clear.is_some()), &mut shared.tools);
-        let mut writer =
-            match PacketWriter::new(self.ids, &header, tools.packet_bytes, &tools.tx, out) {
-                Ok(writer) => writer,
-                Err(error) => {
-                    self.abort(EndReason::Unsendable(error.into()), shared);
-                    return false;
-                }
-            };
-        if let Some(is_clear) = first_is_clear {
-            self.outbox.fill(
-                &mut writer,
-                header.seq,
-                congested,
-                &self.channels,
-                &mut tools.pool,
-                |piece| goes_in_clear(piece) == is_clear,
-            );
+        let tools = &mut shared.tools;
+        if let Err(error) = self.write_packet(now, first_is_clear, out, tools) {
+            self.abort(EndReason::Unsendable(error.into()), shared);
+            return false;
         }
-        self.link.write_inline_acks(|ack| writer.push_ack(&ack) == Ok(true));
-        writer.finish();
         match &mut self.wrapping {
             // Until the client can have the key, keep-alives go in clear too: its acks of them are
             // what shows EncryptionAck lost.
@@ -83,6 +63,36 @@ impl<R: Role> Connection<R> {
             }
             _ => true,
         }
+    }
+
+    /// Writes the next packet in clear. It has pieces if `first_is_clear` says whether those stay so.
+    #[inline(always)]
+    fn write_packet(
+        &mut self,
+        now: Instant,
+        first_is_clear: Option<bool>,
+        out: &mut Vec<u8>,
+        tools: &mut Tools,
+    ) -> Result<(), EncodeError> {
+        out.clear();
+        let congested = self.link.is_congested();
+        let header = self.link.next_header(now, first_is_clear.is_some());
+        let mut writer = PacketWriter::new(self.ids, &header, tools.packet_bytes, &tools.tx, out)?;
+        if let Some(is_clear) = first_is_clear {
+            let belongs =
+                |piece: &Bunch<'_>| goes_in_clear(self.wrapping.as_deref(), piece) == is_clear;
+            self.outbox.fill(
+                &mut writer,
+                header.seq,
+                congested,
+                &self.channels,
+                &mut tools.pool,
+                belongs,
+            );
+        }
+        self.link.write_inline_acks(|ack| writer.push_ack(&ack) == Ok(true));
+        writer.finish();
+        Ok(())
     }
 
     #[inline]
@@ -106,7 +116,7 @@ impl<R: Role> Connection<R> {
                 .outbox
                 .push(
                     &close,
-                    ChannelKind::Control,
+                    &ChannelKind::Control,
                     None,
                     false,
                     &mut self.channels,
@@ -118,4 +128,9 @@ impl<R: Role> Connection<R> {
             }
         }
     }
+}
+
+#[inline]
+fn goes_in_clear(wrapping: Option<&Wrapping>, piece: &Bunch<'_>) -> bool {
+    wrapping.is_none_or(|wrapping| wrapping.goes_in_clear(piece))
 }

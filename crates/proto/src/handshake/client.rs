@@ -201,11 +201,16 @@ impl HandshakeClient {
     }
 
     /// The packet that is due, if any.
+    #[inline(always)]
     pub fn poll_transmit(&mut self, now: Instant, config: &Config) -> Option<Outgoing> {
-        use HandshakeState::*;
         if !core::mem::take(&mut self.send_now) {
             return None;
         }
+        Some(self.next_packet(now, config))
+    }
+
+    fn next_packet(&mut self, now: Instant, config: &Config) -> Outgoing {
+        use HandshakeState::*;
         let step = match (self.state, self.challenge) {
             (Responding | Hoping, Some((ticket, _))) => Step::Response(ticket),
             (RespondingAgain, Some((ticket, _))) => {
@@ -217,7 +222,7 @@ impl HandshakeClient {
         packet.restart |= self.state == AskingAgain;
         self.send_count = self.send_count.wrapping_add(1);
         self.sent = Some((self.sent.map_or(now, |(first, _)| first), now));
-        Some(packet.padded(MOST_PADDING, &mut self.padding))
+        packet.padded(MOST_PADDING, &mut self.padding)
     }
 
     fn deadline(&self, config: &Config) -> Option<Instant> {

@@ -7,7 +7,7 @@ use uewire_codec::handshake::{Handshake, Step, Ticket, Timestamp};
 
 use super::secrets::Secrets;
 use super::{LEAST_PADDING, Outgoing, speaks, versions};
-use crate::path::canonical;
+
 use crate::rng::draw;
 use crate::{Config, Instant, Rng, SeededRng, SharedSecret};
 
@@ -98,10 +98,10 @@ impl Listener {
     }
 
     /// Answers a handshake packet from `remote`.
-    #[inline]
+    #[inline(always)]
     pub fn handle(&mut self, now: Instant, remote: SocketAddr, packet: &Handshake<'_>) -> Answer {
         let profile = &self.config.profile;
-        let (remote, padding) = (canonical(remote), packet.padding.len() / 8);
+        let padding = packet.padding.len() / 8;
         let ids = packet.ids.map(|ids| Ids::wrapping(self.session, ids.client()));
         let (mut version, mut send_count) = (None, 0);
         if let Some((header, (_, newest))) = packet.header.zip(versions(profile)) {
@@ -143,7 +143,7 @@ impl Listener {
     }
 
     /// The ack of a verified response, bearing the cookie of its connection; `None` in the era without one.
-    #[inline]
+    #[inline(always)]
     pub fn ack(&mut self, verified: &Verified, cookie: Cookie) -> Option<Outgoing> {
         let (profile, (version, send_count, padding)) = (&self.config.profile, verified.echo);
         let step =

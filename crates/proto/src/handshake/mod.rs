@@ -4,12 +4,9 @@ mod client;
 mod listener;
 mod secrets;
 
-use alloc::borrow::Cow;
-
 pub use client::{HandshakeClient, HandshakeEvent, HandshakeState};
 pub use listener::{Answer, Listener, Verified};
 
-use uewire_codec::bits::Bits;
 use uewire_codec::handshake::{Handshake, Step, VersionHeader};
 use uewire_codec::{Ids, Profile};
 
@@ -34,11 +31,11 @@ pub struct Outgoing {
 
 impl Outgoing {
     /// The packet, ready to be encoded.
-    #[inline]
+    #[inline(always)]
     pub fn packet(&self) -> Handshake<'_> {
         let mut packet = Handshake::new(self.step);
         (packet.ids, packet.restart, packet.header) = (self.ids, self.restart, self.header);
-        packet.padding = Cow::Borrowed(Bits::from_slice(&self.padding[..self.padding_len.into()]));
+        packet.padding = self.padding[..self.padding_len.into()].into();
         packet
     }
 
@@ -49,7 +46,7 @@ impl Outgoing {
     }
 
     /// A packet of `version`, with no padding yet.
-    #[inline]
+    #[inline(always)]
     fn new(
         step: Step,
         ids: Option<Ids>,
@@ -73,7 +70,7 @@ impl Outgoing {
     }
 
     /// H10: pads a versioned packet with a random number of bytes, `most` at most.
-    #[inline]
+    #[inline(always)]
     fn padded(mut self, most: usize, rng: &mut SeededRng) -> Self {
         let Some(header) = self.header else { return self };
         let mut len = (MOST_PADDING - rng.next_u64() as usize % 8).min(most).max(LEAST_PADDING);

@@ -106,7 +106,7 @@ impl Secrets {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn issue(&self, now: Instant, address: SocketAddr, profile: &Profile) -> Ticket {
         let timestamp = self.timestamp(now, profile);
         Ticket {
@@ -117,7 +117,7 @@ impl Secrets {
     }
 
     /// H4: the age check, the secret check and the HMAC.
-    #[inline]
+    #[inline(always)]
     pub fn verify(
         &self,
         now: Instant,

@@ -10,7 +10,7 @@ use super::{Claim, ConnectionId, Peer, Server};
 use crate::connection::Connection;
 use crate::handshake::{Answer, Outgoing, Verified};
 use crate::login::ServerLogin;
-use crate::path::canonical;
+use crate::path::Address;
 use crate::{EndReason, Path, ServerEvent};
 
 /// How long after its connection has left an address draws no restart request, in seconds.
@@ -22,32 +22,32 @@ impl Server {
         self.is_accepting && self.map_change.as_ref().is_none_or(|change| change.seamless)
     }
 
-    #[inline]
-    fn reply(&mut self, path: Path, packet: Option<Outgoing>) {
-        if let Some(packet) =
-            packet.filter(|_| self.replies.len() < self.shared.config.queued_replies)
-        {
-            self.replies.push_back((path, packet));
+    #[inline(always)]
+    fn reply(&mut self, path: &Path, packet: &Outgoing) {
+        if self.replies.len() < self.shared.config.queued_replies {
+            self.replies.push_back((*path, *packet));
         }
     }
 
-    fn ack(&mut self, path: Path, verified: &Verified, cookie: Cookie) {
-        let ack = self.listener.ack(verified, cookie);
-        self.reply(path, ack);
+    #[inline(always)]
+    fn ack(&mut self, path: &Path, verified: &Verified, cookie: Cookie) {
+        if let Some(ack) = &self.listener.ack(verified, cookie) {
+            self.reply(path, ack);
+        }
     }
 
     /// `live` is the connection at the packet's address.
-    #[inline]
+    #[inline(never)]
     pub(super) fn handle_handshake(
         &mut self,
-        path: Path,
+        path: &Path,
         packet: &Handshake<'_>,
         live: Option<ConnectionId>,
     ) {
         if live.is_none() && !self.takes_strangers() {
             return;
         }
-        match self.listener.handle(self.now, path.remote, packet) {
+        match &self.listener.handle(self.now, path.remote, packet) {
             Answer::Silence => {}
             Answer::Reply(reply) => {
                 // H16: a coarse timestamp can make a new cookie look like the last connection's.
@@ -58,19 +58,21 @@ impl Server {
                     .filter(|claim| claim.first_data.is_some());
                 let is_usable = reply.timestamp().is_none_or(|issued| match claim {
                     Some(claim) => packet.restart || claim.is_superseded_by(issued),
-                    None => self.spent.allows(&canonical(path.remote), issued),
+                    None => self.spent.allows(&Address::of(&path.remote), issued),
                 });
-                self.reply(path, is_usable.then_some(reply));
+                if is_usable {
+                    self.reply(path, reply);
+                }
             }
             Answer::Verified(verified) => match verified.original() {
-                Some(original) => self.restart(path, &verified, original, live),
-                None => self.respond(path, &verified, live),
+                Some(original) => self.restart(path, verified, original, live),
+                None => self.respond(path, verified, live),
             },
         }
     }
 
     /// H15.
-    fn respond(&mut self, path: Path, verified: &Verified, live: Option<ConnectionId>) {
+    fn respond(&mut self, path: &Path, verified: &Verified, live: Option<ConnectionId>) {
         let (issued, has_room) = (
             verified.timestamp().seconds(),
             self.takes_strangers() && self.pending < self.shared.config.pending_logins,
@@ -92,19 +94,19 @@ impl Server {
                 self.touch(id);
             }
         }
-        if has_room && self.spent.allows(&canonical(path.remote), issued) {
+        if has_room && self.spent.allows(&Address::of(&path.remote), issued) {
             self.connect(path, verified);
         }
     }
 
-    fn connect(&mut self, path: Path, verified: &Verified) {
+    fn connect(&mut self, path: &Path, verified: &Verified) {
         let (cookie, login) =
             (verified.cookie(), ServerLogin::new(self.challenges.next_u64() as u32));
         let claim = Claim { newest_cookie: verified.timestamp().seconds(), first_data: None };
         let id = ConnectionId(self.peers.insert_with_key(|key| {
             let mut connection = Connection::new(
                 ConnectionId(key),
-                path,
+                *path,
                 cookie,
                 verified.ids(),
                 login,
@@ -123,7 +125,7 @@ impl Server {
             })
         }));
         self.pending += 1;
-        self.by_address.insert(canonical(path.remote), id);
+        self.by_address.insert(Address::of(&path.remote), id);
         self.by_cookie.insert(cookie, id);
         self.ack(path, verified, cookie);
         self.touch(id);
@@ -132,7 +134,7 @@ impl Server {
     /// H13.
     fn restart(
         &mut self,
-        path: Path,
+        path: &Path,
         verified: &Verified,
         original: Cookie,
         live: Option<ConnectionId>,
@@ -142,8 +144,11 @@ impl Server {
         else {
             return;
         };
-        let (address, issued, clock) =
-            (canonical(path.remote), verified.timestamp().seconds(), self.listener.clock(self.now));
+        let (address, issued, clock) = (
+            Address::of(&path.remote),
+            verified.timestamp().seconds(),
+            self.listener.clock(self.now),
+        );
         let Some(peer) = self
             .peers
             .get_mut(id.0)
@@ -154,7 +159,7 @@ impl Server {
         if live.is_some() {
             peer.claim.newest_cookie = peer.claim.newest_cookie.max(issued);
         } else if self.spent.allows(&address, issued) {
-            let old_path = core::mem::replace(&mut peer.connection.path, path);
+            let old_path = core::mem::replace(&mut peer.connection.path, *path);
             let old_claim = core::mem::replace(
                 &mut peer.claim,
                 Claim { newest_cookie: issued, first_data: Some(clock) },
@@ -169,16 +174,17 @@ impl Server {
     }
 
     /// H13: a data packet from an address with no connection.
-    pub(super) fn handle_stray_data(&mut self, path: Path, bytes: &[u8], ids: Option<Ids>) {
-        let just_left = self
-            .spent
-            .left_since(&canonical(path.remote), self.listener.clock(self.now) - JUST_DISCONNECTED);
+    pub(super) fn handle_stray_data(&mut self, path: &Path, bytes: &[u8], ids: Option<Ids>) {
+        let just_left = self.spent.left_since(
+            &Address::of(&path.remote),
+            self.listener.clock(self.now) - JUST_DISCONNECTED,
+        );
         if self.takes_strangers()
             && !just_left
             && Datagram::decode(bytes, &self.shared.tools.rx).is_ok()
+            && let Some(request) = self.listener.restart_request(ids)
         {
-            let request = self.listener.restart_request(ids);
-            self.reply(path, request);
+            self.reply(path, &request);
         }
     }
 }

@@ -1,14 +1,15 @@
 //! A server: the listener and its connections, for an application that has datagrams.
 
 mod admission;
+mod agenda;
 mod calls;
 mod spent;
 
 use alloc::boxed::Box;
-use alloc::collections::{BinaryHeap, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::cmp::Reverse;
+
 use core::fmt;
 use core::net::SocketAddr;
 
@@ -20,11 +21,12 @@ use uewire_codec::{Datagram, Prefix};
 use crate::connection::{Connection, Shared};
 use crate::handshake::{Listener, Outgoing};
 use crate::login::{ServerLogin, ServerLoginState};
-use crate::path::canonical;
+use crate::path::Address;
 use crate::{
     ConfigError, ConnectionInfo, Instant, Path, Rng, SeededRng, ServerConfig, ServerEvent,
     WholeBunch,
 };
+use agenda::Agenda;
 use spent::{Claim, Spent};
 
 type Map<K, V> = hashbrown::HashMap<K, V, FixedState>;
@@ -49,7 +51,7 @@ struct Peer {
     /// Whether it counts against `pending_logins`.
     is_pending: bool,
     is_ready: bool,
-    /// The time of its live entry in the timer heap.
+    /// The time of its live entry in the agenda.
     wakes_at: Option<Instant>,
 }
 
@@ -70,14 +72,14 @@ pub struct Server {
     shared: Shared<ServerLogin>,
     listener: Listener,
     peers: SlotMap<slotmap::DefaultKey, Box<Peer>>,
-    by_address: Map<SocketAddr, ConnectionId>,
+    by_address: Map<Address, ConnectionId>,
     by_cookie: Map<Cookie, ConnectionId>,
     spent: Spent,
     replies: VecDeque<(Path, Outgoing)>,
     /// Connections that may have something to send.
     ready: VecDeque<ConnectionId>,
     /// Entries whose time is not their peer's `wakes_at` are stale.
-    timers: BinaryHeap<Reverse<(Instant, ConnectionId)>>,
+    agenda: Agenda,
     pending: usize,
     is_accepting: bool,
     map: Option<String>,
@@ -105,7 +107,7 @@ impl Server {
             by_cookie: Map::with_hasher(hasher.clone()),
             spent: Spent::new(Map::with_hasher(hasher)),
             ready: VecDeque::new(),
-            timers: BinaryHeap::new(),
+            agenda: Agenda::default(),
             pending: 0,
             is_accepting: true,
             map: None,
@@ -133,13 +135,13 @@ impl Server {
     /// Takes a datagram. One that is not for us is dropped.
     #[inline]
     pub fn handle_datagram(&mut self, now: Instant, path: impl Into<Path>, bytes: &[u8]) {
-        self.receive(now, path.into(), bytes);
+        self.receive(now, &path.into(), bytes);
     }
 
-    fn receive(&mut self, now: Instant, path: Path, bytes: &[u8]) {
+    fn receive(&mut self, now: Instant, path: &Path, bytes: &[u8]) {
         self.now = self.now.max(now);
         let Ok((_, prefix)) = Prefix::decode(bytes, &self.shared.tools.rx) else { return };
-        let id = self.by_address.get(&canonical(path.remote)).copied();
+        let id = self.by_address.get(&Address::of(&path.remote)).copied();
         match id.and_then(|id| Some((id, self.peers.get_mut(id.0)?))) {
             _ if prefix.handshake => {
                 if let Ok(Datagram::Handshake(packet)) =
@@ -153,7 +155,7 @@ impl Server {
             Some((_, peer)) if peer.connection.ids != prefix.ids => {}
             Some((id, peer)) => {
                 if peer.connection.handle_data(self.now, bytes, &mut self.shared) {
-                    peer.connection.path = path;
+                    peer.connection.path = *path;
                     peer.claim.first_data.get_or_insert_with(|| self.listener.clock(self.now));
                 }
                 self.touch(id);
@@ -164,10 +166,7 @@ impl Server {
     /// Lets time pass. Calling it early does no harm.
     pub fn handle_timeout(&mut self, now: Instant) {
         self.now = self.now.max(now);
-        while let Some(&Reverse((due, id))) =
-            self.timers.peek().filter(|entry| entry.0.0 <= self.now)
-        {
-            self.timers.pop();
+        while let Some((due, id)) = self.agenda.pop(self.now) {
             if let Some(peer) = self.peers.get_mut(id.0).filter(|peer| peer.wakes_at == Some(due)) {
                 peer.wakes_at = None;
                 peer.connection.handle_timeout(self.now, &mut self.shared);
@@ -181,7 +180,7 @@ impl Server {
     pub fn poll_timeout(&self) -> Option<Instant> {
         let has_work =
             !(self.replies.is_empty() && self.ready.is_empty() && self.shared.events.is_empty());
-        if has_work { Some(self.now) } else { self.timers.peek().map(|entry| entry.0.0) }
+        if has_work { Some(self.now) } else { self.agenda.next_due() }
     }
 
     /// The next event, and its connection.
@@ -197,10 +196,12 @@ impl Server {
     /// Replaces the contents of `out` with the next datagram, and says where it goes.
     pub fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path> {
         self.now = self.now.max(now);
-        while let Some((path, reply)) = self.replies.pop_front() {
+        while let Some((path, reply)) = self.replies.front() {
             out.clear();
-            if Datagram::Handshake(reply.packet()).encode(&self.shared.tools.tx, out).is_ok() {
-                return Some(path);
+            let path = reply.packet().encode(&self.shared.tools.tx, out).is_ok().then_some(*path);
+            self.replies.pop_front();
+            if path.is_some() {
+                return path;
             }
         }
         while let Some(id) = self.ready.pop_front() {
@@ -231,10 +232,10 @@ impl Server {
     }
 
     fn schedule(&mut self, due: Instant, id: ConnectionId) {
-        self.timers.push(Reverse((due, id)));
-        // Each sweep halves the heap at least, so it costs a constant for each entry pushed.
-        if self.timers.len() > 2 * self.peers.len() + 64 {
-            self.timers.retain(|&Reverse((due, id))| {
+        self.agenda.push(due, id);
+        // Each sweep halves it at least, so it costs a constant for each entry pushed.
+        if self.agenda.len() > 2 * self.peers.len() + 64 {
+            self.agenda.retain(|(due, id)| {
                 self.peers.get(id.0).is_some_and(|peer| peer.wakes_at == Some(due))
             });
         }
@@ -267,7 +268,7 @@ impl Server {
 
     /// Frees an address, and spends the cookies that its connection could have used.
     fn vacate(&mut self, address: SocketAddr, claim: Claim) {
-        let (address, config) = (canonical(address), &self.shared.config);
+        let (address, config) = (Address::of(&address), &self.shared.config);
         self.by_address.remove(&address);
         let life = config.common.timers.cookie_life.as_secs_f64();
         self.spent.remember(

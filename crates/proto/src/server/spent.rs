@@ -1,9 +1,9 @@
 //! Which cookies may no longer make a connection (H16).
 
 use alloc::collections::VecDeque;
-use core::net::SocketAddr;
 
 use super::Map;
+use crate::path::Address;
 
 /// The point, on the listener's clock, up to which an address's cookies belong to one connection.
 #[derive(Clone, Copy, Debug)]
@@ -26,26 +26,19 @@ impl Claim {
 #[derive(Clone, Debug)]
 pub(super) struct Spent {
     /// By address, each with when its connection left.
-    claims: Map<SocketAddr, (Claim, f64)>,
+    claims: Map<Address, (Claim, f64)>,
     /// Oldest first.
-    order: VecDeque<(SocketAddr, f64)>,
+    order: VecDeque<(Address, f64)>,
     /// What had to be forgotten early is covered by refusing every cookie up to here.
     floor: f64,
 }
 
 impl Spent {
-    pub fn new(claims: Map<SocketAddr, (Claim, f64)>) -> Self {
+    pub fn new(claims: Map<Address, (Claim, f64)>) -> Self {
         Self { claims, order: VecDeque::new(), floor: 0.0 }
     }
 
-    pub fn remember(
-        &mut self,
-        address: SocketAddr,
-        claim: Claim,
-        clock: f64,
-        life: f64,
-        most: usize,
-    ) {
+    pub fn remember(&mut self, address: Address, claim: Claim, clock: f64, life: f64, most: usize) {
         self.claims.insert(address, (claim, clock));
         self.order.push_back((address, clock));
         while let Some(&(oldest, left)) =
@@ -60,13 +53,13 @@ impl Spent {
     }
 
     #[inline]
-    pub fn allows(&self, address: &SocketAddr, timestamp: f64) -> bool {
+    pub fn allows(&self, address: &Address, timestamp: f64) -> bool {
         timestamp > self.floor
             && self.claims.get(address).is_none_or(|(claim, _)| claim.is_superseded_by(timestamp))
     }
 
     /// Whether a connection at this address has left since `since`.
-    pub fn left_since(&self, address: &SocketAddr, since: f64) -> bool {
+    pub fn left_since(&self, address: &Address, since: f64) -> bool {
         self.claims.get(address).is_some_and(|&(_, left)| left >= since)
     }
 }

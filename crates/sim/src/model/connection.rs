@@ -50,6 +50,7 @@ impl Mask {
         Prefix::data(ids).write(&mut out, cx).ok()?;
         out.flag(false);
         out.bits(&plain[..=plain.last_one()?]);
+        drop(out);
         Some(clear)
     }
 
@@ -64,6 +65,7 @@ impl Mask {
         out.flag(true);
         out.bytes(&text);
         out.flag(true);
+        drop(out);
         Some(wrapped)
     }
 }
@@ -243,7 +245,7 @@ impl ConnectionModel {
                 let is_first = bunch.reliable.is_some_and(|seq| {
                     unwrap(seq.get(), self.first_reliable_in, seq.bits()) == self.first_reliable_in
                 });
-                self.channels.insert(index, (kind.clone().into_owned(), is_first && !bunch.open));
+                self.channels.insert(index, (kind.to_static(), is_first && !bunch.open));
                 self.may_open(peer, kind)
             }
             _ => return false,

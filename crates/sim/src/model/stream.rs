@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use uewire_proto::channel::Export;
 use uewire_proto::codec::bits::{self, BitBuf};
-use uewire_proto::codec::bunch::Bunch;
+use uewire_proto::codec::bunch::{Bunch, ChannelKind};
 use uewire_proto::{Limits, WholeBunch};
 
 use super::{Taken, unwrap};
@@ -29,7 +29,7 @@ pub(super) struct Stream {
 fn whole(piece: &Bunch<'_>, payload: BitBuf) -> WholeBunch {
     let mut bunch = WholeBunch::unreliable(piece.channel, payload);
     (bunch.kind, bunch.reliable, bunch.open) =
-        (piece.kind.clone().map(|kind| kind.into_owned()), piece.reliable.is_some(), piece.open);
+        (piece.kind.as_ref().map(ChannelKind::to_static), piece.reliable.is_some(), piece.open);
     bunch.inline_exports = piece.exports && piece.partial.is_none();
     with_flags_of(piece, bunch)
 }
@@ -101,7 +101,7 @@ impl Stream {
         if piece.exports {
             bunch.exports.push(Export::new(bits::copy(&piece.payload)));
         } else {
-            bits::append(&mut bunch.payload, &piece.payload);
+            bits::extend(&mut bunch.payload, |out| out.bits(&piece.payload));
             if partial.ends_custom_exports {
                 let mut block = Export::new(std::mem::take(&mut bunch.payload));
                 block.custom = true;

@@ -1,9 +1,7 @@
 //! A misbehaving peer. It knows what its victim expects, so its packets get past the link.
 
-use std::borrow::Cow;
-
 use arbitrary::Unstructured;
-use uewire_proto::codec::bits::{self, BitBuf};
+use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::bunch::{Bunch, ChannelIndex, CloseReason, Partial};
 use uewire_proto::codec::handshake::{Handshake, Step, Ticket, Timestamp, VersionHeader};
 use uewire_proto::codec::message::{ControlMessage, Hello, Login, Message, MessageKind, Welcome};
@@ -213,7 +211,7 @@ impl World {
                 Default::default(),
                 &profile,
             ));
-            packet.padding = Cow::Owned(bits::from_bytes(vec![0; padding], padding * 8));
+            packet.padding = BitBuf::from_vec(vec![0; padding]).into();
         }
         self.inject(victim, &Datagram::Handshake(packet), false)
     }

@@ -1,0 +1,290 @@
+//! Bunches: the pieces of channel data that a packet carries.
+
+mod channel;
+mod quick;
+
+use core::fmt;
+
+pub use channel::{ChannelIndex, ChannelKind};
+pub(crate) use quick::Usual;
+
+use crate::bits::{CowBits, Cursor, Writer};
+use crate::error::ensure;
+use crate::grammar::{Scope, Tracer, map, when};
+use crate::primitive::{Wire, bounded, take_bits, uint, write_bounded, write_uint};
+use crate::{ChannelSeq, Context, DecodeError, EncodeError, EncodeFault, Layer, Parsed, Profile};
+
+const CLOSE_REASONS: u32 = 15;
+
+/// Why a channel closes: a number below 15. Up to 4.21 only the first two can be sent.
+#[doc(alias = "EChannelCloseReason")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct CloseReason(pub u8);
+
+impl CloseReason {
+    /// The actor is gone, or the connection is closing.
+    pub const DESTROYED: Self = Self(0);
+    /// The actor stays but sends nothing for now.
+    pub const DORMANCY: Self = Self(1);
+    /// The actor's level was unloaded.
+    pub const LEVEL_UNLOADED: Self = Self(2);
+    /// The actor no longer matters to this client.
+    pub const RELEVANCY: Self = Self(3);
+    /// The client takes the actor over.
+    pub const TEAR_OFF: Self = Self(4);
+
+    fn bound(profile: &Profile) -> u32 {
+        if profile.has_close_reason() { CLOSE_REASONS } else { 2 }
+    }
+}
+
+impl fmt::Display for CloseReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match ["destroyed", "dormancy", "level unloaded", "relevancy", "tear-off"]
+            .get(usize::from(self.0))
+        {
+            Some(name) => f.write_str(name),
+            None => write!(f, "reason {}", self.0),
+        }
+    }
+}
+
+/// Where a piece stands in a bunch that was split.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Partial {
+    /// This is the first piece.
+    #[doc(alias = "bPartialInitial")]
+    pub first: bool,
+    /// This piece ends a block of custom exports; from 5.5.
+    pub ends_custom_exports: bool,
+    /// This is the last piece.
+    #[doc(alias = "bPartialFinal")]
+    pub last: bool,
+}
+
+impl Partial {
+    /// A piece that ends no block of custom exports.
+    pub const fn new(first: bool, last: bool) -> Self {
+        Self { first, ends_custom_exports: false, last }
+    }
+
+    #[inline(always)]
+    fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
+        let has_custom_exports = s.cx.profile.has_custom_exports();
+        let (i, first) = s.flag("first piece")(i)?;
+        let (i, custom) = when(has_custom_exports, s.flag("ends custom exports"))(i)?;
+        let (i, last) = s.flag("last piece")(i)?;
+        Ok((i, Self { first, ends_custom_exports: custom == Some(true), last }))
+    }
+}
+
+/// One bunch, or one piece of a bunch that was split.
+#[doc(alias("FInBunch", "FOutBunch"))]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Bunch<'a> {
+    /// The channel.
+    pub channel: ChannelIndex,
+    /// Whether this opens the channel.
+    pub open: bool,
+    /// Why this closes the channel, if it does.
+    pub close: Option<CloseReason>,
+    /// Whether the open-or-close flag is set although neither follows. No engine does that.
+    pub idle_control: bool,
+    /// Whether replication on the channel is paused.
+    pub paused: bool,
+    /// The sequence number, if the bunch is reliable.
+    pub reliable: Option<ChannelSeq>,
+    /// The profile's `bunch-bits`, the first in the lowest place.
+    pub extra_flags: u8,
+    /// Whether the payload starts with package map exports.
+    pub exports: bool,
+    /// Whether the payload lists ids that must be mapped first.
+    pub must_be_mapped: bool,
+    /// Where this stands among the pieces, if it is one.
+    pub partial: Option<Partial>,
+    /// The channel's kind: present exactly when the bunch is reliable or opens.
+    pub kind: Option<ChannelKind<'a>>,
+    /// The data.
+    pub payload: CowBits<'a>,
+}
+
+impl<'a> Bunch<'a> {
+    /// An unreliable bunch with no flag set.
+    #[inline(always)]
+    pub fn new(channel: ChannelIndex, payload: impl Into<CowBits<'a>>) -> Self {
+        Self {
+            channel,
+            open: false,
+            close: None,
+            idle_control: false,
+            paused: false,
+            reliable: None,
+            extra_flags: 0,
+            exports: false,
+            must_be_mapped: false,
+            partial: None,
+            kind: None,
+            payload: payload.into(),
+        }
+    }
+
+    /// This bunch's header, borrowing nothing, on another payload.
+    #[inline(always)]
+    pub fn with_payload<'b>(&self, payload: impl Into<CowBits<'b>>) -> Bunch<'b> {
+        self.rebuilt(self.kind.as_ref().map(ChannelKind::to_static), payload.into())
+    }
+
+    /// This bunch, borrowing nothing.
+    pub fn into_owned(mut self) -> Bunch<'static> {
+        let payload = core::mem::take(&mut self.payload);
+        self.with_payload(payload.into_owned())
+    }
+
+    /// This bunch, borrowed from `self`.
+    #[inline(always)]
+    pub fn borrowed(&self) -> Bunch<'_> {
+        self.rebuilt(self.kind.as_ref().map(ChannelKind::borrowed), self.payload.cursor().into())
+    }
+
+    #[inline(always)]
+    fn rebuilt<'b>(&self, kind: Option<ChannelKind<'b>>, payload: CowBits<'b>) -> Bunch<'b> {
+        let Self {
+            channel,
+            open,
+            close,
+            idle_control,
+            paused,
+            reliable,
+            extra_flags,
+            exports,
+            must_be_mapped,
+            partial,
+            ..
+        } = *self;
+        Bunch {
+            channel,
+            open,
+            close,
+            idle_control,
+            paused,
+            reliable,
+            extra_flags,
+            exports,
+            must_be_mapped,
+            partial,
+            kind,
+            payload,
+        }
+    }
+
+    pub(crate) fn parse(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
+        let profile = &s.cx.profile;
+        let reason = map(bounded(CloseReason::bound(profile)), |reason| CloseReason(reason as u8));
+        let seq =
+            map(uint(profile.reliable_bits()), |seq| ChannelSeq::wrapping(seq as u16, profile));
+
+        let (i, control) = s.flag("open or close")(i)?;
+        let (i, open) = when(control, s.flag("open"))(i)?;
+        let (i, closes) = when(control, s.flag("close"))(i)?;
+        let (open, closes) = (open == Some(true), closes == Some(true));
+        let (i, close) = when(closes, s.field("close reason", reason))(i)?;
+        let (i, paused) = s.flag("paused")(i)?;
+        let (i, is_reliable) = s.flag("reliable")(i)?;
+        let (i, channel) = s.read("channel")(i)?;
+        let (i, extra) =
+            when(profile.bunch_bits() > 0, s.field("extra flags", uint(profile.bunch_bits())))(i)?;
+        let (i, exports) = s.flag("exports")(i)?;
+        let (i, must_be_mapped) = s.flag("must be mapped")(i)?;
+        let (i, is_partial) = s.flag("partial")(i)?;
+        let (i, reliable) = when(is_reliable, s.field("reliable sequence", seq))(i)?;
+        let (i, partial) = when(
+            is_partial,
+            #[inline(always)]
+            |i| Partial::parse(s, i),
+        )(i)?;
+        let (length_at, kind) = when(is_reliable || open, s.read("channel kind"))(i)?;
+        let (i, length) =
+            s.field("payload length", bounded(profile.max_packet() as u32 * 8))(length_at)?;
+        let (i, payload) = take_bits(i, length.into()).map_err(|error| {
+            s.error("payload length", length_at, DecodeError::from(error).fault)
+        })?;
+        s.report("payload", payload.offset()..i.offset(), &payload);
+
+        let (idle_control, extra_flags) = (control && !open && !closes, extra.unwrap_or(0) as u8);
+        let payload = payload.into();
+        let bunch = Self {
+            channel,
+            open,
+            close,
+            idle_control,
+            paused,
+            reliable,
+            extra_flags,
+            exports,
+            must_be_mapped,
+            partial,
+            kind,
+            payload,
+        };
+        Ok((i, bunch))
+    }
+
+    /// Writes all that comes before the payload, as if that were `payload_bits` long.
+    pub fn write_header(
+        &self,
+        payload_bits: usize,
+        out: &mut Writer<'_>,
+        cx: &Context,
+    ) -> Result<(), EncodeError> {
+        const L: Layer = Layer::Bunch;
+        let profile = &cx.profile;
+        let bit = |flag: bool, place: u32| u64::from(flag) << place;
+        let ends = self.open || self.close.is_some();
+        L.put("idle control", ensure(!(ends && self.idle_control), EncodeFault::Ambiguous))?;
+        let flags = bit(self.paused, 0) | bit(self.reliable.is_some(), 1);
+        if ends || self.idle_control {
+            out.uint(1 | bit(self.open, 1) | bit(self.close.is_some(), 2), 3);
+            if let Some(CloseReason(reason)) = self.close {
+                let bound = CloseReason::bound(profile);
+                L.put("close reason", write_bounded(out, reason.into(), bound))?;
+            }
+            out.uint(flags, 2);
+        } else {
+            out.uint(flags << 1, 3);
+        }
+        L.put("channel", self.channel.write(out, cx))?;
+        if profile.bunch_bits() > 0 || self.extra_flags > 0 {
+            L.put("extra flags", write_uint(out, self.extra_flags.into(), profile.bunch_bits()))?;
+        }
+        let flags =
+            bit(self.exports, 0) | bit(self.must_be_mapped, 1) | bit(self.partial.is_some(), 2);
+        let (seq, width) = self.reliable.map_or((0, 0), |seq| (seq.get(), seq.bits()));
+        let is_ours = self.reliable.is_none() || width == profile.reliable_bits();
+        L.put("reliable sequence", ensure(is_ours, EncodeFault::NotInDialect))?;
+        out.uint(flags | u64::from(seq) << 3, 3 + width);
+        if let Some(partial) = self.partial {
+            out.flag(partial.first);
+            let custom = write_uint(
+                out,
+                partial.ends_custom_exports.into(),
+                profile.has_custom_exports().into(),
+            );
+            L.put("ends custom exports", custom.or(Err(EncodeFault::NotInDialect)))?;
+            out.flag(partial.last);
+        }
+        if let Some(kind) =
+            L.optional("channel kind", self.reliable.is_some() || self.open, self.kind.as_ref())?
+        {
+            L.put("channel kind", kind.write(out, cx))?;
+        }
+        L.put(
+            "payload length",
+            write_bounded(out, payload_bits as u64, profile.max_packet() as u32 * 8),
+        )
+    }
+}

@@ -1,0 +1,79 @@
+//! A short cut through the grammar of a datagram, for the data packets that stock engines write.
+//!
+//! It reports no error: what it does not take is left to [`Packet::parse`]. A dissection never comes
+//! this way, and the laws compare the two.
+
+use nom::Input;
+
+use super::header::JITTER_BITS;
+use super::{AckHistory, Feedback, FrameTime, Packet, PacketHeader, PacketInfo, Records};
+use crate::bits::{Cursor, Window};
+use crate::profile::PacketFormat;
+use crate::{Context, PacketSeq, Prefix, Side};
+
+impl<'a> Packet<'a> {
+    /// A clear packet with no extra bits in its header and no gap between its terminators.
+    #[inline(always)]
+    pub(crate) fn parse_usual(bytes: &'a [u8], cx: &Context) -> Option<Self> {
+        let (i, Prefix { ids, handshake }) = Prefix::parse_quickly(bytes, cx)?;
+        let end = u16::from_le_bytes(*bytes.last_chunk()?);
+        let zeros = end.leading_zeros();
+        if handshake
+            || cx.profile.is_opaque()
+            || cx.profile.header_bits() > 0
+            || zeros > 7
+            || end << zeros < 0xc000
+        {
+            return None;
+        }
+        let (i, header) = parse_header(i.take(i.len().checked_sub(zeros as usize + 2)?), cx)?;
+        Some(Self { ids, header, records: Records::checked(i, cx)?, terminator_gap: 0 })
+    }
+}
+
+#[inline(always)]
+fn parse_header<'a>(i: Cursor<'a>, cx: &Context) -> Option<(Cursor<'a>, PacketHeader)> {
+    let mut w = i.window();
+    if w.uint(cx.profile.handler_bits()) != 0 {
+        return None;
+    }
+    if cx.profile.packet().has_inline_acks() {
+        let header = PacketHeader::new(seq(&mut w), None);
+        return Some((i.after(w)?, header));
+    }
+    let (len, acked, seq) = (w.uint(4) as u8 + 1, seq(&mut w), seq(&mut w));
+    let (mut i, mut history) = (i.after(w)?, AckHistory { len, ..AckHistory::default() });
+    for word in history.words.get_mut(..len.into())? {
+        let mut w = i.window();
+        (*word, i) = (w.uint(32), i.after(w)?);
+    }
+    let mut w = i.window();
+    let info = if cx.profile.packet() == PacketFormat::P2 {
+        PacketInfo::Rate {
+            frame_time: frame_time(&mut w, cx.sender),
+            incoming_kibps: w.uint(8) as u8,
+        }
+    } else if w.flag() {
+        PacketInfo::Clock {
+            jitter_clock: w.uint(JITTER_BITS) as u16,
+            frame_time: frame_time(&mut w, cx.sender),
+        }
+    } else {
+        PacketInfo::Absent
+    };
+    Some((i.after(w)?, PacketHeader::new(seq, Some(Feedback { acked, history, info }))))
+}
+
+#[inline(always)]
+fn seq(w: &mut Window) -> PacketSeq {
+    PacketSeq::wrapping(w.uint(PacketSeq::BITS) as u16)
+}
+
+#[inline(always)]
+fn frame_time(w: &mut Window, sender: Side) -> FrameTime {
+    match (w.flag(), sender) {
+        (false, _) => FrameTime::Absent,
+        (true, Side::Client) => FrameTime::Requested,
+        (true, Side::Server) => FrameTime::Millis(w.uint(8) as u8),
+    }
+}

@@ -1,0 +1,119 @@
+//! Reliable bunches on a joined connection. Each time is for one batch, with its share of the acks.
+
+use std::hint::black_box;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant as Clock};
+
+use criterion::Criterion;
+use uewire_proto::codec::bits::BitBuf;
+use uewire_proto::codec::bunch::ChannelIndex;
+use uewire_proto::{Client, ClientEvent, ConnectionId, Server, ServerEvent, WholeBunch};
+
+use crate::pair::{self, NOW};
+
+const BATCHES_PER_ACK: u64 = 16;
+
+/// What the two ends have in common.
+trait End {
+    fn send(&mut self, bunch: &WholeBunch);
+    fn transmit(&mut self, out: &mut Vec<u8>) -> bool;
+    /// Gives the number of bunches delivered.
+    fn receive(&mut self, from: SocketAddr, datagram: &[u8]) -> usize;
+}
+
+impl End for Client {
+    fn send(&mut self, bunch: &WholeBunch) {
+        Client::send(self, bunch).expect("room to send");
+    }
+
+    fn transmit(&mut self, out: &mut Vec<u8>) -> bool {
+        self.poll_transmit(NOW, out).is_some()
+    }
+
+    fn receive(&mut self, from: SocketAddr, datagram: &[u8]) -> usize {
+        self.handle_datagram(NOW, from, datagram);
+        let mut count = 0;
+        while let Some(ClientEvent::Bunch(bunch)) = self.poll_event() {
+            black_box(&bunch);
+            self.recycle(bunch);
+            count += 1;
+        }
+        count
+    }
+}
+
+impl End for (Server, ConnectionId) {
+    fn send(&mut self, bunch: &WholeBunch) {
+        self.0.send(self.1, bunch).expect("room to send");
+    }
+
+    fn transmit(&mut self, out: &mut Vec<u8>) -> bool {
+        self.0.poll_transmit(NOW, out).is_some()
+    }
+
+    fn receive(&mut self, from: SocketAddr, datagram: &[u8]) -> usize {
+        self.0.handle_datagram(NOW, from, datagram);
+        let mut count = 0;
+        while let Some((_, ServerEvent::Bunch(bunch))) = self.0.poll_event() {
+            black_box(&bunch);
+            self.0.recycle(bunch);
+            count += 1;
+        }
+        count
+    }
+}
+
+/// How long it takes to send `batches` batches, and how long to receive them.
+fn stream(
+    (sender, receiver): (&mut impl End, &mut impl End),
+    address: SocketAddr,
+    batch: &[WholeBunch],
+    batches: u64,
+) -> [Duration; 2] {
+    let (mut datagrams, mut ack) = (vec![Vec::new(); 64], Vec::new());
+    let (rounds, mut times) = (batches.div_ceil(BATCHES_PER_ACK), [Duration::ZERO; 2]);
+    for _ in 0..rounds {
+        let (start, mut count) = (Clock::now(), 0);
+        sender.receive(address, &ack);
+        for _ in 0..BATCHES_PER_ACK {
+            batch.iter().for_each(|bunch| sender.send(black_box(bunch)));
+            while sender.transmit(&mut datagrams[count]) {
+                count += 1;
+            }
+        }
+        let middle = Clock::now();
+        let delivered: usize =
+            datagrams[..count].iter().map(|datagram| receiver.receive(address, datagram)).sum();
+        assert!(receiver.transmit(&mut ack));
+        times = [times[0] + (middle - start), times[1] + middle.elapsed()];
+        assert_eq!(delivered, batch.len() * BATCHES_PER_ACK as usize);
+    }
+    sender.receive(address, &ack);
+    times.map(|time| time.mul_f64(batches as f64 / (rounds * BATCHES_PER_ACK) as f64))
+}
+
+pub fn bench(c: &mut Criterion) {
+    for (family, address) in pair::families() {
+        let profile = pair::profile("5.1");
+        let (mut server, mut client) = (pair::server(profile), pair::client(profile, address));
+        let player = pair::converse(&mut client, &mut server, address).expect("it joins");
+        let mut server = (server, player);
+        for (count, bytes) in [(1, 16), (8, 100), (1, 1000)] {
+            // The voice channel is open from the start, both ways.
+            let payload = BitBuf::from_vec((0..bytes).map(|byte| byte as u8).collect());
+            let batch = vec![WholeBunch::reliable(ChannelIndex::VOICE, payload); count];
+            for (half, work) in ["send", "receive"].into_iter().enumerate() {
+                for end in ["server", "client"] {
+                    c.bench_function(&format!("{work}/{count}x{bytes}/{end}/{family}"), |b| {
+                        b.iter_custom(|batches| match (work, end) {
+                            ("send", "server") | ("receive", "client") => {
+                                stream((&mut server, &mut client), address, &batch, batches)[half]
+                            }
+                            _ => stream((&mut client, &mut server), address, &batch, batches)[half],
+                        })
+                    });
+                }
+            }
+        }
+    }
+}

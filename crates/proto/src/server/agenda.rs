@@ -1,0 +1,63 @@
+//! When each connection next needs its timers looked at.
+
+use alloc::collections::{BinaryHeap, VecDeque};
+use core::cmp::Reverse;
+
+use crate::{ConnectionId, Instant};
+
+type Entry = (Instant, ConnectionId);
+
+/// A priority queue. The keep-alives of idle connections are set in the order in which they fall
+/// due, so they pass through a plain queue and never climb the heap.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Agenda {
+    /// Earliest first.
+    in_order: VecDeque<Entry>,
+    others: BinaryHeap<Reverse<Entry>>,
+}
+
+impl Agenda {
+    pub fn len(&self) -> usize {
+        self.in_order.len() + self.others.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, due: Instant, id: ConnectionId) {
+        // One far deadline must not keep all that follow out of the queue.
+        if self.is_before_last(due) {
+            self.others.extend(self.in_order.pop_back().map(Reverse));
+        }
+        if self.is_before_last(due) {
+            self.others.push(Reverse((due, id)));
+        } else {
+            self.in_order.push_back((due, id));
+        }
+    }
+
+    /// The earliest time.
+    #[inline]
+    pub fn next_due(&self) -> Option<Instant> {
+        let in_order = self.in_order.front().map(|entry| entry.0);
+        crate::time::earliest(in_order, self.others.peek().map(|entry| entry.0.0))
+    }
+
+    /// The earliest entry, if it is due.
+    #[inline]
+    pub fn pop(&mut self, now: Instant) -> Option<Entry> {
+        let due = self.next_due().filter(|&due| due <= now)?;
+        match self.in_order.front() {
+            Some(first) if first.0 == due => self.in_order.pop_front(),
+            _ => self.others.pop().map(|entry| entry.0),
+        }
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(Entry) -> bool) {
+        self.in_order.retain(|&entry| keep(entry));
+        self.others.retain(|entry| keep(entry.0));
+    }
+
+    #[inline]
+    fn is_before_last(&self, due: Instant) -> bool {
+        self.in_order.back().is_some_and(|last| due < last.0)
+    }
+}
