@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_sim::fuzz::channel(data));
+uewire_fuzz::scenario_target!(Channel);

@@ -10,8 +10,11 @@ mod names;
 mod record;
 mod source;
 
+pub use uewire_proto as proto;
+
 pub use decoder::{
-    Conversation, ConversationId, Decoder, Notice, Options, Output, Row, Summary, Undecoded,
+    Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Row, Summary,
+    Undecoded,
 };
 pub use names::ChannelNames;
 pub use record::{Recorder, transcript_line};

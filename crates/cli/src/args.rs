@@ -239,7 +239,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// The engine reads `localhost` as a map and `localhost:7777` as a protocol; here both can only mean a host.
 fn remote_url(text: &str) -> anyhow::Result<Url> {
-    let (head, options) = text.split_at(text.find(['?', '#']).unwrap_or(text.len()));
+    let (head, options) = Url::split(text);
     let is_remote = |url: &Url| !url.host().is_empty() && url.protocol() == Url::DEFAULT_PROTOCOL;
     let spelled_out = || {
         let head = head.strip_prefix("unreal://").unwrap_or(head);

@@ -93,10 +93,15 @@ impl Url {
     /// The most options in one URL.
     pub const MAX_OPTIONS: usize = 1024;
 
+    /// `text` cut in two where its options and portal begin: at the first `?` or `#`.
+    pub fn split(text: &str) -> (&str, &str) {
+        text.split_at(text.find(SEPARATORS).unwrap_or(text.len()))
+    }
+
     /// The options and portal of `text`: all that a server keeps of a Login's URL.
     pub fn from_options(text: &str) -> Result<Self, UrlError> {
         let mut url = Self::default();
-        url.read_tail(split_tail(text).1).map(|()| url)
+        url.read_tail(Self::split(text).1).map(|()| url)
     }
 
     /// The URL that `text` means when this one was the last.
@@ -106,7 +111,7 @@ impl Url {
             TravelType::Partial => Self { options: self.options.clone(), ..Self::default() },
             TravelType::Relative => self.clone(),
         };
-        let (head, tail) = split_tail(text.trim_start_matches(' '));
+        let (head, tail) = Self::split(text.trim_start_matches(' '));
         url.read_head(head)?;
         url.read_tail(tail).map(|()| url)
     }
@@ -173,6 +178,11 @@ impl Url {
         }
         (self.host, self.port) = (host.into(), port);
         Ok(())
+    }
+
+    /// Sets the host and the port to an address.
+    pub fn set_socket_addr(&mut self, address: SocketAddr) {
+        (self.host, self.port) = (format!("{}", address.ip()), address.port());
     }
 
     /// Makes this a URL on this machine.
@@ -270,10 +280,6 @@ impl Url {
     }
 }
 
-fn split_tail(text: &str) -> (&str, &str) {
-    text.split_at(text.find(SEPARATORS).unwrap_or(text.len()))
-}
-
 fn first_segment(head: &str) -> &str {
     head.split_once('/').map_or(head, |(first, _)| first)
 }
@@ -291,7 +297,9 @@ fn unseparated(text: &str) -> Result<&str, UrlError> {
 
 impl From<SocketAddr> for Url {
     fn from(address: SocketAddr) -> Self {
-        Self { host: format!("{}", address.ip()), port: address.port(), ..Self::default() }
+        let mut url = Self::default();
+        url.set_socket_addr(address);
+        url
     }
 }
 

@@ -282,7 +282,7 @@ impl Link {
     #[inline]
     fn jitter_clock(&self, now: Instant) -> u16 {
         let stale = self.stats.sent == 0 || now >= self.last_sent + Duration::from_secs(1);
-        if stale { NO_CLOCK } else { (now - Instant::ZERO).subsec_millis() as u16 }
+        if stale { NO_CLOCK } else { Duration::from(now).subsec_millis() as u16 }
     }
 
     /// Offers `push` the inline acks that are due, oldest first, until it says that one did not

@@ -27,6 +27,14 @@ impl From<Duration> for Instant {
     }
 }
 
+/// The time since the origin.
+impl From<Instant> for Duration {
+    #[inline]
+    fn from(moment: Instant) -> Self {
+        moment - Instant::ZERO
+    }
+}
+
 impl Add<Duration> for Instant {
     type Output = Self;
 

@@ -224,7 +224,7 @@ impl Travel {
             return;
         }
         // The server chooses the map and adds options, but cannot send us to another host.
-        let (name, options) = map.split_at(map.find(['?', '#']).unwrap_or(map.len()));
+        let (name, options) = Url::split(map);
         let url = self
             .target
             .resolve(options, TravelType::Relative)

@@ -2,7 +2,20 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use uewire_proto::{Rng, SeededRng};
+
 use crate::scenario::{Focus, Outcome, Scenario};
+
+pub use crate::scenario::mutate::mutate;
+
+/// A fuzzer starts with a few bytes, so those seed what is missing from `len`.
+pub(crate) fn filled_up(bytes: &[u8], len: usize) -> Vec<u8> {
+    let mix = |seed: u64, &byte: &u8| seed.rotate_left(11) ^ u64::from(byte);
+    let mut all = vec![0; bytes.len().max(len)];
+    SeededRng::new(bytes.iter().take(24).fold(0, mix)).fill(&mut all);
+    all[..bytes.len()].copy_from_slice(bytes);
+    all
+}
 
 /// Runs a scenario.
 ///
@@ -40,4 +53,14 @@ targets! {
     channel Channel
     travel Travel
     pair Pair
+}
+
+/// Streams bunches over a lossy network, and checks what observers make of it: one that sees all,
+/// one that sees all twice, one that starts late and misses some, and one that sees damage.
+///
+/// # Panics
+///
+/// If a rule of `spec/observer.md` is broken.
+pub fn observer(data: &[u8]) {
+    crate::watching::check(data);
 }

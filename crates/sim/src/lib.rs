@@ -1,12 +1,21 @@
 #![doc = include_str!("../README.md")]
 
 mod apps;
+mod conditions;
 pub mod fuzz;
 mod model;
 mod network;
 pub mod scenario;
 pub mod tables;
+mod watching;
 mod world;
 
+pub use uewire_proto as proto;
+
 pub use apps::{Bot, Host};
-pub use network::{Conditions, Endpoint, Middlebox, Network, Transit};
+pub use conditions::Conditions;
+pub use network::{Endpoint, Middlebox, Network, Transit};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct ProjectReadme;

@@ -41,10 +41,9 @@ pub struct Table {
 impl Table {
     /// The row for this state and input, with its index.
     pub fn find(&self, state: &str, input: &str) -> Option<(usize, &'static Row)> {
-        self.rows
-            .iter()
-            .enumerate()
-            .find(|(_, row)| row.input == input && row.from.split(' ').any(|from| from == state))
+        self.rows.iter().enumerate().find(|(_, row)| {
+            row.input == input && row.from.split_ascii_whitespace().any(|from| from == state)
+        })
     }
 }
 
@@ -88,7 +87,8 @@ tables! {
         "Free Used Closing" "response, no room" "=" "" H8;
         "Unused Used" "response, not newer" "=" "send ack" H15;
         "Closing" "response, not newer" "=" "" H15;
-        "Used Closing" "response" "Unused" "end Replaced, connect, send ack" H15;
+        "Used" "response" "Unused" "end Replaced, connect, send ack" H15;
+        "Closing" "response" "Unused" "connect, send ack" H15;
         "Free" "restart response" "Used" "move, send ack" H13;
         "Unused Used" "restart response" "=" "send ack" H13;
         "Free Unused Used Closing" "restart response, wrong claim" "=" "" H13;

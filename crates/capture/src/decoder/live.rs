@@ -6,7 +6,6 @@ use uewire_codec::message::Messages;
 use uewire_codec::{Context, Datagram, PacketSeq, Profile, Side};
 use uewire_proto::observer::{Observation, Observer};
 
-use super::output::messages_in;
 use super::{Conversation, Notice, Output, Row, Undecoded};
 use crate::dialect::{Dialect, first_kind, is_plausible, mend_messages, neighbours, reads_well};
 use crate::direction::Guesser;
@@ -74,9 +73,7 @@ impl Live {
         (self.conversation.profile, self.conversation.also, self.observer) =
             (dialect.profile, dialect.also, Observer::new(dialect.profile));
         for (sender, bytes) in self.handshakes.take().unwrap_or_default() {
-            if let Ok(datagram) = Datagram::decode(&bytes, &Context::new(dialect.profile, sender)) {
-                self.observer.handle(sender, &datagram, &mut Vec::new());
-            }
+            _ = self.observer.handle_datagram(sender, &bytes, &mut Vec::new());
         }
     }
 
@@ -140,8 +137,12 @@ impl Live {
         [Side::Client, Side::Server]
             .into_iter()
             .for_each(|side| self.observer.finish(side, &mut stranded));
-        let names: Vec<_> =
-            messages_in(&stranded).map(|message| message.body.name()).take(32).collect();
+        let names: Vec<_> = stranded
+            .iter()
+            .flat_map(Observation::messages)
+            .map(|message| message.body.name())
+            .take(32)
+            .collect();
         if !names.is_empty() {
             sink(Output::Notice(Notice::Stranded(self.conversation.id, names)))?;
         }

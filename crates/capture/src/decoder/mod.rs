@@ -11,7 +11,7 @@ use uewire_codec::{Profile, Side};
 
 use crate::{Captured, Route};
 use live::Live;
-pub use output::{Conversation, ConversationId, Notice, Output, Row, Summary, Undecoded};
+pub use output::{Conversation, ConversationId, Mismatch, Notice, Output, Row, Summary, Undecoded};
 
 /// A flow is judged when it has this many datagrams, or at the end of the file.
 const WINDOW: usize = 96;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use uewire_codec::message::ControlMessage;
-use uewire_codec::{Context, Datagram, DecodeError, Profile};
+use uewire_codec::{Context, Datagram, DecodeError, EncodeError, Profile};
 use uewire_proto::observer::Observation;
 
 use crate::{Captured, ChannelNames};
@@ -72,7 +72,7 @@ pub struct Row<'a> {
 impl Row<'_> {
     /// The control messages that this packet completes, resends left out.
     pub fn messages(&self) -> impl Iterator<Item = &ControlMessage> {
-        messages_in(self.observations)
+        self.observations.iter().flat_map(Observation::messages)
     }
 
     /// What is wrong with the datagram or with a control message, in words.
@@ -97,33 +97,38 @@ impl Row<'_> {
     }
 
     /// Encodes the datagram again, and each control message from its typed fields, and compares the bits.
-    pub fn verify(&self) -> Result<(), String> {
+    pub fn verify(&self) -> Result<(), Mismatch> {
         if let Ok(datagram) = &self.datagram {
             let mut again = Vec::new();
-            datagram.encode(&self.cx, &mut again).map_err(|error| error.to_string())?;
+            datagram.encode(&self.cx, &mut again)?;
             if again != self.captured.bytes {
-                return Err(format!("it encodes as {}", hex::encode(again)));
+                return Err(Mismatch::Datagram(again));
             }
         }
-        self.observations.iter().try_for_each(|observation| match observation {
-            Observation::Bunch { bunch, messages: Some(Ok(messages)), .. } => {
-                match messages.encode(&self.cx) {
-                    Ok(again) if again == bunch.payload => Ok(()),
-                    Ok(_) => Err("its control messages encode as other bits".into()),
-                    Err(error) => Err(error.to_string()),
-                }
+        for observation in self.observations {
+            if let Observation::Bunch { bunch, messages: Some(Ok(messages)), .. } = observation
+                && messages.encode(&self.cx)? != bunch.payload
+            {
+                return Err(Mismatch::Messages);
             }
-            _ => Ok(()),
-        })
+        }
+        Ok(())
     }
 }
 
-pub(crate) fn messages_in(observations: &[Observation]) -> impl Iterator<Item = &ControlMessage> {
-    let lists = observations.iter().filter_map(|observation| match observation {
-        Observation::Bunch { messages: Some(Ok(messages)), .. } => Some(&messages.list),
-        _ => None,
-    });
-    lists.flatten()
+/// Why a row does not verify.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Mismatch {
+    /// What was decoded does not encode.
+    #[error(transparent)]
+    Encode(#[from] EncodeError),
+    /// The datagram encodes as these other bytes.
+    #[error("it encodes as {}", hex::encode(.0))]
+    Datagram(Vec<u8>),
+    /// Its control messages encode as other bits.
+    #[error("its control messages encode as other bits")]
+    Messages,
 }
 
 /// Something that the user should know, and that belongs to no row.

@@ -1,5 +1,10 @@
 //! Replays the committed inputs of every fuzz target.
 
+#[path = "../../../sim/examples/proxy/joins.rs"]
+mod joins;
+#[path = "../../../sim/examples/proxy/fuzz.rs"]
+mod proxy;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +23,8 @@ const TARGETS: &[(&str, Check)] = &[
     ("channel", uewire_sim::fuzz::channel),
     ("client", uewire_sim::fuzz::client),
     ("listener", uewire_sim::fuzz::listener),
+    ("observer", uewire_sim::fuzz::observer),
+    ("proxy", proxy::check),
     ("pair", uewire_sim::fuzz::pair),
     ("server", uewire_sim::fuzz::server),
     ("travel", uewire_sim::fuzz::travel),

@@ -4,6 +4,7 @@ mod captures;
 mod corpus;
 mod files;
 mod sockets;
+mod usage;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

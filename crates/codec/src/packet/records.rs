@@ -144,7 +144,7 @@ impl<'a> Records<'a> {
 
     /// How many of the records are acks.
     #[inline]
-    pub fn ack_count(&self) -> usize {
+    pub(super) fn ack_count(&self) -> usize {
         let listed = || self.list.iter().filter(|record| matches!(record, Record::Ack(_))).count();
         self.wire.as_ref().map_or_else(listed, |wire| wire.2.acks as usize)
     }

@@ -80,7 +80,7 @@ impl NetString {
     }
 
     /// Reads a string into a value of its own.
-    pub fn read_owned<'a>(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
+    pub(crate) fn read_owned<'a>(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
         NetStr::read(input, cx).map(|(rest, string)| (rest, string.into_owned()))
     }
 

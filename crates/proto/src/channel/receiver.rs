@@ -9,6 +9,7 @@ use crate::Limits;
 
 /// What became of a bunch.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Arrival {
     /// It is, or completes, this whole bunch.
     Whole(WholeBunch),

@@ -32,7 +32,7 @@ pub struct WholeBunch {
     /// The channel.
     pub channel: ChannelIndex,
     /// The channel's kind. The wire has it only on a bunch that is reliable or opens, and a sender
-    /// needs to give it only to open.
+    /// needs to give it only to open, or on a channel's first bunch.
     pub kind: Option<ChannelKind<'static>>,
     /// Whether it arrives once and in order.
     pub reliable: bool,

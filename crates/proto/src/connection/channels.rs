@@ -206,6 +206,10 @@ impl Channels {
             _ if bunch.channel.0 >= limits.channels => Err(ChannelError::IndexTooLarge),
             (Some(open), given) if given.as_ref().is_none_or(|given| given == open) => Ok(open),
             (Some(_), _) => Err(ChannelError::WrongKind),
+            // R10: a gateway must be able to pass on a first bunch that does not say that it opens.
+            (None, Some(given)) if bunch.reliable && self.get(bunch.channel).is_none() => {
+                opener.check(given).map(|()| given)
+            }
             (None, _) if !bunch.open || !(bunch.reliable || bunch.close.is_some()) => {
                 Err(ChannelError::NotOpen)
             }

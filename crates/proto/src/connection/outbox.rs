@@ -121,7 +121,7 @@ impl Outbox {
         {
             return Err(CallError::Full);
         }
-        let channel = channels.ensure(bunch.channel, kind, false, &tools.limits);
+        let channel = channels.ensure(bunch.channel, kind, true, &tools.limits);
         channel.note(bunch, kind);
         for (index, piece) in bunch.split(piece_bytes).enumerate() {
             let mut piece = tools.pool.keep(&piece);

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::{Handshake, Step};
-use uewire_codec::message::Messages;
+use uewire_codec::message::{ControlMessage, Messages};
 use uewire_codec::packet::Packet;
 use uewire_codec::{ChannelSeq, Context, Datagram, DecodeError, Profile, Side};
 
@@ -41,6 +41,16 @@ pub enum Observation {
     Fault(ChannelIndex, ChannelError),
     /// A handshake has begun a new connection.
     Connected,
+}
+
+impl Observation {
+    /// The control messages in it, if it is a bunch of the control channel that reads.
+    pub fn messages(&self) -> &[ControlMessage] {
+        match self {
+            Self::Bunch { messages: Some(Ok(messages)), .. } => &messages.list,
+            _ => &[],
+        }
+    }
 }
 
 /// Puts the bunches of both directions in order and together. It may start mid-stream.
@@ -87,7 +97,18 @@ impl Observer {
         self.pool.recycle(bunch);
     }
 
-    /// Takes the next datagram, and appends what it shows to `out`.
+    /// Takes the next datagram, and appends what it shows to `out`. One that does not decode changes nothing.
+    pub fn handle_datagram(
+        &mut self,
+        sender: Side,
+        bytes: &[u8],
+        out: &mut Vec<Observation>,
+    ) -> Result<(), DecodeError> {
+        Datagram::decode(bytes, &Context::new(self.profile, sender))
+            .map(|datagram| self.handle(sender, &datagram, out))
+    }
+
+    /// As [`handle_datagram`](Self::handle_datagram), for one that is decoded already.
     pub fn handle(&mut self, sender: Side, datagram: &Datagram<'_>, out: &mut Vec<Observation>) {
         match datagram {
             Datagram::Handshake(handshake) => self.handle_handshake(handshake, out),

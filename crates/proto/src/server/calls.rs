@@ -4,16 +4,13 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use uewire_codec::message::{ControlMessage, Extra, Message, Welcome};
+use uewire_codec::url::Url;
 
 use super::{ConnectionId, MapChange, Peer, Server};
 use crate::connection::Shared;
 use crate::login::ServerLogin;
 use crate::transform::PacketTransform;
 use crate::{CallError, EndReason, MustTravel, SendId, ServerEvent, Timers, WholeBunch};
-
-fn without_options(map: &str) -> &str {
-    map.split(['?', '#']).next().unwrap_or(map)
-}
 
 impl Server {
     #[inline]
@@ -72,7 +69,7 @@ impl Server {
         welcome: Welcome,
         extra: Vec<Extra>,
     ) -> Result<(), CallError> {
-        let map = without_options(&welcome.map.text()).into();
+        let map = Url::split(&welcome.map.text()).0.into();
         let message = ControlMessage { body: Message::Welcome(welcome), extra };
         self.call(id, |peer, shared| {
             shared.control_bunch(&message)?;
@@ -90,7 +87,7 @@ impl Server {
             (Some(MapChange { map, seamless: true }), _) => Some(MustTravel::Seamless(map.clone())),
             (_, Some(map))
                 if !welcomed_to
-                    .is_some_and(|named| named.eq_ignore_ascii_case(without_options(map))) =>
+                    .is_some_and(|named| named.eq_ignore_ascii_case(Url::split(map).0)) =>
             {
                 Some(MustTravel::WrongMap(map.clone()))
             }

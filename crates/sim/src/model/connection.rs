@@ -14,7 +14,7 @@ use uewire_proto::{Config, Instant, WholeBunch};
 use super::login::LoginModel;
 use super::output::Output;
 use super::stream::{Outcome, Stream};
-use super::{Seen, Taken, unwrap};
+use super::{Kept, Seen, Taken, unwrap};
 use crate::tables::LINK;
 
 /// The scenarios' cipher: quick, and it notices any flipped bit.
@@ -285,7 +285,9 @@ impl ConnectionModel {
 
     /// Applies a whole bunch, sent or received, to whether its channel is open.
     pub(super) fn note(&mut self, bunch: &WholeBunch) {
-        if let Some(kind) = bunch.kind.clone().filter(|_| bunch.open) {
+        if let Some(kind) =
+            bunch.kind.clone().filter(|_| bunch.open || !self.channels.contains_key(&bunch.channel))
+        {
             self.channels.insert(bunch.channel, (kind, true));
         }
         self.channels.entry(bunch.channel).and_modify(|channel| channel.1 &= bunch.close.is_none());
@@ -293,7 +295,7 @@ impl ConnectionModel {
 
     fn deliver(&mut self, now: Instant, bunch: WholeBunch, taken: &mut Taken) {
         if bunch.channel != ChannelIndex::CONTROL {
-            return self.expected.push(Seen::Bunch(bunch));
+            return self.expected.push(Seen::Bunch(Kept::new(bunch)));
         }
         let Ok(messages) =
             Messages::decode(&bunch.payload, &Context::new(self.config.profile, self.side.peer()))

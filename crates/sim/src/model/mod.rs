@@ -5,6 +5,7 @@
 
 mod client;
 mod connection;
+mod kept;
 mod login;
 mod output;
 mod server;
@@ -12,11 +13,12 @@ mod stream;
 
 use std::collections::BTreeSet;
 
-use uewire_proto::{ClientEvent, EndReason, ServerEvent, WholeBunch};
+use uewire_proto::{ClientEvent, EndReason, ServerEvent};
 
 pub(crate) use client::ClientModel;
 pub(crate) use connection::{ConnectionModel, Mask};
-pub(crate) use server::ServerModel;
+pub(crate) use kept::Kept;
+pub(crate) use server::{ServerModel, one_spelling};
 
 use crate::tables::{Row, Table};
 
@@ -60,7 +62,7 @@ pub(crate) enum Seen {
     Load(&'static str),
     Netspeed(i32),
     Message(u8),
-    Bunch(WholeBunch),
+    Bunch(Kept),
 }
 
 impl Seen {
@@ -78,12 +80,12 @@ impl Seen {
         })
     }
 
-    pub fn of_server(event: &ServerEvent) -> Self {
+    pub fn of_server(event: ServerEvent) -> Self {
         Self::Named(match event {
-            ServerEvent::Closed(reason) => return Self::closed(reason),
-            ServerEvent::Netspeed(rate) => return Self::Netspeed(*rate),
+            ServerEvent::Closed(reason) => return Self::closed(&reason),
+            ServerEvent::Netspeed(rate) => return Self::Netspeed(rate),
             ServerEvent::Message(message) => return Self::Message(message.body.id()),
-            ServerEvent::Bunch(bunch) => return Self::Bunch(bunch.clone()),
+            ServerEvent::Bunch(bunch) => return Self::Bunch(Kept::new(bunch)),
             ServerEvent::Connected(_) => "Connected",
             ServerEvent::Hello(..) => "Hello",
             ServerEvent::Login(_) => "Login",
@@ -96,12 +98,12 @@ impl Seen {
         })
     }
 
-    pub fn of_client(event: &ClientEvent) -> Self {
+    pub fn of_client(event: ClientEvent) -> Self {
         use uewire_proto::travel::LoadKind;
         Self::Named(match event {
-            ClientEvent::Closed(reason) => return Self::closed(reason),
+            ClientEvent::Closed(reason) => return Self::closed(&reason),
             ClientEvent::Message(message) => return Self::Message(message.body.id()),
-            ClientEvent::Bunch(bunch) => return Self::Bunch(bunch.clone()),
+            ClientEvent::Bunch(bunch) => return Self::Bunch(Kept::new(bunch)),
             ClientEvent::LoadMap(_, _, LoadKind::Local) => return Self::Load("Local"),
             ClientEvent::LoadMap(_, _, LoadKind::Listen) => return Self::Load("Listen"),
             ClientEvent::LoadMap(_, _, LoadKind::Remote) => return Self::Load("Remote"),
@@ -118,6 +120,10 @@ impl Seen {
             ClientEvent::UnreadBits(_) => "UnreadBits",
             _ => "something else",
         })
+    }
+
+    pub fn into_bunch(self) -> Option<Kept> {
+        if let Self::Bunch(bunch) = self { Some(bunch) } else { None }
     }
 
     /// Crosses this event off the ones expected. Data must come in its order; the rest in any.

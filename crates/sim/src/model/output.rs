@@ -9,7 +9,7 @@ use uewire_proto::codec::{Context, Datagram, PacketSeq, Side};
 use uewire_proto::{Instant, WholeBunch};
 
 use super::stream::{Outcome, Stream};
-use super::{Broken, ConnectionModel, Mask, Taken, require, unwrap};
+use super::{Broken, ConnectionModel, Kept, Mask, Taken, require, unwrap};
 use crate::tables::LINK;
 
 /// A reliable bunch that must go out.
@@ -17,7 +17,7 @@ use crate::tables::LINK;
 enum Due {
     /// A message of the login by its name, and whether it must be wrapped.
     Message(&'static str, bool),
-    Bunch(WholeBunch),
+    Bunch(Kept),
 }
 
 /// The reliable pieces of one channel, as they pass on the wire.
@@ -158,8 +158,8 @@ impl ConnectionModel {
                 return self.is_open() && bunch.reliable && bunch.close.is_none();
             }
             (Some((kind, true)), given) => given.as_ref().is_none_or(|given| given == kind),
-            (_, given) => {
-                bunch.open
+            (known, given) => {
+                (bunch.open || (known.is_none() && bunch.reliable))
                     && (bunch.reliable || bunch.close.is_some())
                     && given.as_ref().is_some_and(|kind| self.may_open(self.side, kind))
             }
@@ -171,8 +171,8 @@ impl ConnectionModel {
     }
 
     /// Takes a bunch that the endpoint has accepted, and gives it as the peer must get it.
-    pub fn send(&mut self, bunch: &WholeBunch) -> Result<WholeBunch, Broken> {
-        let (mut bunch, window) = (bunch.clone(), self.window());
+    pub fn send(&mut self, mut bunch: WholeBunch) -> Result<Kept, Broken> {
+        let window = self.window();
         let kind = bunch
             .kind
             .clone()
@@ -180,8 +180,9 @@ impl ConnectionModel {
         bunch.kind = kind.filter(|_| bunch.reliable || bunch.open);
         self.note(&bunch);
         self.output.has_unreliable |= !bunch.reliable;
-        if bunch.reliable {
-            let tap = self.output.tap(bunch.channel);
+        let bunch = Kept::new(bunch);
+        if bunch.is_reliable() {
+            let tap = self.output.tap(bunch.channel());
             let queued = tap.stream.next - tap.oldest() + tap.due.len() as i64;
             require!(
                 queued < window,
@@ -301,7 +302,10 @@ impl ConnectionModel {
             Some(_) => return Err(format!("R7: the peer could not join {bunch:?}")),
         };
         match self.output.tap(bunch.channel).due.pop_front() {
-            Some(Due::Bunch(due)) => require!(whole == due, "R7: {whole:?} went out for {due:?}"),
+            Some(Due::Bunch(due)) => {
+                let whole = Kept::new(whole);
+                require!(whole == due, "R7: {whole:?} went out for {due:?}");
+            }
             Some(Due::Message(name, is_secret)) => {
                 let names: Vec<_> = Messages::decode(&whole.payload, &cx)
                     .unwrap_or_default()

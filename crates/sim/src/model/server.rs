@@ -244,13 +244,13 @@ impl ServerModel {
             return Some(());
         }
         let (packet, live) = (packet?, self.at(address));
+        if let ("connect", Some(old)) = (action.0, live) {
+            self.drained(old, now);
+        }
         let (ticket, common) = (packet.step.ticket()?, &self.config.common);
         let issued = ticket.timestamp.seconds();
         match (action.0, packet.step) {
-            ("end", _) => {
-                self.peers[live?].connection.end("Replaced", now, taken);
-                self.drained(live?, now);
-            }
+            ("end", _) => self.peers[live?].connection.end("Replaced", now, taken),
             ("connect", _) => {
                 let mut connection = ConnectionModel::new(
                     Side::Server,

@@ -3,15 +3,15 @@
 
 use arbitrary::{Arbitrary, Unstructured};
 use proptest::prelude::*;
-use uewire_proto::SeededRng;
+
 use uewire_proto::codec::{Side, generate};
 
 use super::{Call, End, Scenario, Setup, Shape, Start, Step, Switch};
 
-const SETUP_BYTES: usize = 24;
-const STEP_BYTES: usize = 8;
-const LEAST_STEPS: usize = 24;
-const MOST_STEPS: usize = 64;
+pub(super) const SETUP_BYTES: usize = 24;
+pub(super) const STEP_BYTES: usize = 8;
+pub(super) const LEAST_STEPS: usize = 24;
+pub(super) const MOST_STEPS: usize = 64;
 
 /// Which part of the protocol the steps of a scenario dwell on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -207,18 +207,16 @@ fn step([kind, a, b, c, d, e, f, g]: [u8; STEP_BYTES], focus: Focus) -> Step {
     }
 }
 
+/// `bytes`, and what a setup and the fewest steps still lack, which they seed.
+pub(super) fn filled_up(bytes: &[u8]) -> Vec<u8> {
+    crate::fuzz::filled_up(bytes, SETUP_BYTES + LEAST_STEPS * STEP_BYTES)
+}
+
 impl Scenario {
-    /// The scenario, of 24 to 64 steps, that these bytes choose. Which one that is may change between releases; to keep
-    /// a scenario, keep its text.
+    /// The scenario, of 24 to 64 steps, that these bytes choose. Which one that is may change between
+    /// releases; to keep a scenario, keep its text.
     pub fn from_bytes(bytes: &[u8], focus: Focus) -> Self {
-        // A fuzzer starts with a few bytes and grows them slowly, so those seed what is missing.
-        let seed = bytes
-            .iter()
-            .take(SETUP_BYTES)
-            .fold(0_u64, |seed, &byte| seed.rotate_left(11) ^ u64::from(byte));
-        let mut all = vec![0; bytes.len().max(SETUP_BYTES + LEAST_STEPS * STEP_BYTES)];
-        uewire_proto::Rng::fill(&mut SeededRng::new(seed), &mut all);
-        all[..bytes.len()].copy_from_slice(bytes);
+        let all = filled_up(bytes);
         let steps = all[SETUP_BYTES..]
             .as_chunks()
             .0

@@ -4,6 +4,7 @@
 //! picks one of several things wraps.
 
 mod generate;
+pub(crate) mod mutate;
 mod text;
 
 use serde::{Deserialize, Serialize};

@@ -298,7 +298,7 @@ impl World {
                 ));
             }
         };
-        let (bunch, ledger) = (connection.send(&bunch)?, self.ledgers.entry(end).or_default());
+        let (bunch, ledger) = (connection.send(bunch)?, self.ledgers.entry(end).or_default());
         ledger.sent.extend((channel != ChannelIndex::CONTROL).then(|| bunch.clone()));
         ledger.awaited.insert(receipt, bunch);
         Ok(())

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use uewire_proto::ConnectionInfo;
 use uewire_proto::codec::Side;
 use uewire_proto::codec::bunch::ChannelIndex;
-use uewire_proto::{ConnectionInfo, WholeBunch};
 
 use super::{EndId, Ledger, World};
-use crate::model::{Broken, ConnectionModel, require};
+use crate::model::{Broken, ConnectionModel, Kept, require};
 use crate::scenario::End;
 
 /// Longer than all the deadlines of a login together.
@@ -52,8 +52,8 @@ fn check_connection(
     Ok(())
 }
 
-fn reliable_on(channel: ChannelIndex, bunches: &[WholeBunch]) -> Vec<&WholeBunch> {
-    bunches.iter().filter(|bunch| bunch.reliable && bunch.channel == channel).collect()
+fn reliable_on(channel: ChannelIndex, bunches: &[Kept]) -> Vec<&Kept> {
+    bunches.iter().filter(|bunch| bunch.is_reliable() && bunch.channel() == channel).collect()
 }
 
 impl World {
@@ -157,7 +157,7 @@ impl World {
             let both_are_open =
                 self.open_end(receiver_id).is_some() && self.open_end(sender_id).is_some();
             let channels: std::collections::BTreeSet<_> =
-                receiver.received.iter().chain(&sender.sent).map(|bunch| bunch.channel).collect();
+                receiver.received.iter().chain(&sender.sent).map(Kept::channel).collect();
             for channel in channels {
                 let (sent, received) =
                     (reliable_on(channel, &sender.sent), reliable_on(channel, &receiver.received));
@@ -173,7 +173,10 @@ impl World {
                 );
             }
             require!(
-                receiver.received.iter().all(|bunch| bunch.reliable || sender.sent.contains(bunch)),
+                receiver
+                    .received
+                    .iter()
+                    .all(|bunch| bunch.is_reliable() || sender.sent.contains(bunch)),
                 "R8: an unreliable bunch arrived that was not sent"
             );
             require!(

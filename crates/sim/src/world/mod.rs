@@ -15,9 +15,9 @@ use uewire_proto::codec::Side;
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::handshake::Listener;
 use uewire_proto::travel::TravelId;
-use uewire_proto::{Client, ConnectionId, Instant, SendId, Server, WholeBunch};
+use uewire_proto::{Client, ConnectionId, Instant, SendId, Server};
 
-use crate::model::{Broken, ClientModel, ServerModel, Taken};
+use crate::model::{Broken, ClientModel, Kept, ServerModel, Taken};
 use crate::scenario::{Scenario, Step};
 
 /// How many lines of its story a failure shows.
@@ -81,11 +81,11 @@ struct Ledger {
     partner: Option<EndId>,
     is_tainted: bool,
     is_drained: bool,
-    sent: Vec<WholeBunch>,
-    received: Vec<WholeBunch>,
+    sent: Vec<Kept>,
+    received: Vec<Kept>,
     /// The tracked bunches with no receipt yet, and those reported delivered.
-    awaited: BTreeMap<SendId, WholeBunch>,
-    delivered: Vec<WholeBunch>,
+    awaited: BTreeMap<SendId, Kept>,
+    delivered: Vec<Kept>,
 }
 
 struct Player {

@@ -9,7 +9,7 @@ use uewire_proto::{ClientEvent, Instant, SendId, ServerEvent};
 
 use super::{EndId, Flight, Ledger, World};
 use crate::Network;
-use crate::model::{Broken, Seen, require};
+use crate::model::{Broken, Seen, one_spelling, require};
 
 /// More datagrams than this at one moment are two ends answering each other without end.
 const MOST_AT_ONCE: usize = 20_000;
@@ -65,10 +65,7 @@ impl World {
             self.server.handle_datagram(now, *address, bytes);
         }
         for (index, player) in self.players.iter_mut().enumerate() {
-            if *sender == Side::Server
-                && (player.address.ip().to_canonical(), player.address.port())
-                    == (address.ip().to_canonical(), address.port())
-            {
+            if *sender == Side::Server && one_spelling(player.address) == one_spelling(*address) {
                 let is_lingering = is_data
                     && player.model.connection().is_some_and(|connection| !connection.is_open());
                 let is_taken = player.model.receive(now, bytes, &mut self.taken).is_some();
@@ -215,13 +212,10 @@ impl World {
                     self.model.drained(index, self.now);
                 }
                 event => {
-                    Seen::of_server(&event).cross_off(&mut peer.connection.expected)?;
                     peer.has_joined |= event == ServerEvent::Joined;
-                    ledger.received.extend(if let ServerEvent::Bunch(bunch) = event {
-                        Some(bunch)
-                    } else {
-                        None
-                    });
+                    let seen = Seen::of_server(event);
+                    seen.cross_off(&mut peer.connection.expected)?;
+                    ledger.received.extend(seen.into_bunch());
                 }
             }
         }
@@ -261,16 +255,15 @@ impl World {
                 (self.ledgers.entry(self.client_end(index)).or_default(), &mut self.players[index]);
             match event {
                 ClientEvent::Delivered(receipt) | ClientEvent::Lost(receipt) => {
-                    ledger.settle(receipt, matches!(event, ClientEvent::Delivered(_)))?
+                    ledger.settle(receipt, matches!(event, ClientEvent::Delivered(_)))?;
+                    continue;
                 }
                 ClientEvent::Drained { .. } => {
                     require!(ledger.awaited.is_empty(), "R4: Drained came before a receipt");
                     player.connections += 1;
                     player.model.drained(self.now)?;
+                    continue;
                 }
-                _ => Seen::of_client(&event).cross_off(&mut player.model.expected)?,
-            }
-            match event {
                 ClientEvent::Connected(_) => {
                     ledger.cookie = player
                         .model
@@ -284,9 +277,11 @@ impl World {
                     (player.asked[2], player.asked[3]) = (id, player.asked[2])
                 }
                 ClientEvent::Joined => self.has_joined = true,
-                ClientEvent::Bunch(bunch) => ledger.received.push(bunch),
                 _ => {}
             }
+            let seen = Seen::of_client(event);
+            seen.cross_off(&mut player.model.expected)?;
+            ledger.received.extend(seen.into_bunch());
         }
         Ok(())
     }
@@ -296,7 +291,7 @@ impl Ledger {
     fn settle(&mut self, receipt: SendId, is_delivered: bool) -> Result<(), Broken> {
         let bunch =
             self.awaited.remove(&receipt).ok_or("R4: a receipt came twice, or for nothing")?;
-        self.delivered.extend(Some(bunch).filter(|bunch| is_delivered && bunch.channel.0 != 0));
+        self.delivered.extend(Some(bunch).filter(|bunch| is_delivered && bunch.channel().0 != 0));
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ use crate::*;
 
 /// Gives a machine in each state that can be reached each input of the table. `apply` says what the
 /// machine did, in the table's words, or `None` if that input cannot be made in that state.
-fn explore<M: Clone>(
+pub fn explore<M: Clone>(
     table: &Table,
     start: M,
     state: impl Fn(&M) -> String,
@@ -47,7 +47,7 @@ fn explore<M: Clone>(
     rows
 }
 
-fn first_word(value: &impl std::fmt::Debug) -> String {
+pub fn first_word(value: &impl std::fmt::Debug) -> String {
     format!("{value:?}")
         .split(|c: char| !c.is_alphanumeric())
         .next()

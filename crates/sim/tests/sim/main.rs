@@ -1,6 +1,8 @@
 //! Each test names the numbered rules of `spec/` that it holds. A name that starts with `m` and a
 //! number is a fault that another implementation has had.
 
+mod admission;
+mod api;
 mod channels;
 mod cost;
 mod endings;
@@ -14,6 +16,7 @@ mod observer;
 mod recorded;
 mod scenarios;
 mod spec;
+mod stateful;
 mod travel;
 
 use std::time::Duration;

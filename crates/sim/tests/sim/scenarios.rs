@@ -38,6 +38,11 @@ proptest! {
     }
 
     #[test]
+    fn observers_show_what_was_sent(choices in prop::collection::vec(any::<u8>(), 0..200)) {
+        uewire_sim::fuzz::observer(&choices);
+    }
+
+    #[test]
     fn a_scenario_survives_as_text(scenario in prop::sample::select(Focus::ALL).prop_flat_map(Scenario::strategy)) {
         prop_assert_eq!(scenario.to_string().parse(), Ok(scenario));
     }
@@ -58,4 +63,16 @@ fn at_least_half_of_the_scenarios_check_delivery() {
         checked += delivery;
     }
     assert!(checked * 2 >= 200 * Focus::ALL.len());
+}
+
+#[test]
+fn most_mutations_keep_most_steps() {
+    let before = Scenario::from_bytes(b"seed", Focus::Pair);
+    let is_nearby = |&seed: &u32| {
+        let mut buffer = [b"seed", &[0; 996][..]].concat();
+        let len = uewire_sim::fuzz::mutate(&mut buffer, 4, seed);
+        let after = Scenario::from_bytes(&buffer[..len], Focus::Pair);
+        before.steps.iter().filter(|step| after.steps.contains(step)).count() >= 20
+    };
+    assert!((550..750).contains(&(0..1000).filter(is_nearby).count()));
 }

@@ -1,0 +1,38 @@
+//! What the command says about itself, and its colours.
+
+use crate::*;
+
+const COMMANDS: [&str; 9] =
+    ["demo", "decode", "encode", "explain", "serve", "connect", "ping", "replay", "completions"];
+
+#[test]
+fn the_version_is_the_crates() {
+    assert_eq!(run(&["--version"]).out, format!("uewire {}\n", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn every_command_has_help_with_an_example() {
+    for name in COMMANDS {
+        let help = run(&[name, "--help"]).out;
+        let (_, examples) = help.split_once("Example").unwrap_or_else(|| panic!("{help}"));
+        assert!(examples.contains(&format!("uewire {name}")), "{help}");
+    }
+}
+
+#[test]
+fn completions_know_every_command() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let script = run(&["completions", shell]).out;
+        assert!(COMMANDS.iter().all(|name| script.contains(name)), "{shell}");
+    }
+}
+
+#[test]
+fn no_color_switches_colours_off() {
+    let has_colour = |no_color| {
+        let mut demo = command(&["demo"]);
+        demo.env("CLICOLOR_FORCE", "1").env("NO_COLOR", no_color);
+        demo.output().unwrap().stdout.contains(&0x1b)
+    };
+    assert_eq!([has_colour(""), has_colour("1")], [true, false]);
+}
