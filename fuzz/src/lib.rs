@@ -1,5 +1,7 @@
 //! What the targets that run scenarios share.
 
+mod rows;
+
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
@@ -21,6 +23,7 @@ struct Tally {
 pub fn run(data: &[u8], focus: Focus) {
     let (start, scenario) = (*START, Scenario::from_bytes(data, focus));
     let outcome = uewire_sim::fuzz::check(&scenario);
+    outcome.rows.iter().for_each(rows::cover);
     let Tally { scenarios, steps, joins } = &mut *TALLY.lock().expect("a panic ends the run");
     *scenarios += 1;
     *steps += scenario.steps.len() as u64;

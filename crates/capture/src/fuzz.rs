@@ -1,13 +1,13 @@
 //! What this crate's fuzz targets run. Each check panics when something that must hold does not.
 
-use uewire_codec::{Profile, Side};
+use uewire_codec::{Datagram, Profile, Side};
 
 use crate::dialect::{self, Sample};
 use crate::explain::Explainer;
 use crate::{Decoder, Options, Output, Reader, json, transcript_line};
 
 /// Any file through the reader, the decoder and the explainer, under a named profile. Every row
-/// verifies, and its JSON encodes to its datagram.
+/// verifies, its JSON encodes to its datagram, and so does the codec's own serde form.
 pub fn file(data: &[u8]) {
     let Some((&choice, data)) = data.split_first() else { return };
     let profile = ["4.21", "4.18,max-packet=512", "4.22,handler-bits=1", "5.7"]
@@ -17,6 +17,11 @@ pub fn file(data: &[u8]) {
     decode(data, Options { profile, ..Options::default() });
 }
 
+fn survives_serde(datagram: &Datagram<'_>) {
+    let text = serde_json::to_string(datagram).expect("every datagram has a form");
+    assert_eq!(serde_json::from_str(&text).ok().as_ref(), Some(datagram), "{text}");
+}
+
 fn decode(file: &[u8], options: Options) {
     let Ok(reader) = Reader::new(file) else { return };
     let (mut decoder, mut explainer, mut lines, mut datagrams) =
@@ -24,6 +29,7 @@ fn decode(file: &[u8], options: Options) {
     let mut sink = |output: Output<'_>| {
         if let Output::Row(row) = output {
             assert_eq!(row.verify(), Ok(()), "{row:?}");
+            row.datagram.iter().for_each(survives_serde);
             datagrams.push((row.cx.sender, row.captured.bytes.clone()));
             json::write_row(row, &mut lines)?;
         }

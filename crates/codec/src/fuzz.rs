@@ -19,8 +19,9 @@ use crate::bunch::{ChannelIndex, ChannelKind};
 use crate::cookie::{Cookie, Secret};
 use crate::handshake::Timestamp;
 use crate::primitive::{self, Guid, Name, NetGuid, NetStr, PlayerId};
+use crate::profile::Release;
 use crate::url::{TravelType, Url};
-use crate::{Context, Datagram, Profile, generate, laws};
+use crate::{Build, Context, Datagram, Profile, generate, laws};
 
 fn split(data: &[u8]) -> (Context, &[u8], Unstructured<'_>) {
     let mut u = Unstructured::new(data);
@@ -186,7 +187,12 @@ pub fn packet(data: &[u8]) {
 pub fn message(data: &[u8]) {
     let (cx, wire, mut u) = split(data);
     laws::message_bits_survive(Bits::from_slice(wire), &cx);
-    let mut payload = laws::messages_survive(&generate::messages(&mut u, &cx), &cx);
+    let messages = generate::messages(&mut u, &cx);
+    assert!(
+        !format!("{messages:?}").contains(char::is_control),
+        "text from the wire must stay text"
+    );
+    let mut payload = laws::messages_survive(&messages, &cx);
     assert!(laws::message_bits_survive(&payload, &cx));
     flip(&mut payload, &mut u);
     laws::message_bits_survive(&payload, &cx);
@@ -204,7 +210,7 @@ pub fn actor(data: &[u8]) {
     }
 }
 
-/// URLs, and the other text that the codec parses: profiles.
+/// URLs, and the other text that the codec takes: profiles, and a project's name.
 pub fn url(data: &[u8]) {
     let (text, base) = (String::from_utf8_lossy(data), generate::url(&mut Unstructured::new(data)));
     laws::url_survives(&base);
@@ -215,4 +221,17 @@ pub fn url(data: &[u8]) {
         .iter()
         .flatten()
         .for_each(laws::profile_survives);
+    checksum_ignores_only_case(&text);
+}
+
+fn checksum_ignores_only_case(project: &str) {
+    let build = Build { custom_versions: &[("A", 1)], ..Build::new(project, "1.0", 2) };
+    let upper = project.to_ascii_uppercase();
+    let mut forms = Vec::from_iter(Release::all().map(|release| release.defaults().checksum));
+    forms.dedup();
+    for form in forms {
+        assert_eq!(Build { project: &upper, ..build }.checksum(form), build.checksum(form));
+        // A CRC notices any one changed bit.
+        assert_ne!(Build { game_version: 1, ..build }.checksum(form), build.checksum(form));
+    }
 }

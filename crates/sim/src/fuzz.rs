@@ -1,7 +1,8 @@
 //! What the stateful fuzz targets and property tests run.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 
+use uewire_proto::transform::{AesGcm, PacketTransform, UnwrapError};
 use uewire_proto::{Rng, SeededRng};
 
 use crate::scenario::{Focus, Outcome, Scenario};
@@ -63,4 +64,26 @@ targets! {
 /// If a rule of `spec/observer.md` is broken.
 pub fn observer(data: &[u8]) {
     crate::watching::check(data);
+}
+
+/// AES-GCM: a packet unwraps to itself, and not with any bit flipped; nor do other bytes unwrap.
+///
+/// # Panics
+///
+/// If one of those does not hold.
+pub fn cipher(data: &[u8]) {
+    // Under a fixed key, a fuzzer would learn a valid packet from the comparisons that it traces.
+    let mut key = [0; 32];
+    SeededRng::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(data)).fill(&mut key);
+    let [mut ours, mut theirs] = [1, 2].map(|seed| AesGcm::new(&key, &mut SeededRng::new(seed)));
+    assert_eq!(theirs.unwrap(&mut data.to_vec()), Err(UnwrapError));
+    let [mut first, mut second] = [data.to_vec(), data.to_vec()];
+    ours.wrap(&mut first);
+    ours.wrap(&mut second);
+    assert_ne!(first, second, "an IV is used twice");
+    assert_eq!(first.len(), data.len() + ours.overhead());
+    assert_eq!(theirs.unwrap(&mut first).map(|()| &first[..]), Ok(data));
+    let bit = data.iter().map(|&byte| usize::from(byte)).sum::<usize>() % (second.len() * 8);
+    second[bit / 8] ^= 1 << (bit % 8);
+    assert_eq!(theirs.unwrap(&mut second), Err(UnwrapError));
 }

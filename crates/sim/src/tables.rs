@@ -138,6 +138,7 @@ tables! {
         "JudgeHello" "encrypt" "AwaitLogin" "send EncryptionAck, send Challenge" S9;
         "JudgeHello" "upgrade" "Ended" "send Upgrade, end Versions" S1;
         "AwaitLogin" "Login" "JudgeLogin" "tell Login" S4;
+        "AwaitLogin" "Login with no valid URL" "Ended" "send Failure, end Refused" S4;
         "JudgeLogin" "accept_login" "AwaitJoin" "send Welcome" S4;
         "AwaitJoin JudgeJoin Joined" "Netspeed" "=" "tell Netspeed" S5;
         "AwaitJoin" "Join" "JudgeJoin" "tell JoinRequest" S6;

@@ -21,6 +21,7 @@ const TARGETS: &[(&str, Check)] = &[
     ("file", uewire_capture::fuzz::file),
     ("json_lines", uewire_capture::fuzz::json_lines),
     ("channel", uewire_sim::fuzz::channel),
+    ("cipher", uewire_sim::fuzz::cipher),
     ("client", uewire_sim::fuzz::client),
     ("listener", uewire_sim::fuzz::listener),
     ("observer", uewire_sim::fuzz::observer),

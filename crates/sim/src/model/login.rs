@@ -2,7 +2,8 @@
 
 use uewire_proto::codec::Side;
 use uewire_proto::codec::message::{Hello, Message};
-use uewire_proto::{Instant, ServerConfig};
+use uewire_proto::codec::url::Url;
+use uewire_proto::{Instant, ServerConfig, Timers};
 
 use super::{ConnectionModel, Seen, Taken};
 use crate::tables::{CLIENT_LOGIN, LINK, SERVER_LOGIN};
@@ -76,6 +77,11 @@ impl LoginModel {
         match (self.server.clone(), message) {
             (_, Message::Raw { .. }) if !wants_unknown => "Unknown message",
             (Some(config), Message::Hello(hello)) if is_first => self.first_hello(hello, &config),
+            (Some(_), Message::Login(login))
+                if self.state == "AwaitLogin" && Url::from_options(&login.url.text()).is_err() =>
+            {
+                "Login with no valid URL"
+            }
             (Some(_), Message::Hello(_) | Message::Login(_) | Message::Netspeed { .. }) => {
                 message.name()
             }
@@ -157,6 +163,12 @@ impl ConnectionModel {
         if self.input("Other ending", now, taken) {
             self.expected.push(Seen::Closed(reason));
         }
+    }
+
+    /// E3: the wait starts afresh. Says whether the call is legal.
+    pub fn set_timers(&mut self, timers: Timers, now: Instant) -> bool {
+        (self.config.timers, self.login.since) = (timers, now);
+        self.is_open()
     }
 
     /// E3 and E5.

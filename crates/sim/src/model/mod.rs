@@ -68,6 +68,7 @@ pub(crate) enum Seen {
 impl Seen {
     fn closed(reason: &EndReason) -> Self {
         Self::Closed(match reason {
+            _ if reason.to_string().contains(char::is_control) => "a text with a control character",
             EndReason::Local => "Local",
             EndReason::Peer(_) => "Peer",
             EndReason::Refused(_) => "Refused",

@@ -230,6 +230,10 @@ impl ServerModel {
             .position(|peer| peer.connection.is_open() && peer.connection.cookie == cookie)
     }
 
+    pub fn end_all(&mut self, reason: &'static str, now: Instant, taken: &mut Taken) {
+        self.peers.iter_mut().for_each(|peer| peer.connection.end(reason, now, taken));
+    }
+
     fn act(
         &mut self,
         action: (&str, &'static str),

@@ -49,6 +49,20 @@ impl Focus {
     }
 }
 
+#[rustfmt::skip]
+const SERVER_CALLS: &[Call] = {
+    use Call::*;
+    &[Yes, Yes, Yes, Close, Encrypt, AcceptHello, Upgrade, AcceptLogin, AcceptLoginBadly, AcceptJoin,
+      Refuse, Yes, SetTimers, CloseAll]
+};
+
+#[rustfmt::skip]
+const CLIENT_CALLS: &[Call] = {
+    use Call::*;
+    &[Yes, Yes, Yes, Close, Encrypt, Login, MapLoaded, MapFailed, MapFailed, OldMapLoaded, Unresolved,
+      SetTimers]
+};
+
 fn pick<T: Copy>(byte: u8, items: &[T]) -> T {
     items[usize::from(byte) % items.len()]
 }
@@ -100,7 +114,6 @@ fn setup(bytes: [u8; SETUP_BYTES], focus: Focus) -> Setup {
 }
 
 fn step([kind, a, b, c, d, e, f, g]: [u8; STEP_BYTES], focus: Focus) -> Step {
-    use Call::*;
     let client = pick(a, &[0, 0, 0, 0, 1, 1, 2]);
     let end = End(pick(a / 8, &[Side::Server, Side::Client]), client);
     let victim = match focus {
@@ -136,44 +149,8 @@ fn step([kind, a, b, c, d, e, f, g]: [u8; STEP_BYTES], focus: Focus) -> Step {
         )),
         b'u' => Step::Run(pick(a, &[1, 2, 3, 11])),
         b'm' => Step::Move(client, b % 6),
-        b'c' if end.0 == Side::Server => Step::Call(
-            end,
-            pick(
-                b,
-                &[
-                    Yes,
-                    Yes,
-                    Yes,
-                    Close,
-                    Encrypt,
-                    AcceptHello,
-                    Upgrade,
-                    AcceptLogin,
-                    AcceptLoginBadly,
-                    AcceptJoin,
-                    Refuse,
-                ],
-            ),
-        ),
-        b'c' => Step::Call(
-            end,
-            pick(
-                b,
-                &[
-                    Yes,
-                    Yes,
-                    Yes,
-                    Close,
-                    Encrypt,
-                    Login,
-                    MapLoaded,
-                    MapFailed,
-                    MapFailed,
-                    OldMapLoaded,
-                    Unresolved,
-                ],
-            ),
-        ),
+        b'c' if end.0 == Side::Server => Step::Call(end, pick(b, SERVER_CALLS)),
+        b'c' => Step::Call(end, pick(b, CLIENT_CALLS)),
         b'S' => Step::Send(
             end,
             shape,

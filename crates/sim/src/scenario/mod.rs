@@ -124,6 +124,9 @@ pub enum Call {
     /// Says that the map of an earlier travel is loaded.
     OldMapLoaded,
     Unresolved,
+    CloseAll,
+    /// Gives the connection shorter deadlines and a longer silence.
+    SetTimers,
 }
 
 /// A bunch, by a few numbers.

@@ -1,12 +1,14 @@
 //! The applications' calls, each made on an endpoint and on its model.
 
+use std::time::Duration;
+
 use uewire_proto::channel::Export;
 use uewire_proto::codec::bits::{self, BitBuf};
 use uewire_proto::codec::bunch::{ChannelIndex, ChannelKind, CloseReason};
 use uewire_proto::codec::message::{ControlMessage, Login, Message, Welcome};
 use uewire_proto::codec::url::TravelType::{self, *};
 use uewire_proto::codec::{Profile, Side};
-use uewire_proto::{CallError, WholeBunch};
+use uewire_proto::{CallError, Timers, WholeBunch};
 
 use super::{EndId, World, rogue};
 use crate::Network;
@@ -51,6 +53,13 @@ pub(super) fn channel_of(shape: Shape, profile: &Profile) -> (ChannelIndex, Chan
             other
         },
     )
+}
+
+/// Nothing falls due at once with these, since the waits that go on running are made longer.
+fn other_timers(mut timers: Timers) -> Timers {
+    [timers.keep_alive, timers.silence, timers.stage, timers.join] =
+        [2300, 28_000, 7000, 11_000].map(Duration::from_millis);
+    timers
 }
 
 fn agree(result: Result<(), CallError>, is_legal: bool, call: Call) -> Result<(), Broken> {
@@ -110,10 +119,7 @@ impl World {
         if !was_seamless {
             self.model.session = self.model.session.wrapping_add(1);
             self.oracle.next_session();
-            self.model
-                .peers
-                .iter_mut()
-                .for_each(|peer| peer.connection.end("MapChanged", self.now, &mut self.taken));
+            self.model.end_all("MapChanged", self.now, &mut self.taken);
         }
         self.server.finish_map_change().map_err(|error| error.to_string())
     }
@@ -200,6 +206,19 @@ impl World {
                 model.end("Local", self.now, &mut self.taken);
                 return agree(server.close(id), was_open, call);
             }
+            Call::CloseAll => {
+                server.close_all();
+                self.model.end_all("Local", self.now, &mut self.taken);
+                return Ok(());
+            }
+            Call::SetTimers => {
+                let timers = other_timers(model.config.timers);
+                return agree(
+                    server.set_timers(id, timers),
+                    model.set_timers(timers, self.now),
+                    call,
+                );
+            }
             _ => return Ok(()),
         };
         let is_legal = model.input(input, self.now, &mut self.taken);
@@ -236,6 +255,12 @@ impl World {
             Call::MapLoaded => (client.map_loaded(*map), model.travel("map_loaded", now, taken)),
             Call::MapFailed => {
                 (client.map_failed(*map, "missing"), model.travel("map_failed", now, taken))
+            }
+            Call::SetTimers => {
+                let timers = other_timers(client.config().common.timers);
+                let is_legal =
+                    model.connection().is_some_and(|model| model.set_timers(timers, now));
+                (client.set_timers(timers), is_legal)
             }
             Call::OldMapLoaded => (client.map_loaded(*old_map), false),
             Call::Yes | Call::Unresolved => {
@@ -277,9 +302,15 @@ impl World {
             );
         }
 
-        let result = match end {
-            (Side::Server, peer, _) => self.server.send_tracked(self.ids[peer], &bunch),
-            (Side::Client, index, _) => self.players[index].client.send_tracked(&bunch),
+        let result = match (end, shape.size % 4 < 3) {
+            ((Side::Server, peer, _), true) => {
+                self.server.send_tracked(self.ids[peer], &bunch).map(Some)
+            }
+            ((Side::Server, peer, _), false) => {
+                self.server.send(self.ids[peer], &bunch).map(|()| None)
+            }
+            ((_, index, _), true) => self.players[index].client.send_tracked(&bunch).map(Some),
+            ((_, index, _), false) => self.players[index].client.send(&bunch).map(|()| None),
         };
         let connection = self.connection(end).filter(|connection| connection.may_send(&bunch));
         let (receipt, connection) = match (result, connection) {
@@ -300,7 +331,7 @@ impl World {
         };
         let (bunch, ledger) = (connection.send(bunch)?, self.ledgers.entry(end).or_default());
         ledger.sent.extend((channel != ChannelIndex::CONTROL).then(|| bunch.clone()));
-        ledger.awaited.insert(receipt, bunch);
+        ledger.awaited.extend(receipt.zip(Some(bunch)));
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! A misbehaving peer. It knows what its victim expects, so its packets get past the link.
 
 use arbitrary::Unstructured;
-use uewire_proto::codec::bits::BitBuf;
+use uewire_proto::codec::bits::{self, BitBuf};
 use uewire_proto::codec::bunch::{Bunch, ChannelIndex, CloseReason, Partial};
 use uewire_proto::codec::handshake::{Handshake, Step, Ticket, Timestamp, VersionHeader};
 use uewire_proto::codec::message::{ControlMessage, Hello, Login, Message, MessageKind, Welcome};
@@ -9,6 +9,7 @@ use uewire_proto::codec::packet::{
     AckHistory, Feedback, FrameTime, InlineAck, Packet, PacketHeader, PacketInfo, Record,
 };
 use uewire_proto::codec::profile::PacketFormat;
+use uewire_proto::codec::url::Url;
 use uewire_proto::codec::{
     ChannelSeq, Context, Datagram, Ids, NetworkVersion, PacketSeq, Profile, Side, generate,
 };
@@ -39,7 +40,11 @@ pub(super) fn control_payload(
         }
         0 => Message::Join,
         1 => hello(1, 1, ""),
-        2 => Message::Login(Login::new("?Name=Eve", profile)),
+        2 if is_tame || choice < 220 => Message::Login(Login::new("?Name=Eve", profile)),
+        2 => {
+            let too_many: String = (0..=Url::MAX_OPTIONS).map(|key| format!("?{key:x}")).collect();
+            Message::Login(Login::new(&too_many, profile))
+        }
         3 => Message::Netspeed { rate: [0, 5000, i32::MAX][usize::from(choice / 20 % 3)] },
         4 => Message::Challenge { challenge: "0".into() },
         5 => Message::Welcome(Welcome::new("Map0", "")),
@@ -48,7 +53,7 @@ pub(super) fn control_payload(
         8 => hello(1, 1, "t"),
         9 => Message::EncryptionAck,
         10 => Message::Raw { id: 99, body: BitBuf::new() },
-        11 => Message::Failure { reason: "No.".into() },
+        11 => Message::Failure { reason: "No.\x1b[2J".into() },
         12 => return BitBuf::from_vec(vec![if choice < 128 { 9 } else { 4 }, 17, 1]),
         13 => return BitBuf::from_vec(vec![4, 0, 0, 0, 0, 9, 9]),
         other => {
@@ -84,17 +89,42 @@ impl World {
         &mut self,
         victim: End,
         shape: Shape,
+        offsets: (i8, i8),
+        nth: u8,
+    ) -> Result<(), Broken> {
+        let profile = self.profile();
+        let most_bits = (profile.max_packet() - 80) * 8;
+        let payload = match channel_of(shape, &profile).0 {
+            ChannelIndex::CONTROL => control_payload(shape.size, &profile, victim.0.peer(), false),
+            _ => self.payload([40, 37, 0, 800, most_bits][usize::from(shape.size) % 5]),
+        };
+        if payload.len() <= most_bits {
+            return self.forge_bunch(victim, shape, payload, offsets, nth);
+        }
+        // A message that no packet holds goes in well-formed reliable pieces.
+        let last = (payload.len() - 1) / most_bits;
+        payload.chunks(most_bits).enumerate().try_for_each(|(index, piece)| {
+            let flags = 0x22 | u8::from(index > 0) << 6 | u8::from(index == last) << 7;
+            self.forge_bunch(
+                victim,
+                Shape { flags, size: 1, ..shape },
+                bits::copy(piece),
+                (0, 0),
+                0,
+            )
+        })
+    }
+
+    fn forge_bunch(
+        &mut self,
+        victim: End,
+        shape: Shape,
+        payload: BitBuf,
         (packet_off, reliable_off): (i8, i8),
         nth: u8,
     ) -> Result<(), Broken> {
         let (profile, flag) = (self.profile(), |bit: u8| shape.flags >> bit & 1 == 1);
         let (channel, kind) = channel_of(shape, &profile);
-        let payload = match channel {
-            ChannelIndex::CONTROL => control_payload(shape.size, &profile, victim.0.peer(), false),
-            _ => self.payload(
-                [40, 37, 0, 800, (profile.max_packet() - 80) * 8][usize::from(shape.size) % 5],
-            ),
-        };
         let Some(model) = self.end_of(victim).and_then(|end| self.connection(end)) else {
             return Ok(());
         };

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::handshake::Handshake;
 use uewire_proto::codec::{Context, Datagram, Prefix, Side};
 use uewire_proto::handshake::Answer;
-use uewire_proto::{ClientEvent, Instant, SendId, ServerEvent};
+use uewire_proto::{ClientEvent, Instant, SendId, ServerEvent, WholeBunch};
 
 use super::{EndId, Flight, Ledger, World};
 use crate::Network;
@@ -36,6 +37,11 @@ fn describe(bytes: &[u8], cx: &Context) -> String {
         Ok(Datagram::Opaque(_)) => "wrapped packet".into(),
         Err(error) => format!("garbage ({error})"),
     }
+}
+
+/// A bunch to hand back for this one, full of ones that must not show in a later one.
+fn soiled(bunch: &WholeBunch) -> WholeBunch {
+    WholeBunch::unreliable(bunch.channel, BitBuf::from_vec(vec![0xff; bunch.payload.len() / 8 + 9]))
 }
 
 impl World {
@@ -213,6 +219,9 @@ impl World {
                 }
                 event => {
                     peer.has_joined |= event == ServerEvent::Joined;
+                    if let ServerEvent::Bunch(bunch) = &event {
+                        self.server.recycle(soiled(bunch));
+                    }
                     let seen = Seen::of_server(event);
                     seen.cross_off(&mut peer.connection.expected)?;
                     ledger.received.extend(seen.into_bunch());
@@ -277,6 +286,7 @@ impl World {
                     (player.asked[2], player.asked[3]) = (id, player.asked[2])
                 }
                 ClientEvent::Joined => self.has_joined = true,
+                ClientEvent::Bunch(ref bunch) => player.client.recycle(soiled(bunch)),
                 _ => {}
             }
             let seen = Seen::of_client(event);

@@ -70,7 +70,13 @@ fn message(input: &str, profile: &Profile) -> ControlMessage {
     hello.encryption_token = Some(if input.ends_with("judged") { "t" } else { "" }.into());
     ControlMessage::from(match input.split([' ', ',']).next().unwrap() {
         "Hello" => Message::Hello(hello),
-        "Login" => Message::Login(Login::new("", profile)),
+        "Login" => {
+            let options = if input == "Login" { 0 } else { 1025 };
+            Message::Login(Login::new(
+                &String::from_iter((0..options).map(|key| format!("?{key}"))),
+                profile,
+            ))
+        }
         "Netspeed" => Message::Netspeed { rate: 1 },
         "Join" => Message::Join,
         "Challenge" => Message::Challenge { challenge: "".into() },
@@ -109,6 +115,9 @@ fn the_server_login_follows_its_table() {
                     && input != "Hello"
                     && login.state() != ServerLoginState::AwaitHello =>
                 {
+                    return None;
+                }
+                "Login with no valid URL" if login.state() != ServerLoginState::AwaitLogin => {
                     return None;
                 }
                 _ => login.handle_message(message(input, &profile), &config, &mut out),
