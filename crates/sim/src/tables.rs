@@ -42,7 +42,12 @@ impl Table {
     /// The row for this state and input, with its index.
     pub fn find(&self, state: &str, input: &str) -> Option<(usize, &'static Row)> {
         self.rows.iter().enumerate().find(|(_, row)| {
-            row.input == input && row.from.split_ascii_whitespace().any(|from| from == state)
+            row.input == input
+                && row
+                    .from
+                    .as_bytes()
+                    .split(|&byte| byte == b' ')
+                    .any(|from| from == state.as_bytes())
         })
     }
 }

@@ -20,7 +20,7 @@ pub(crate) use connection::{ConnectionModel, Mask};
 pub(crate) use kept::Kept;
 pub(crate) use server::{ServerModel, one_spelling};
 
-use crate::tables::{Row, Table};
+use crate::tables::{ALL, Row, Table};
 
 /// A rule that was broken, in words.
 pub(crate) type Broken = String;
@@ -35,11 +35,21 @@ macro_rules! require {
 }
 pub(crate) use require;
 
-/// The rows that have been taken, by table and index.
+/// The rows that have been taken: a bit for each, in a word for each table.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Taken(pub BTreeSet<(&'static str, usize)>);
+pub(crate) struct Taken([u64; 7]);
 
 impl Taken {
+    /// By the table's name and the row's index.
+    pub fn rows(&self) -> BTreeSet<(&'static str, usize)> {
+        let rows = ALL.iter().zip(self.0).flat_map(|(table, word)| {
+            (0..table.rows.len())
+                .filter(move |row| word >> row & 1 == 1)
+                .map(|row| (table.name, row))
+        });
+        rows.collect()
+    }
+
     /// Moves `state` on by the table, and gives the row; `None` if there is none.
     pub fn step(
         &mut self,
@@ -48,7 +58,7 @@ impl Taken {
         input: &str,
     ) -> Option<&'static Row> {
         let (index, row) = table.find(state, input)?;
-        self.0.insert((table.name, index));
+        self.0[ALL.iter().position(|&other| std::ptr::eq(other, table))?] |= 1 << index;
         *state = if row.to == "=" { state } else { row.to };
         Some(row)
     }

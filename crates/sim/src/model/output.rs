@@ -237,27 +237,34 @@ impl ConnectionModel {
     }
 
     fn check_acks(&mut self, packet: &Packet<'_>) -> Result<(), Broken> {
-        let mut acked: Vec<i64> = packet
-            .inline_acks()
-            .map(|ack| self.last_in - (self.last_in - i64::from(ack.seq.get())).rem_euclid(16_384))
-            .collect();
-        if let Some(feedback) = packet.header.feedback {
+        for ack in packet.inline_acks() {
+            let number =
+                self.last_in - (self.last_in - i64::from(ack.seq.get())).rem_euclid(16_384);
             require!(
-                feedback.acked == PacketSeq::wrapping(self.last_in as u16),
-                "L3: the header acks {}",
-                feedback.acked
+                self.ackable.contains(&number),
+                "L3: packet {number} is acked, and was not taken"
             );
-            let ages = 0..feedback.history.words().len() * 32;
-            acked = ages
-                .filter(|&age| feedback.history.delivered(age))
-                .map(|age| self.last_in - age as i64)
-                .collect();
+            self.ack_due.take_if(|due| *due == number);
         }
+        let Some(feedback) = packet.header.feedback else { return Ok(()) };
         require!(
-            acked.iter().all(|number| self.ackable.contains(number)),
-            "L3: {acked:?} are acked, but not all were taken"
+            feedback.acked == PacketSeq::wrapping(self.last_in as u16),
+            "L3: the header acks {}",
+            feedback.acked
         );
-        self.ack_due.take_if(|due| acked.contains(due));
+        for (&word, newest) in
+            feedback.history.words().iter().zip((0..).map(|nth| self.last_in - nth * 32))
+        {
+            let taken = self
+                .ackable
+                .range(newest - 31..=newest)
+                .fold(0, |taken, number| taken | 1 << (newest - number));
+            require!(
+                word & !taken == 0,
+                "L3: back from {newest}, {word:#b} are acked and {taken:#b} were taken"
+            );
+        }
+        self.ack_due.take_if(|due| feedback.history.delivered((self.last_in - *due) as usize));
         Ok(())
     }
 

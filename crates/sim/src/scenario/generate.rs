@@ -151,11 +151,13 @@ fn step([kind, a, b, c, d, e, f, g]: [u8; STEP_BYTES], focus: Focus) -> Step {
         b'm' => Step::Move(client, b % 6),
         b'c' if end.0 == Side::Server => Step::Call(end, pick(b, SERVER_CALLS)),
         b'c' => Step::Call(end, pick(b, CLIENT_CALLS)),
-        b'S' => Step::Send(
-            end,
-            shape,
-            pick(f, &[0, 0, 0, 0, 0, 0, 1, 1, 2, 2, 7, 7, if g >= 240 { 300 } else { 20 }]),
-        ),
+        b'S' => {
+            let more =
+                pick(f, &[0, 0, 0, 0, 0, 0, 1, 1, 2, 2, 7, 7, if g >= 240 { 300 } else { 20 }]);
+            // Long bunches cost many packets, and a few of them show as much as many.
+            let may_be_long = g.is_multiple_of(if more < 7 { 2 } else { 8 });
+            Step::Send(end, Shape { size: if may_be_long { e } else { e % 5 }, ..shape }, more)
+        }
         b't' => Step::Travel(client, b % 12),
         b'h' => Step::Hold(client, b % 2 == 1, c % 2 == 1),
         b'a' => Step::Accepting(b % 3 != 1),

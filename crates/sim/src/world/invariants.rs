@@ -81,7 +81,10 @@ impl World {
                 session.and_then(|session| session.connection.as_ref()),
             )?;
             require!(
-                is_named(client.travel_state(), model.travel.trim_end_matches("Home")),
+                is_named(
+                    client.travel_state(),
+                    model.travel.strip_suffix("Home").unwrap_or(model.travel)
+                ),
                 "travel is in {:?}, and the model's in {}",
                 client.travel_state(),
                 model.travel

@@ -127,9 +127,12 @@ pub(crate) fn run(scenario: &Scenario, narrate: bool) -> Result<Outcome, Failure
     let (checked_delivery, story) =
         (world.untouched().count() > 0, world.story.unwrap_or_default());
     match result {
-        Ok(()) => {
-            Ok(Outcome { joined: world.has_joined, checked_delivery, rows: world.taken.0, story })
-        }
+        Ok(()) => Ok(Outcome {
+            joined: world.has_joined,
+            checked_delivery,
+            rows: world.taken.rows(),
+            story,
+        }),
         Err(what) => Err(Failure { what, story }),
     }
 }
