@@ -117,6 +117,7 @@ pub enum Dropped {
 
 /// One end of the packet link.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "FNetPacketNotify")]
 pub struct Link {
     format: PacketFormat,
     next_out: PacketSeq,

@@ -14,6 +14,7 @@ use core::fmt::Debug;
 pub struct UnwrapError;
 
 /// A cipher or a compressor. Packets are lost and reordered, so each must stand alone.
+#[doc(alias = "HandlerComponent")]
 pub trait PacketTransform: CloneTransform + Debug + Send + Sync {
     /// The most bytes by which [`wrap`](Self::wrap) lengthens a packet.
     fn overhead(&self) -> usize;

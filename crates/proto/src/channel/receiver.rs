@@ -25,6 +25,7 @@ pub enum Arrival {
 
 /// The receiving half of a channel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "UChannel")]
 pub struct ChannelReceiver {
     next: ChannelSeq,
     /// Reliable bunches ahead of `next`, in order.

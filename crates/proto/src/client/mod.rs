@@ -49,6 +49,7 @@ struct Session {
 /// take [events](Self::poll_event) and [datagrams](Self::poll_transmit) until there are none, and
 /// sleep until [`poll_timeout`](Self::poll_timeout).
 #[derive(Clone, Debug)]
+#[doc(alias = "UPendingNetGame")]
 pub struct Client {
     /// Its events have yet to be shown to the travel machine.
     shared: Shared<ClientLogin>,

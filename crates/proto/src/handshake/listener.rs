@@ -60,6 +60,7 @@ pub enum Answer {
 
 /// The server's end of the handshake. It holds two secrets and nothing for any address.
 #[derive(Clone, Debug)]
+#[doc(alias = "StatelessConnectHandlerComponent")]
 pub struct Listener {
     config: Config,
     secrets: Secrets,

@@ -33,6 +33,7 @@ type Map<K, V> = hashbrown::HashMap<K, V, FixedState>;
 
 /// Names one connection of a server. It is never reused, so a late call is harmless.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[doc(alias = "UNetConnection")]
 pub struct ConnectionId(slotmap::DefaultKey);
 
 impl fmt::Display for ConnectionId {
@@ -68,6 +69,7 @@ struct MapChange {
 /// Then take [events](Self::poll_event) and [datagrams](Self::poll_transmit) until there are none,
 /// and sleep until [`poll_timeout`](Self::poll_timeout). None of these scans the connections.
 #[derive(Clone, Debug)]
+#[doc(alias = "UNetDriver", alias = "UIpNetDriver")]
 pub struct Server {
     shared: Shared<ServerLogin>,
     listener: Listener,
