@@ -82,6 +82,7 @@ fn the_long_header_has_features_and_the_short_one_pads_instead() {
     ];
     let (long, short) = (handshake(&layout, &server("5.3")), handshake(&layout, &server("5.1")));
     assert_eq!((long.ids, long.step), (Some(Ids::wrapping(2, 5)), Step::VersionUpgrade));
+    assert_eq!(long.ids.map(|ids| (ids.session(), ids.client())), Some((2, 5)));
     let header = long.header.unwrap();
     assert_eq!(
         (header.min_version, header.version, header.send_count, header.network_version.unwrap().0),
@@ -149,6 +150,17 @@ fn a_set_handler_flag_makes_the_rest_opaque() {
     let Datagram::Opaque(opaque) = decode(&wire, &client("4.21,handler-bits=2")) else { panic!() };
     assert_eq!(*opaque.bits, fields(&[(0b10, 2), (0x55, 8)]));
     assert!(matches!(decode(&[0, 0], &client("4.21,payload=opaque")), Datagram::Opaque(_)));
+}
+
+#[test]
+fn a_stock_packet_reads_as_one_only_under_its_own_profile() {
+    let layout = [(0, 1), (5, 14), (3, 2)];
+    assert_eq!(packet(&layout, &client("4.21")).header.seq.get(), 5);
+    let wire = bytes(&layout);
+    assert!(matches!(decode(&wire, &client("4.21,payload=opaque")), Datagram::Opaque(_)));
+    assert!(Datagram::decode(&wire, &client("4.21,header-bits=1")).is_err());
+    assert!(Datagram::decode(&bytes(&[(1, 1), (5, 14), (3, 2)]), &client("4.21")).is_err());
+    assert_eq!(packet(&[(0, 1), (5, 14), (5, 3)], &client("4.21")).terminator_gap, 1);
 }
 
 #[test]

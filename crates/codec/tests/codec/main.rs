@@ -7,6 +7,7 @@ mod messages;
 mod primitives;
 mod profiles;
 mod properties;
+mod texts;
 mod urls;
 
 use uewire_codec::bits::BitBuf;

@@ -45,6 +45,29 @@ fn each_release_is_in_its_era() {
 }
 
 #[test]
+fn a_message_exists_in_the_versions_that_the_spec_names() {
+    use uewire_codec::message::MessageKind::{self, *};
+    for &kind in MessageKind::ALL {
+        let versions = match kind {
+            DestructionInfo => 16..=43,
+            CloseReason => 23..=43,
+            NetPing => 30..=43,
+            IrisProtocolMismatch | IrisNetRefHandleError => 34..=43,
+            JoinNoPawn | JoinNoPawnSplit => 40..=43,
+            IrisNetRefHandleErrorWithArray => 40..=42,
+            CloseChildConnection => 43..=43,
+            _ => 1..=43,
+        };
+        for version in 1..=43 {
+            let profile = Profile::default().with(&format!("net-version={version}")).unwrap();
+            assert_eq!(profile.net_version(), version);
+            assert_eq!(profile.has_message(kind), versions.contains(&version), "{kind} {version}");
+        }
+    }
+    assert!(!"4.17".parse::<Profile>().unwrap().has_message(EncryptionAck));
+}
+
+#[test]
 fn a_profile_has_one_text() {
     assert_eq!(canonical(" 4.27.2 , MAX-PACKET = 1024,"), "4.27");
     assert_eq!(canonical("5.1,magic=0xc0ffee42"), "5.1,magic=0xC0FFEE42");

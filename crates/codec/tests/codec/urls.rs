@@ -63,3 +63,24 @@ fn invalid_urls_name_their_fault() {
         assert_eq!(text.parse::<Url>(), Err(error));
     }
 }
+
+#[test]
+fn each_part_can_be_read_and_changed() {
+    let mut url: Url = "a.b:1/Map?k=v?flag#p".parse().unwrap();
+    assert_eq!(url.options().collect::<Vec<_>>(), [("k", Some("v")), ("flag", None)]);
+    assert_eq!((url.portal(), url.socket_addr()), ("p", None));
+    url.clear_host();
+    url.remove_option("K");
+    url.set_portal("q").unwrap();
+    url.set_protocol("Steam").unwrap();
+    assert_eq!((url.to_string().as_str(), url.port()), ("steam://Map?flag#q", 7777));
+
+    let before = url.clone();
+    for key in ["a=b", "-a", ""] {
+        assert_eq!(url.set_option(key, None), Err(UrlError::Key(key.into())));
+    }
+    assert_eq!(url.set_portal("a?"), Err(UrlError::Separator("a?".into())));
+    assert_eq!(url.set_host("", 1), Err(UrlError::Host(String::new())));
+    assert_eq!(url, before);
+    assert_eq!(Url::split("Map#p?k"), ("Map", "#p?k"));
+}

@@ -93,9 +93,12 @@ impl World {
                 client.poll_timeout().map_or(session.is_none(), |due| due > self.now),
                 "the client's timer does not move forward"
             );
-            let is_alike = client.handshake_state().zip(session).is_none_or(|(state, session)| {
-                session.has_ended() || is_named(state, session.handshake)
-            });
+            let is_alike = match (client.handshake_state(), session) {
+                (Some(state), Some(session)) => {
+                    session.has_ended() || is_named(state, session.handshake)
+                }
+                (state, session) => state.is_none() && session.is_none(),
+            };
             require!(
                 is_alike,
                 "the handshake is in {:?}, and the model's in {:?}",

@@ -395,6 +395,19 @@ fn m15_every_family_joins_and_a_mapped_address_is_the_same_peer() {
     }
 }
 
+// Rules: H12
+#[test]
+fn one_address_on_two_interfaces_is_two_peers() {
+    let mut net = pair(profile("5.3"));
+    net.move_client(0, "[fe80::1%1]:5".parse().unwrap());
+    join(&mut net);
+    for address in ["[fe80::1%2]:5", "[fe80::1%1]:6", "[fe81::1%1]:5", "[fe80::2%1]:5"] {
+        net.add_client(address.parse().unwrap(), pair(profile("5.3")).clients.remove(0));
+        net.run_for(secs(1.0));
+    }
+    assert_eq!(net.servers[0].players().len(), 5);
+}
+
 // Rules: H13 H14
 #[test]
 fn m5_a_new_address_restarts_from_4_22_and_times_out_before() {
@@ -546,6 +559,22 @@ fn the_lower_handshake_version_is_used() {
             handshake_in(transit, profile(ours)).unwrap().header.map(|header| header.version)
                 == lower
         }));
+    }
+}
+
+// Rules: H17
+#[test]
+fn the_oldest_version_named_is_3_from_5_2() {
+    for (text, range) in [
+        ("5.0,handshake=v2", (1, 2)),
+        ("5.3,handshake=v2", (1, 2)),
+        ("5.1", (1, 3)),
+        ("5.3,handshake=v3", (3, 3)),
+        ("5.1,handshake=v4", (3, 4)),
+        ("5.3", (3, 4)),
+    ] {
+        let header = Ends::new(profile(text), 1).sent(0.0).header.unwrap();
+        assert_eq!((header.min_version, header.version), range, "{text}");
     }
 }
 

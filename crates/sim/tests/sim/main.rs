@@ -9,14 +9,17 @@ mod endings;
 mod exhaustive;
 mod handshake;
 mod interleavings;
+mod limits;
 mod link;
 mod login;
 mod network;
 mod observer;
+mod observer_limits;
 mod recorded;
 mod scenarios;
 mod spec;
 mod stateful;
+mod texts;
 mod travel;
 
 use std::time::Duration;

@@ -72,3 +72,11 @@ fn each_fault_happens_about_as_often_as_asked() {
     ];
     assert!(counts.iter().all(|count| (150..250).contains(count)), "{counts:?}");
 }
+
+#[test]
+fn the_seeded_generator_is_splitmix64() {
+    let (mut rng, mut bytes) = (SeededRng::new(0), [0; 3]);
+    assert_eq!(rng.next_u64(), 0xe220_a839_7b1d_cdaf);
+    rng.fill(&mut bytes);
+    assert_eq!(bytes, 0x6e78_9e6a_a1b9_65f4_u64.to_le_bytes()[..3]);
+}

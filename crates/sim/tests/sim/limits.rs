@@ -1,0 +1,210 @@
+//! Each stated limit, at its edge.
+
+use std::net::SocketAddr;
+
+use uewire_proto::channel::{ChannelError, Pool};
+use uewire_proto::codec::ChannelSeq;
+use uewire_proto::codec::bunch::Partial;
+
+use crate::*;
+
+fn bytes_kept_by(work: impl FnOnce()) -> i64 {
+    allocation_counter::measure(work).bytes_current
+}
+
+#[test]
+fn a_configuration_is_taken_up_to_the_edge_of_each_limit() {
+    let check = |text, change: &dyn Fn(&mut ServerConfig)| {
+        let mut config = ServerConfig::new(profile(text), NetworkVersion(1));
+        change(&mut config);
+        Server::new(config, at(0.0), &mut SeededRng::new(1)).err()
+    };
+    type Set = fn(&mut Limits, u16);
+    let edges: [(_, _, Set, _, _); 5] = [
+        ("reserved_bytes", "5.3", |l, n| l.reserved_bytes = n.into(), 896, 897),
+        ("reserved_bytes", "5.3,handler-bits=1", |l, n| l.reserved_bytes = n.into(), 864, 865),
+        ("reliable_buffer", "5.3", |l, n| l.reliable_buffer = n, 2, 1),
+        ("channels", "5.3", |l, n| l.channels = n.into(), 2, 1),
+        ("events", "5.3", |l, n| l.events = n.into(), 1, 0),
+    ];
+    for (name, text, set, good, bad) in edges {
+        let results = [good, bad].map(|n| check(text, &|c| set(&mut c.common.limits, n)));
+        assert_eq!(results, [None, Some(ConfigError::Limit(name))]);
+    }
+    assert_eq!(
+        [1000, 999].map(|n| check("5.3", &|c| c.common.timers.resend = Duration::from_micros(n))),
+        [None, Some(ConfigError::Timers)]
+    );
+    assert_eq!(
+        [15.0, 14.9].map(|n| check("5.3", &|c| c.common.timers.rotation_max = secs(n))),
+        [None, Some(ConfigError::Timers)]
+    );
+    assert_eq!(
+        ["4.18,handler-bits=1", "4.18", "4.17,handler-bits=1"]
+            .map(|text| check(text, &|c| c.require_encryption = true)),
+        [None, Some(ConfigError::NoEncryption), Some(ConfigError::NoEncryption)]
+    );
+    let defaults = Limits::new(&Profile::default());
+    assert_eq!((defaults.send_bytes, defaults.receive_bytes), (1_048_576, 4_194_304));
+}
+
+// Rules: E6
+#[test]
+fn a_server_that_does_not_poll_holds_the_peer_back() {
+    let mut net = pair_with(profile("4.26"), |_, server| server.common.limits.events = 10);
+    let id = join(&mut net);
+    server(&mut net).send(id, &actor(1, 1)).unwrap();
+    net.run_for(secs(1.0));
+    let (now, seen, mut bytes) = (net.now(), net.servers[0].events.len(), Vec::new());
+    for seed in 0..100 {
+        client(&mut net).send(&WholeBunch::reliable(ACTOR, payload(900, seed))).unwrap();
+    }
+    while client(&mut net).poll_transmit(now, &mut bytes).is_some() {
+        server(&mut net).handle_datagram(now, Network::CLIENT, &bytes);
+    }
+    net.run_for(secs(0.0));
+    assert_eq!(net.servers[0].events.len() - seen, 10);
+    net.run_for(secs(2.0));
+    assert_eq!(net.servers[0].events.len() - seen, 100);
+}
+
+// Rules: R13
+#[test]
+fn unfinished_bunches_of_all_channels_count_against_one_limit() {
+    let send = |lens: [usize; 2]| {
+        let mut net =
+            pair_with(profile("4.26"), |client, _| client.common.limits.receive_bytes = 800);
+        join(&mut net);
+        let pieces = lens.into_iter().zip(3..).map(|(len, index)| {
+            let mut piece = Bunch::new(ChannelIndex(index), payload(len, 0));
+            (piece.open, piece.kind) = (true, Some(ChannelKind::Actor));
+            piece.partial = Some(Partial::new(true, false));
+            piece
+        });
+        forge(&mut net, Side::Server, pieces.collect());
+        (client(&mut net).info().unwrap().receive_bytes, net.clients[0].ending().cloned())
+    };
+    let full = Violation::Channel { channel: ChannelIndex(4), error: ChannelError::BufferFull };
+    assert_eq!([send([500, 300]), send([500, 301])], [(800, None), (801, Some(full.into()))]);
+}
+
+// Rules: R4 E4
+#[test]
+fn a_bunch_that_follows_a_close_in_its_packet_is_not_acked() {
+    let profile = profile("4.26");
+    let replies = |followers: usize| {
+        let (mut net, _) = joined(profile);
+        net.run_for(secs(0.1));
+        let sent = net.transits().iter().filter(|transit| transit.sender == Side::Server);
+        let packets: Vec<_> = sent.filter_map(|transit| packet_in(transit, profile)).collect();
+        let last = packets.iter().flat_map(Packet::bunches).filter_map(|b| b.reliable).last();
+        let mut close = Bunch::new(ChannelIndex::CONTROL, BitBuf::new());
+        (close.reliable, close.kind) =
+            (last.map(|seq: ChannelSeq| seq.offset(1)), Some(ChannelKind::Control));
+        close.close = Some(codec::bunch::CloseReason::DESTROYED);
+        let voice = Bunch::new(ChannelIndex::VOICE, payload(1, 1));
+        let before = net.transits().len();
+        forge(&mut net, Side::Server, [vec![close], vec![voice; followers]].concat());
+        assert_eq!(net.clients[0].ending(), Some(&EndReason::Peer(None)));
+        net.transits().len() - before
+    };
+    assert_eq!([replies(0), replies(1)], [1, 0]);
+}
+
+#[test]
+fn replies_past_the_queue_are_dropped() {
+    let mut net = pair_with(profile("5.3"), |_, server| server.queued_replies = 3);
+    let mut bytes = Vec::new();
+    client(&mut net).poll_transmit(at(0.0), &mut bytes).unwrap();
+    let server = server(&mut net);
+    for port in 1..9 {
+        server.handle_datagram(at(0.0), SocketAddr::from(([127, 0, 0, 1], port)), &bytes);
+    }
+    let sent = std::iter::from_fn(|| server.poll_transmit(at(0.0), &mut bytes));
+    assert_eq!(sent.map(|path| path.remote.port()).collect::<Vec<_>>(), [1, 2, 3]);
+}
+
+// Rules: H16
+#[test]
+fn an_ending_spoils_another_addresss_cookie_only_when_memory_runs_out() {
+    let profile = profile("4.26");
+    let connects = |ended_cookies| {
+        let mut net = pair_with(profile, |_, server| server.ended_cookies = ended_cookies);
+        client(&mut net).close();
+        net.run_for(secs(100.0));
+        let slow: SocketAddr = "127.0.0.2:1".parse().unwrap();
+        let mut net = net.with_middlebox(|transit: &Transit| {
+            transit.client != slow || names(transit, profile) != ["response"]
+        });
+        client(&mut net).connect(Network::SERVER);
+        net.add_client(slow, net.clients[0].clone());
+        client(&mut net).close();
+        net.run_for(secs(0.5));
+        let response = net.transits().iter().find(|transit| transit.lost).unwrap().clone();
+
+        client(&mut net).connect(Network::SERVER);
+        join(&mut net);
+        client(&mut net).close();
+        net.run_for(secs(1.0));
+        net.inject(response);
+        net.run_for(secs(0.0));
+        server_events(&net).contains(&ServerEvent::Connected(slow))
+    };
+    assert_eq!([connects(1), connects(0)], [true, false]);
+}
+
+// Rules: H16
+#[test]
+fn players_that_come_and_go_leave_nothing_behind() {
+    let mut net = pair(profile("4.26"));
+    net.log = None;
+    let mut ports = 1..;
+    let mut visits = |count| {
+        for port in ports.by_ref().take(count) {
+            net.move_client(0, SocketAddr::from(([127, 0, 0, 2], port)));
+            client(&mut net).connect(Network::SERVER);
+            join(&mut net);
+            client(&mut net).close();
+            net.run_for(secs(3.0));
+            net.clients[0].events.clear();
+            net.servers[0].events.clear();
+        }
+    };
+    visits(100);
+    assert!(bytes_kept_by(|| visits(500)) < 4096);
+}
+
+#[test]
+fn deadlines_that_were_overtaken_do_not_pile_up() {
+    let (mut net, id) = joined(profile("4.26"));
+    let (now, server, mut bytes) = (net.now(), server(&mut net), Vec::new());
+    let mut timers = Timers::default();
+    let kept = bytes_kept_by(|| {
+        for _ in 0..10_000 {
+            timers.keep_alive -= Duration::from_micros(10);
+            server.set_timers(id, timers).unwrap();
+            while server.poll_transmit(now, &mut bytes).is_some() {}
+        }
+    });
+    assert!(kept < 16_384, "{kept}");
+    assert!(server.poll_timeout().is_some_and(|due| now < due && due <= now + secs(0.1)));
+}
+
+#[test]
+fn a_pool_keeps_four_mebibytes() {
+    let mut pool = Pool::default();
+    let kept = bytes_kept_by(|| {
+        for _ in 0..100 {
+            pool.recycle(WholeBunch::reliable(ACTOR, BitBuf::from_vec(vec![0; 65_536])));
+        }
+    });
+    assert_eq!(kept / 65_536, 64);
+}
+
+#[test]
+fn time_saturates() {
+    let (never, mut later) = (Instant::from(Duration::MAX), at(1.5));
+    later += secs(1.0);
+    assert_eq!((never + secs(1.0), at(1.0) + Duration::MAX, later), (never, never, at(2.5)));
+    assert_eq!((at(1.0) - later, Duration::from(later)), (Duration::ZERO, secs(2.5)));
+}
