@@ -1,35 +1,33 @@
 //! One connection after its handshake: the link, the channels and a login machine, composed.
 
 mod channels;
+mod close;
 mod error;
 mod outbox;
 mod receive;
 mod role;
+mod send;
+mod timers;
 mod transmit;
 mod wrapping;
 
 use alloc::boxed::Box;
-use alloc::string::String;
 use alloc::vec::Vec;
-use core::time::Duration;
 
-use uewire_codec::bunch::{ChannelIndex, ChannelKind};
 use uewire_codec::cookie::Cookie;
-use uewire_codec::message::{ControlMessage, Message};
 use uewire_codec::{ChannelSeq, Ids, PacketSeq, Side};
 
 pub use error::CallError;
 pub(crate) use role::{Role, Shared};
 
-use crate::channel::ChannelError;
 use crate::event::Event;
 use crate::link::{Link, LinkStats};
 use crate::login::Action;
-use crate::time::earliest;
 use crate::transform::PacketTransform;
-use crate::{ConnectionId, EndReason, Instant, Path, Stage, Timers, WholeBunch};
+use crate::{ConnectionId, EndReason, Instant, Path, Stage, Timers};
 use channels::Channels;
 use outbox::Outbox;
+use timers::Wait;
 use wrapping::Wrapping;
 
 /// Names a bunch whose fate the application has asked to be told.
@@ -69,20 +67,6 @@ enum Phase {
     /// The peer's close is to be acked once.
     Parting,
     Drained,
-}
-
-/// A wait that calls can start without knowing the time: the next transmit or timeout arms it.
-#[derive(Clone, Copy, Debug)]
-enum Wait {
-    Never,
-    For(Duration),
-    Until(Instant),
-}
-
-impl Wait {
-    fn is_over(self, now: Instant) -> bool {
-        matches!(self, Self::Until(until) if now >= until)
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -182,22 +166,8 @@ impl<R: Role> Connection<R> {
     }
 
     #[inline]
-    fn timers<'a>(&'a self, shared: &'a Shared<R>) -> &'a Timers {
-        self.own_timers.as_deref().unwrap_or(&shared.common().timers)
-    }
-
-    #[inline]
     fn check_open(&self) -> Result<(), CallError> {
         if self.is_open() { Ok(()) } else { Err(CallError::Closed) }
-    }
-
-    /// Gives this connection its own timers, and starts the wait of its stage afresh.
-    pub fn set_timers(&mut self, timers: Timers) -> Result<(), CallError> {
-        self.check_open()?;
-        timers.check().map_err(CallError::Config)?;
-        self.wait = timers.deadline(self.stage).map_or(Wait::Never, Wait::For);
-        self.own_timers = Some(Box::new(timers));
-        Ok(())
     }
 
     /// Gives the login machine an input, and does what it asks for.
@@ -232,86 +202,6 @@ impl<R: Role> Connection<R> {
         }
     }
 
-    /// A login has a bounded number of messages, so these are never pushed back.
-    fn send_login_message(
-        &mut self,
-        message: &ControlMessage,
-        shared: &mut Shared<R>,
-    ) -> Result<(), CallError> {
-        let mut bunch = shared.control_bunch(message)?;
-        bunch.open = R::SIDE == Side::Client
-            && !self.control_is_open
-            && self.channels.control().sender.is_empty();
-        let receipt =
-            (R::SIDE == Side::Client && message.body == Message::Join).then_some(SendId::JOIN);
-        self.outbox.push(
-            &bunch,
-            &ChannelKind::Control,
-            receipt,
-            false,
-            &mut self.channels,
-            &mut shared.tools,
-        )?;
-        if let Some(wrapping) =
-            self.wrapping.as_mut().filter(|_| message.body == Message::EncryptionAck)
-        {
-            wrapping.clear_until = self
-                .channels
-                .control()
-                .sender
-                .pieces()
-                .next_back()
-                .and_then(|(piece, _)| piece.reliable);
-        }
-        Ok(())
-    }
-
-    /// Queues a bunch of the application's.
-    #[inline(always)]
-    pub fn send(
-        &mut self,
-        bunch: &WholeBunch,
-        receipt: Option<SendId>,
-        shared: &mut Shared<R>,
-    ) -> Result<(), CallError> {
-        self.check_open()?;
-        if self.control_is_open
-            && self.outbox.push_usual(bunch, receipt, &mut self.channels, &mut shared.tools)
-        {
-            return Ok(());
-        }
-        self.send_any(bunch, receipt, shared)
-    }
-
-    fn send_any(
-        &mut self,
-        bunch: &WholeBunch,
-        receipt: Option<SendId>,
-        shared: &mut Shared<R>,
-    ) -> Result<(), CallError> {
-        let kind = match bunch.channel {
-            ChannelIndex::CONTROL if bunch.close.is_some() || !bunch.reliable => {
-                return Err(CallError::ControlChannel);
-            }
-            ChannelIndex::CONTROL => ChannelKind::Control,
-            _ if !self.control_is_open => return Err(ChannelError::BeforeControl.into()),
-            _ => self.channels.kind_to_send(bunch, self.opener(R::SIDE), &shared.tools.limits)?,
-        };
-        self.outbox.push(bunch, &kind, receipt, true, &mut self.channels, &mut shared.tools)
-    }
-
-    pub fn send_tracked(
-        &mut self,
-        bunch: &WholeBunch,
-        shared: &mut Shared<R>,
-    ) -> Result<SendId, CallError> {
-        // The counter is the endpoint's, so a client's receipts stay apart across its connections.
-        let id = SendId(shared.receipts + 1);
-        self.send(bunch, Some(id), shared)?;
-        shared.receipts = id.0;
-        Ok(id)
-    }
-
     #[inline]
     fn opener(&self, side: Side) -> channels::Opener {
         channels::Opener { side, has_player: self.login.has_player() }
@@ -330,97 +220,9 @@ impl<R: Role> Connection<R> {
         self.drive(shared, input).inspect_err(|_| self.wrapping = before)
     }
 
-    /// E1: the one place where an ending is reported.
-    fn end(&mut self, reason: EndReason, phase: Phase, shared: &mut Shared<R>) {
-        if self.is_open() {
-            self.login.handle_close();
-            self.emit(R::Event::closed(reason), shared);
-        }
-        self.phase = phase;
-    }
-
-    /// Ends the connection, and lingers to tell the peer.
-    pub fn close(&mut self, reason: EndReason, shared: &mut Shared<R>) {
-        if !self.may_speak() {
-            self.abort(reason, shared);
-        } else if self.is_open() {
-            self.end(reason, Phase::Flushing, shared);
-            self.wait = Wait::For(self.timers(shared).linger);
-        }
-    }
-
-    /// Ends the connection, and sends nothing more.
-    pub fn abort(&mut self, reason: EndReason, shared: &mut Shared<R>) {
-        self.end(reason, self.phase, shared);
-        self.drain(shared);
-    }
-
-    fn drain(&mut self, shared: &mut Shared<R>) {
-        if core::mem::replace(&mut self.phase, Phase::Drained) == Phase::Drained {
-            return;
-        }
-        let receipts: Vec<SendId> =
-            self.channels.receipts().chain(self.outbox.receipts()).collect();
-
-        for id in receipts.into_iter().filter(|&id| id != SendId::JOIN) {
-            self.emit(R::Event::receipt(id, false), shared);
-        }
-        let only_close_is_left =
-            self.channels.control().sender.pieces().all(|(piece, _)| piece.close.is_some());
-        self.emit(
-            R::Event::drained(only_close_is_left && self.outbox.other_channels_are_idle()),
-            shared,
-        );
-    }
-
     /// E2: a server sends nothing until the client has opened the control channel.
     #[inline]
     fn may_speak(&self) -> bool {
         R::SIDE == Side::Client || self.control_is_open
-    }
-
-    fn timeout(&self, silent: bool) -> EndReason {
-        EndReason::Timeout { stage: self.stage, silent, missing: self.channels.missing() }
-    }
-
-    #[inline]
-    fn arm(&mut self, now: Instant) {
-        if let Wait::For(wait) = self.wait {
-            self.wait = Wait::Until(now + wait);
-        }
-    }
-
-    /// Lets time pass. What then falls due to be sent is found by `poll_transmit`.
-    pub fn handle_timeout(&mut self, now: Instant, shared: &mut Shared<R>) {
-        self.arm(now);
-        let is_over = self.wait.is_over(now);
-        if self.is_open() && now >= self.link.last_heard() + self.timers(shared).silence {
-            self.abort(self.timeout(true), shared);
-        } else if is_over && self.is_open() {
-            self.close(self.timeout(self.link.stats().received == 0), shared);
-        } else if is_over && self.phase == Phase::Closing {
-            self.drain(shared);
-        }
-    }
-
-    /// When the next timer falls due, once all that is due has been transmitted.
-    #[inline]
-    pub fn poll_timeout(&self, shared: &Shared<R>) -> Option<Instant> {
-        let timers = self.timers(shared);
-        let wait = match self.wait {
-            Wait::Until(until) if self.phase == Phase::Flushing => {
-                Some(until.before(timers.linger / 2))
-            }
-            Wait::Until(until) => Some(until),
-            Wait::Never | Wait::For(_) => None,
-        };
-        let silence = self.is_open().then(|| self.link.last_heard() + timers.silence);
-        let keep_alive = self.may_speak().then(|| self.link.keep_alive_at(timers));
-        earliest(earliest(wait, silence), earliest(keep_alive, self.resend_opening))
-    }
-
-    fn peer_closed(&mut self, shared: &mut Shared<R>) {
-        let reason = EndReason::Peer(self.peer_reason.take().map(String::from));
-        self.end(reason, Phase::Parting, shared);
     }
 }
