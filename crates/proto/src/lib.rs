@@ -12,6 +12,7 @@ mod event;
 pub mod handshake;
 pub mod link;
 pub mod login;
+mod marks;
 pub mod observer;
 mod path;
 mod rng;

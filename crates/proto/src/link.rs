@@ -8,56 +8,13 @@ use uewire_codec::packet::{
 use uewire_codec::profile::PacketFormat;
 use uewire_codec::{PacketSeq, Profile};
 
+use crate::marks::Marks;
 use crate::{Instant, Timers};
 
 /// How many packets back an ack can reach.
 const HISTORY: u16 = 256;
 /// The jitter clock's way to say that it holds nothing.
 const NO_CLOCK: u16 = 1023;
-
-/// A mark for each of the latest 256 packets, by age.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Marks {
-    recent: u128,
-    older: u128,
-}
-
-impl Marks {
-    /// Makes every mark `count` packets older.
-    #[inline]
-    pub fn advance(&mut self, count: u32) {
-        if count == 1 {
-            (self.older, self.recent) = (self.older << 1 | self.recent >> 127, self.recent << 1);
-            return;
-        }
-        let carried = if count < 128 {
-            self.recent.unbounded_shr(128 - count)
-        } else {
-            self.recent.unbounded_shl(count - 128)
-        };
-        self.older = self.older.unbounded_shl(count) | carried;
-        self.recent = self.recent.unbounded_shl(count);
-    }
-
-    #[inline]
-    pub fn set(&mut self, age: i32) {
-        match age {
-            0..128 => self.recent |= 1 << age,
-            128..256 => self.older |= 1 << (age - 128),
-            _ => {}
-        }
-    }
-
-    #[inline]
-    pub fn get(&self, age: i32) -> bool {
-        (0..256).contains(&age) && self.word(age as usize / 32) >> (age % 32) & 1 == 1
-    }
-
-    #[inline]
-    fn word(&self, index: usize) -> u32 {
-        (if index < 4 { self.recent } else { self.older } >> (index % 4 * 32)) as u32
-    }
-}
 
 /// Tells `report` the fate of each packet after `judged` that `packet` acks or skips, oldest
 /// first (L3). Acks from `unsent` on are ignored. Returns the newest packet judged.

@@ -1,7 +1,7 @@
 use uewire_codec::bunch::*;
 use uewire_codec::handshake::*;
 use uewire_codec::packet::*;
-use uewire_codec::{Context, Datagram, DecodeFault, EncodeFault, Ids, PacketSeq, laws};
+use uewire_codec::{Context, Datagram, DecodeFault, EncodeFault, Ids, PacketSeq, Side, laws};
 
 use crate::{bytes, client, fields, server};
 
@@ -49,6 +49,28 @@ fn the_sender_and_the_timestamp_tell_the_step() {
         [step(0.0, server("4.21")), step(2.0, server("4.21")), step(-1.0, server("4.21"))],
         ["challenge", "challenge", "ack"]
     );
+}
+
+#[test]
+fn each_step_has_its_sender() {
+    let ticket = Ticket::blank(&client("5.3").profile);
+    let restart = Step::RestartResponse { ticket, original: ticket.cookie };
+    for step in [Step::Initial(ticket), Step::Response(ticket), restart] {
+        assert_eq!(step.sender(), Side::Client);
+    }
+    for step in
+        [Step::Challenge(ticket), Step::Ack(ticket), Step::RestartRequest, Step::VersionUpgrade]
+    {
+        assert_eq!(step.sender(), Side::Server);
+    }
+}
+
+#[test]
+fn a_dissection_names_only_the_fields_that_the_dialect_has() {
+    let wire = bytes(&[(0, 15), (0, 4), (2, 8), (0, 3), (1, 13), (0, 1), (3, 2)]);
+    let mut fields = Vec::new();
+    Datagram::dissect(&wire, &client("4.21"), |field| fields.push(field.bits.len())).unwrap();
+    assert_eq!(fields, [1, 14, 1, 1, 1, 1, 8, 1, 1, 1, 13, 1]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Expected bits here are worked out by hand from `spec/`.
+//! Expected bits here are worked out from `spec/`.
 
 mod actors;
 mod datagrams;

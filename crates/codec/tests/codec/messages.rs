@@ -178,3 +178,12 @@ fn a_long_login_url_is_allowed_from_4_16() {
     };
     assert_eq!(["4.15", "4.17", "4.19", "4.22"].map(fits), [false, true, true, true]);
 }
+
+#[test]
+fn a_last_abort_is_a_games_string_only_if_it_is_well_formed_text() {
+    let count = |twelfth: &str, last: &str| {
+        let payload = hex_bits(&format!("09 0d000000 {}{twelfth} {last}", "61".repeat(11)));
+        Messages::decode(&payload, &client("4.21")).unwrap().list.len()
+    };
+    assert_eq!([count("61", "00"), count("61", "01"), count("07", "00")], [1, 2, 2]);
+}

@@ -9,7 +9,8 @@ use uewire_codec::{ChannelSeq, PacketSeq};
 use super::watched::Watched;
 use super::{Observation, PATIENCE, Sink};
 use crate::channel::ChannelError;
-use crate::link::{Marks, read_acks};
+use crate::link::read_acks;
+use crate::marks::Marks;
 
 /// How many packets a sender is given to resend after it could know of a loss.
 const RESEND_TIME: i32 = 64;

@@ -44,6 +44,19 @@ fn soiled(bunch: &WholeBunch) -> WholeBunch {
     WholeBunch::unreliable(bunch.channel, BitBuf::from_vec(vec![0xff; bunch.payload.len() / 8 + 9]))
 }
 
+/// Checks that an application that slept until `due` would not have missed what a poll then gave.
+fn announced<T>(
+    due: Option<Instant>,
+    now: Instant,
+    polled: Option<T>,
+) -> Result<Option<T>, Broken> {
+    require!(
+        polled.is_none() || due.is_some_and(|due| due <= now),
+        "there was something to poll, and poll_timeout said {due:?}"
+    );
+    Ok(polled)
+}
+
 impl World {
     pub(super) fn client_end(&self, index: usize) -> EndId {
         (Side::Client, index, self.players[index].connections)
@@ -163,7 +176,11 @@ impl World {
         let (cx, mut bytes) =
             (Context::new(self.server.config().common.profile, Side::Server), Vec::new());
         self.take_server_events()?;
-        while let Some(path) = self.server.poll_transmit(self.now, &mut bytes) {
+        while let Some(path) = announced(
+            self.server.poll_timeout(),
+            self.now,
+            self.server.poll_transmit(self.now, &mut bytes),
+        )? {
             let origin = match Datagram::decode(&bytes, &cx) {
                 Ok(Datagram::Handshake(packet)) => self
                     .model
@@ -190,7 +207,9 @@ impl World {
     }
 
     fn take_server_events(&mut self) -> Result<(), Broken> {
-        while let Some((id, event)) = self.server.poll_event() {
+        while let Some((id, event)) =
+            announced(self.server.poll_timeout(), self.now, self.server.poll_event())?
+        {
             self.tell(|| format!("      server, {id}: {event:?}"));
             let index = self.ids.iter().position(|&known| known == id).unwrap_or(self.ids.len());
             self.ids.extend((index == self.ids.len()).then_some(id));
@@ -236,7 +255,17 @@ impl World {
             (Context::new(self.server.config().common.profile, Side::Client), Vec::new());
         self.players[index].model.settle(self.now, &mut self.taken);
         self.take_client_events(index)?;
-        while self.players[index].client.poll_transmit(self.now, &mut bytes).is_some() {
+        loop {
+            let client = &mut self.players[index].client;
+            if announced(
+                client.poll_timeout(),
+                self.now,
+                client.poll_transmit(self.now, &mut bytes),
+            )?
+            .is_none()
+            {
+                break;
+            }
             // The old connection may have drained inside that call, ahead of a new handshake's first packet.
             self.take_client_events(index)?;
             let (end, player) = (self.client_end(index), &mut self.players[index]);
@@ -258,7 +287,12 @@ impl World {
     }
 
     fn take_client_events(&mut self, index: usize) -> Result<(), Broken> {
-        while let Some(event) = self.players[index].client.poll_event() {
+        loop {
+            let client = &mut self.players[index].client;
+            let Some(event) = announced(client.poll_timeout(), self.now, client.poll_event())?
+            else {
+                return Ok(());
+            };
             self.tell(|| format!("      client {index}: {event:?}"));
             let (ledger, player) =
                 (self.ledgers.entry(self.client_end(index)).or_default(), &mut self.players[index]);
@@ -293,7 +327,6 @@ impl World {
             seen.cross_off(&mut player.model.expected)?;
             ledger.received.extend(seen.into_bunch());
         }
-        Ok(())
     }
 }
 

@@ -355,6 +355,7 @@ fn the_client_adopts_the_session_id_and_both_ids_are_checked() {
     ends.client.handle(at(0.0), &foreign, &ends.config);
     assert_eq!(ends.client.state(), HandshakeState::Asking);
 
+    assert_eq!([&Ends::new(profile("5.3"), 1), &ends].map(|ends| ends.listener.session()), [0, 1]);
     let response = ends.response(0.0);
     assert!(response.ids == Some(Ids::wrapping(1, 1)) && ends.accepts(0.0, HERE, &response));
     ends.listener.next_session();
@@ -476,6 +477,35 @@ fn a_restart_request_is_heeded_only_10_seconds_after_the_handshake() {
         net.run_until(secs(20.0), |net| net.clients[0].events.contains(&ClientEvent::Restarted))
     );
     assert!((at(10.0)..at(10.4)).contains(&net.now()));
+}
+
+// Rules: H14
+#[test]
+fn from_4_25_restart_requests_must_be_spaced_while_data_arrives() {
+    let heeds = |text, since_request: u64, since_data: u64| {
+        let mut ends = Ends::new(profile(text), 1);
+        let response = ends.response(0.0);
+        let Answer::Verified(verified) = ends.listener.handle(at(0.0), HERE, &response) else {
+            panic!()
+        };
+        let ack = ends.listener.ack(&verified, verified.cookie()).unwrap();
+        let request = ends.listener.restart_request(None).unwrap();
+        let ago = |millis| Instant::from(Duration::from_millis(10_500 - millis));
+        ends.client.handle(at(0.0), &ack.packet(), &ends.config);
+        ends.client.handle(ago(since_request), &request.packet(), &ends.config);
+        ends.client.handle_data(ago(since_data));
+        ends.client.handle(ago(0), &request.packet(), &ends.config);
+        ends.client.state() == HandshakeState::AskingAgain
+    };
+    assert_eq!(
+        [
+            heeds("4.25", 1100, 1000),
+            heeds("4.25", 1101, 1000),
+            heeds("4.25", 1100, 1001),
+            heeds("4.24", 1100, 1000)
+        ],
+        [false, true, true, true]
+    );
 }
 
 // Rules: H15 H16
@@ -607,6 +637,20 @@ fn a_newer_client_is_told_to_upgrade_512_times_in_5_minutes() {
     );
 }
 
+// Rules: H17
+#[test]
+fn an_upgrade_blames_the_build_if_a_handshake_version_is_shared() {
+    let blames_build = |range| {
+        let mut ends = Ends::new(profile("5.3"), 1);
+        let mut upgrade = ends.challenge(0.0);
+        upgrade.step = Step::VersionUpgrade;
+        upgrade.header.iter_mut().for_each(|header| (header.min_version, header.version) = range);
+        let event = ends.client.handle(at(0.0), &upgrade, &ends.config).unwrap();
+        matches!(event, HandshakeEvent::Failed(EndReason::VersionMismatch { .. }))
+    };
+    assert_eq!([(1, 2), (1, 3), (4, 5), (5, 5)].map(blames_build), [false, true, true, false]);
+}
+
 // Rules: H18
 #[test]
 fn secrets_never_show_in_debug_output() {
@@ -621,4 +665,7 @@ fn secrets_never_show_in_debug_output() {
         )
     };
     assert_eq!(debug(1), debug(2));
+    assert!(
+        ["SharedSecret {", "Secrets {", "AesGcm(..)"].iter().all(|name| debug(1).contains(name))
+    );
 }

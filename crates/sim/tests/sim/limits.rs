@@ -88,6 +88,83 @@ fn unfinished_bunches_of_all_channels_count_against_one_limit() {
     assert_eq!([send([500, 300]), send([500, 301])], [(800, None), (801, Some(full.into()))]);
 }
 
+// Rules: R6
+#[test]
+fn a_send_is_taken_while_it_fits_to_the_byte() {
+    let mut exporting = WholeBunch::unreliable(ChannelIndex::VOICE, payload(10, 0));
+    exporting.exports.push(channel::Export::new(payload(100, 0)));
+    let plain =
+        [0, 100, 3000].map(|len| WholeBunch::unreliable(ChannelIndex::VOICE, payload(len, 0)));
+    let taken = |bunch: &WholeBunch, limit| {
+        let mut net =
+            pair_with(profile("4.26"), |_, server| server.common.limits.send_bytes = limit);
+        let id = join(&mut net);
+        net.run_for(secs(1.0));
+        let count = (0..3).take_while(|_| server(&mut net).send(id, bunch).is_ok()).count();
+        (count, server(&mut net).info(id).unwrap().send_bytes)
+    };
+    for bunch in &plain {
+        let (count, cost) = taken(bunch, 0);
+        assert!(count == 1 && cost > bunch.payload.len() / 8, "an idle sender takes any bunch");
+        assert_eq!([2 * cost - 1, 2 * cost].map(|limit| taken(bunch, limit).0), [1, 2]);
+    }
+    assert_eq!(taken(&exporting, 2 * taken(&exporting, 0).1 - 1).0, 1);
+}
+
+// Rules: R7
+#[test]
+fn a_bunch_is_split_only_if_it_does_not_fit_beside_the_largest_header() {
+    // 8,192 bits, less 6 of prefix, 300 of header, 2 terminators, and 46 of the bunch's own header.
+    // The changes take 32, 8, 1 and a transform's 256.
+    for (text, most) in [("5.3", 7838), ("5.3,magic=0x1,header-bits=8,handler-bits=1", 7541)] {
+        let profile = profile(text);
+        let (mut net, id) = joined(profile);
+        server(&mut net).send(id, &actor(0, 0)).unwrap();
+        let pieces = [most, most + 1].map(|bits| {
+            net.run_for(secs(0.1));
+            net.log = Some(Vec::new());
+            server(&mut net)
+                .send(id, &WholeBunch::reliable(ACTOR, BitBuf::repeat(true, bits)))
+                .unwrap();
+            net.run_for(secs(0.1));
+            let packets = net.transits().iter().filter_map(|transit| packet_in(transit, profile));
+            packets.map(|packet| packet.records.bunch_count()).sum::<usize>()
+        });
+        assert_eq!(pieces, [1, 2], "{text}");
+    }
+}
+
+// Rules: R13
+#[test]
+fn a_welcome_past_the_size_of_a_bunch_is_refused_and_can_be_given_again() {
+    let mut net = pair_with(profile("5.3"), |_, server| server.common.limits.bunch_bytes = 100);
+    net.servers[0].answers = false;
+    net.run_for(secs(1.0));
+    let id = net.servers[0].events[0].0;
+    // An id, three lengths, and the map's NUL.
+    let welcome = |bytes: usize| codec::message::Welcome::new(&"m".repeat(bytes - 14), "");
+    let results = [102, 101, 100].map(|bytes| server(&mut net).accept_login(id, welcome(bytes)));
+    assert_eq!(results, [Err(CallError::TooLarge), Err(CallError::TooLarge), Ok(())]);
+}
+
+#[test]
+fn a_transform_must_fit_the_room_left_for_it() {
+    let encrypt = |room| {
+        let mut net = pair_with(profile("5.3,handler-bits=1"), |_, server| {
+            server.common.limits.transform_bytes = room
+        });
+        client(&mut net).travel("127.0.0.1?EncryptionToken=t", codec::url::TravelType::Absolute);
+        net.servers[0].answers = false;
+        net.run_for(secs(1.0));
+        let id = net.servers[0].events[0].0;
+        server(&mut net).encrypt(id, transform::AesGcm::new(&[1; 32], &mut SeededRng::new(1)))
+    };
+    assert_eq!(
+        [28, 29, 30].map(encrypt),
+        [Err(CallError::Overhead), Err(CallError::Overhead), Ok(())]
+    );
+}
+
 // Rules: R4 E4
 #[test]
 fn a_bunch_that_follows_a_close_in_its_packet_is_not_acked() {

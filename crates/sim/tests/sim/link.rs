@@ -85,6 +85,37 @@ fn an_inline_ack_is_sent_twice() {
     assert_eq!([(); 3].map(|()| acks(next(&mut b, 0.0))), [vec![7, 8], vec![8], vec![]]);
 }
 
+// Rules: L4
+#[test]
+fn inline_acks_that_do_not_fit_are_still_owed() {
+    let [mut a, mut b] = links("4.21", 7);
+    (0..3).for_each(|_| _ = take(&mut b, &next(&mut a, 0.0), 0.0).unwrap());
+    let written = [2, 9, 9, 9].map(|room| {
+        let mut acks = Vec::new();
+        b.write_inline_acks(|ack| (acks.len() < room).then(|| acks.push(ack.seq.get())).is_some());
+        (acks, b.owes_ack())
+    });
+    assert_eq!(
+        written,
+        [(vec![7, 8], true), (vec![7, 8, 9], false), (vec![9], false), (vec![], false)]
+    );
+}
+
+// Rules: L11
+#[test]
+fn the_jitter_clock_is_blank_after_a_pause() {
+    let [mut link, _] = links("4.26", 0);
+    let clocks = [0.25, 0.5, 1.375, 2.375, 2.5].map(|now| {
+        match next(&mut link, now).header.feedback.unwrap().info {
+            codec::packet::PacketInfo::Clock { jitter_clock, .. } => jitter_clock,
+            other => panic!("{other:?}"),
+        }
+    });
+    assert_eq!(clocks, [1023, 500, 375, 1023, 500]);
+    let info = next(&mut links("4.22", 0)[0], 0.0).header.feedback.unwrap().info;
+    assert!(matches!(info, codec::packet::PacketInfo::Rate { .. }));
+}
+
 // Rules: L3 L5
 #[test]
 fn the_history_reaches_back_to_what_the_peer_has_seen() {

@@ -128,3 +128,26 @@ fn a_restart_continues_and_a_new_handshake_begins_afresh() {
     let login = "Connected Hello Challenge Login Welcome Netspeed Join";
     assert_eq!(summary(&watch(net.transits(), profile)), format!("{login} DebugText {login}"));
 }
+
+// Rules: O5
+#[test]
+fn an_ack_that_is_first_seen_after_the_data_begins_nothing() {
+    let profile = profile("4.26");
+    let (mut net, _) = joined(profile);
+    let (handshake, data) = net.transits().split_at(4);
+    let late = data[..2].iter().chain(&handshake[3..]).chain(&data[2..]);
+    assert_eq!(summary(&watch(late, profile)), "Hello Challenge Login Welcome Netspeed Join");
+
+    // Nor does the ack of a restart, but that of another connection does.
+    net.run_for(secs(100.0));
+    net.log = Some(Vec::new());
+    net.move_client(0, "127.0.0.1:6".parse().unwrap());
+    net.run_for(secs(1.0));
+    assert!(story(&net, profile).ends_with("restart_response ack"));
+    assert_eq!(summary(&watch(net.transits(), profile)), "");
+    let before = net.transits()[..1].to_vec();
+    net.log = Some(before);
+    client(&mut net).connect(Network::SERVER);
+    join(&mut net);
+    assert!(summary(&watch(net.transits(), profile)).contains("Connected Hello"));
+}

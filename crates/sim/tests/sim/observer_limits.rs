@@ -130,3 +130,19 @@ fn only_the_last_32_skipped_bunches_are_shown_late() {
     let late = [8, 9, 9, 40].map(|seq| tap.sees(300, [reliable(seq, 3)]));
     assert_eq!(late, ["Resent(0)", "3B", "Resent(0)", "3B"]);
 }
+
+// Rules: O1
+#[test]
+fn a_stray_tail_is_a_fault_only_after_a_whole_reliable_bunch() {
+    let tail = |seq| {
+        let mut piece = reliable(seq, 1);
+        piece.partial = Some(Partial::new(false, false));
+        piece
+    };
+    let mut tap = Tap::new();
+    let seen = [tail(5), reliable(6, 1), tail(7), tail(8)]
+        .into_iter()
+        .zip(0..)
+        .map(|(bunch, seq)| tap.sees(seq, [bunch]));
+    assert_eq!(seen.collect::<Vec<_>>(), ["", "1B", "NoFirstPiece", ""]);
+}
