@@ -44,3 +44,13 @@ fn only_a_spawned_actor_has_an_archetype_and_from_4_20_a_level() {
     assert_eq!(read("0000  06 0a 0e ff", "4.20"), (0, [None, None], 24));
     assert_eq!(read("0000  04", "4.20"), (0, [None, None], 0));
 }
+
+#[test]
+fn a_count_of_guids_is_checked_before_any_is_read() {
+    let error =
+        ActorStart::decode(&hex_bits("0300 0a 0a"), true, false, &server("4.20")).unwrap_err();
+    assert_eq!(
+        (error.field, error.fault),
+        ("guid count", DecodeFault::Overrun { announced: 24, left: 16 })
+    );
+}

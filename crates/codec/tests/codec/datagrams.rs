@@ -218,6 +218,9 @@ fn a_failed_encoding_leaves_the_buffer_alone() {
         "bunch, channel: 10240 is over the limit of 10239"
     );
     assert_eq!(encode(&bunch, "4.22").fault, EncodeFault::Missing);
+    let mut flagged = bunch.clone();
+    flagged.extra_flags = 1;
+    assert_eq!(encode(&flagged, "4.21").field, "extra flags");
     bunch.kind = Some(ChannelKind::Actor);
     assert_eq!(encode(&bunch, "4.21").fault, EncodeFault::NotInDialect);
     assert_eq!(out, [1, 2]);

@@ -145,6 +145,11 @@ impl ConnectionModel {
         self.login.state != "Ended"
     }
 
+    /// Whether anything received has yet to be delivered.
+    pub fn holds_pieces(&self) -> bool {
+        !self.streams.values().all(Stream::is_empty)
+    }
+
     /// The reliable number that is due on a channel.
     pub fn next_reliable(&self, channel: ChannelIndex) -> i64 {
         self.streams.get(&channel).map_or(self.first_reliable_in, |stream| stream.next)

@@ -45,6 +45,11 @@ impl Stream {
         Self { next: first, held: BTreeMap::new(), joining: "None", so_far: None }
     }
 
+    /// Whether nothing is held or being joined.
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty() && self.joining == "None"
+    }
+
     pub fn receive(
         &mut self,
         bunch: &Bunch<'_>,

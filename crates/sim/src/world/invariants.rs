@@ -49,6 +49,17 @@ fn check_connection(
         "R3: {} bytes wait to be delivered",
         info.receive_bytes
     );
+    let is_open = model.is_open();
+    require!(
+        !is_open || info.receive_bytes == 0 || model.holds_pieces(),
+        "R3: {} bytes are counted, and nothing is held",
+        info.receive_bytes
+    );
+    require!(
+        !is_open || info.send_bytes == 0 || model.may_be_full(),
+        "R6: {} bytes are counted, and all is acked",
+        info.send_bytes
+    );
     Ok(())
 }
 

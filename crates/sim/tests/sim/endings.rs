@@ -151,7 +151,10 @@ fn the_wait_for_join_is_longer_and_can_be_set_for_one_connection() {
     join(&mut patient);
 
     net.run_for(secs(2.0));
-    assert!(matches!(net.servers[0].ending(), Some(EndReason::Timeout { stage: Stage::Join, .. })));
+    assert!(matches!(
+        net.servers[0].ending(),
+        Some(EndReason::Timeout { stage: Stage::Join, missing: None, .. })
+    ));
 }
 
 // Rules: E3

@@ -469,6 +469,25 @@ fn m5_a_wrong_original_cookie_moves_nothing() {
 
 // Rules: H14
 #[test]
+fn an_ack_of_another_cookie_does_not_end_a_restart() {
+    let profile = profile("4.26");
+    let (net, _) = joined(profile);
+    let mut net = net.with_middlebox(|transit: &Transit| names(transit, profile) != ["ack"]);
+    net.move_client(0, "127.0.0.1:6".parse().unwrap());
+    assert!(net.run_until(secs(12.0), |net| net.transits().last().unwrap().lost));
+    let ack = net.transits().last().unwrap().clone();
+    let states = [1, 0].map(|flip| {
+        let mut transit = ack.clone();
+        transit.bytes[20] ^= flip;
+        net.inject(transit);
+        net.run_for(secs(0.0));
+        client(&mut net).handshake_state().unwrap()
+    });
+    assert_eq!(states, [HandshakeState::RespondingAgain, HandshakeState::Done]);
+}
+
+// Rules: H14
+#[test]
 fn a_restart_request_is_heeded_only_10_seconds_after_the_handshake() {
     let profile = profile("4.26");
     let (mut net, _) = joined(profile);

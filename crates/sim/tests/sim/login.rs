@@ -461,3 +461,16 @@ fn m13_a_server_that_requires_encryption_says_so() {
         }
     }
 }
+
+#[test]
+fn a_login_machine_tells_an_early_call_from_a_late_one() {
+    let config = ClientConfig::new(profile("5.3"), NetworkVersion(1));
+    let (url, id) = (Default::default(), Default::default());
+    let mut client = uewire_proto::login::ClientLogin::new(id, &url, &config, &mut Vec::new());
+    let mut server = uewire_proto::login::ServerLogin::new(1);
+    for error in [CallError::NotAsked, CallError::Closed] {
+        assert_eq!([client.key_supplied(), server.accept_join(&mut Vec::new())], [Err(error); 2]);
+        client.handle_close();
+        server.handle_close();
+    }
+}
