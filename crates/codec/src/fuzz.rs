@@ -2,6 +2,7 @@
 //!
 //! Each check first draws a context from its input. It then takes the rest three ways: as wire
 //! bytes, as the choices of a [generator](generate), and as that value with a bit flipped.
+//! The value is also offered to other dialects, which must refuse it or read it back.
 //! It panics when a law is broken.
 
 use alloc::format;
@@ -35,6 +36,13 @@ fn flip(bits: &mut Bits, u: &mut Unstructured<'_>) {
         let old = bits[index];
         bits.set(index, !old);
     }
+}
+
+/// Four contexts close to `cx`, chosen by the end of the input, which the generators seldom reach.
+fn neighbours(cx: &Context, wire: &[u8]) -> [Context; 4] {
+    let choices: Vec<u8> = wire.iter().rev().take(32).copied().collect();
+    let mut u = Unstructured::new(&choices);
+    [(); 4].map(|()| generate::neighbour(&mut u, cx))
 }
 
 /// The cursor and the writer against bitvec; integers, strings, names and ids.
@@ -136,7 +144,17 @@ fn bounded_follows_its_definition(u: &mut Unstructured<'_>) {
     assert_eq!(read.map(|(rest, value)| (rest.len(), u64::from(value))), Ok((0, value)));
 }
 
-fn datagram_and_its_neighbour(datagram: &Datagram<'_>, cx: &Context, u: &mut Unstructured<'_>) {
+fn datagram_and_its_neighbours(
+    datagram: &Datagram<'_>,
+    cx: &Context,
+    wire: &[u8],
+    u: &mut Unstructured<'_>,
+) {
+    for other in neighbours(cx, wire) {
+        if datagram.encode(&other, &mut Vec::new()).is_ok() {
+            laws::datagram_survives(datagram, &other);
+        }
+    }
     let mut bytes = laws::datagram_survives(datagram, cx);
     assert!(laws::datagram_bytes_survive(&bytes, cx));
     flip(Bits::from_slice_mut(&mut bytes), u);
@@ -151,7 +169,7 @@ pub fn handshake(data: &[u8]) {
     if let Some(ticket) = handshake.step.ticket() {
         cookie_binds_its_inputs(ticket.timestamp, &cx.profile, &mut u);
     }
-    datagram_and_its_neighbour(&Datagram::Handshake(handshake), &cx, &mut u);
+    datagram_and_its_neighbours(&Datagram::Handshake(handshake), &cx, wire, &mut u);
 }
 
 fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unstructured<'_>) {
@@ -180,7 +198,7 @@ fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unst
 pub fn packet(data: &[u8]) {
     let (cx, wire, mut u) = split(data);
     laws::datagram_bytes_survive(wire, &cx);
-    datagram_and_its_neighbour(&generate::datagram(&mut u, &cx), &cx, &mut u);
+    datagram_and_its_neighbours(&generate::datagram(&mut u, &cx), &cx, wire, &mut u);
 }
 
 /// Control messages.
@@ -192,6 +210,9 @@ pub fn message(data: &[u8]) {
         !format!("{messages:?}").contains(char::is_control),
         "text from the wire must stay text"
     );
+    for other in neighbours(&cx, wire).iter().filter(|other| messages.encode(other).is_ok()) {
+        laws::messages_survive(&messages, other);
+    }
     let mut payload = laws::messages_survive(&messages, &cx);
     assert!(laws::message_bits_survive(&payload, &cx));
     flip(&mut payload, &mut u);
@@ -202,8 +223,16 @@ pub fn message(data: &[u8]) {
 pub fn actor(data: &[u8]) {
     let (cx, wire, mut u) = split(data);
     laws::actor_bits_survive(Bits::from_slice(wire), &cx);
-    let exports = laws::exports_survive(&generate::exports(&mut u, &cx), &cx);
-    for mut bits in [exports, laws::actor_start_survives(&generate::actor_start(&mut u, &cx), &cx)]
+    let (exports, start) = (generate::exports(&mut u, &cx), generate::actor_start(&mut u, &cx));
+    for other in neighbours(&cx, wire) {
+        if exports.encode(&other).is_ok() {
+            laws::exports_survive(&exports, &other);
+        }
+        if start.encode(&other).is_ok() {
+            laws::actor_start_survives(&start, &other);
+        }
+    }
+    for mut bits in [laws::exports_survive(&exports, &cx), laws::actor_start_survives(&start, &cx)]
     {
         flip(&mut bits, &mut u);
         laws::actor_bits_survive(&bits, &cx);

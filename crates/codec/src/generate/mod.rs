@@ -19,6 +19,7 @@ pub use actor::{actor_start, exports};
 pub use datagram::{bunch, datagram, handshake, packet};
 pub use message::{message, message_of_kind, messages};
 pub use primitive::{bits, name, net_guid, player_id, string, text};
+pub(crate) use profile::neighbour;
 pub use profile::{clear_profile, context, profile};
 pub use url::url;
 

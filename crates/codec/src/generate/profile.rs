@@ -79,3 +79,15 @@ pub fn profile(u: &mut Unstructured<'_>) -> Profile {
 pub fn context(u: &mut Unstructured<'_>) -> Context {
     Context::new(profile(u), pick(u, &[Side::Client, Side::Server]))
 }
+
+/// A context that differs from `cx` in one way: a change, the release or the sender.
+pub(crate) fn neighbour(u: &mut Unstructured<'_>, cx: &Context) -> Context {
+    let changed =
+        |change: &str| Context { profile: cx.profile.with(change).unwrap_or(cx.profile), ..*cx };
+    match within(u, 0..=15_u8) {
+        0 => Context { sender: cx.sender.peer(), ..*cx },
+        1 => changed(if cx.profile.is_opaque() { "payload=clear" } else { "payload=opaque" }),
+        2..=5 => Context { profile: pick(u, &Vec::from_iter(Release::all())).into(), ..*cx },
+        _ => changed(&change(u)),
+    }
+}

@@ -227,6 +227,26 @@ fn a_failed_encoding_leaves_the_buffer_alone() {
 }
 
 #[test]
+fn a_handshake_packet_is_refused_what_its_dialect_lacks() {
+    let cx = client("4.21");
+    let refusal = |change: &dyn Fn(&mut Handshake<'_>)| {
+        let mut packet = Handshake::new(Step::Initial(Ticket::blank(&cx.profile)));
+        change(&mut packet);
+        let error = packet.encode(&cx, &mut Vec::new()).unwrap_err();
+        (error.field, error.fault)
+    };
+    let lacking = |field| (field, EncodeFault::NotInDialect);
+    assert_eq!(refusal(&|packet| packet.padding = fields(&[(0, 8)]).into()), lacking("padding"));
+    assert_eq!(refusal(&|packet| packet.restart = true), lacking("restart"));
+    assert_eq!(refusal(&|packet| packet.ids = Some(Ids::default())), lacking("ids"));
+    assert_eq!(refusal(&|packet| packet.step = Step::VersionUpgrade), lacking("step"));
+    assert_eq!(
+        refusal(&|packet| packet.step = Step::Response(Ticket::blank(&cx.profile))),
+        ("step", EncodeFault::Ambiguous)
+    );
+}
+
+#[test]
 fn the_packet_writer_fills_to_the_last_bit() {
     let (cx, mut out) = (client("4.21"), Vec::new());
     let mut writer =
