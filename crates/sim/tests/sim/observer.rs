@@ -15,8 +15,8 @@ fn watch<'a>(
 
 fn summary(seen: &[Observation]) -> String {
     let words = seen.iter().flat_map(|observation| match observation {
-        Observation::Bunch { messages: Some(Ok(messages)), .. } => {
-            messages.list.iter().map(|message| message.body.name().into()).collect()
+        Observation::Bunch { messages: Some(Ok(_)), .. } => {
+            observation.messages().iter().map(|message| message.body.name().into()).collect()
         }
         Observation::Bunch { bunch, .. } => vec![format!("{}B", bunch.payload.len() / 8)],
         Observation::Gap(_, _, count) => vec![format!("gap{count}")],

@@ -146,3 +146,17 @@ fn a_stray_tail_is_a_fault_only_after_a_whole_reliable_bunch() {
         .map(|(bunch, seq)| tap.sees(seq, [bunch]));
     assert_eq!(seen.collect::<Vec<_>>(), ["", "1B", "NoFirstPiece", ""]);
 }
+
+// Rules: O3
+#[test]
+fn acks_are_followed_across_a_silence_of_under_1024_packets() {
+    let lost_after = |newest| {
+        let mut tap = Tap::new();
+        tap.sees(0, []);
+        tap.sees_ack_of(0);
+        tap.sees(newest, []);
+        tap.sees_ack_of(newest);
+        tap.0.lost(Side::Server)
+    };
+    assert_eq!([1023, 1024].map(lost_after), [1022, 0]);
+}
