@@ -247,6 +247,22 @@ fn a_handshake_packet_is_refused_what_its_dialect_lacks() {
 }
 
 #[test]
+fn a_channel_kind_is_a_type_or_a_name_as_the_dialect_says() {
+    use uewire_codec::primitive::{Name, Wire};
+    let write = |kind: &ChannelKind<'_>| {
+        ["4.21", "4.22"].map(|profile| {
+            kind.write(&mut uewire_codec::bits::Writer::new(&mut Vec::new()), &client(profile))
+                .err()
+        })
+    };
+    assert_eq!(write(&ChannelKind::Type(3)), [None, Some(EncodeFault::NotInDialect)]);
+    assert_eq!(write(&ChannelKind::DATA_STREAM), [Some(EncodeFault::NotInDialect), None]);
+    for stock in [ChannelKind::Type(2), ChannelKind::Name(Name::Hardcoded(102))] {
+        assert_eq!(write(&stock), [Some(EncodeFault::Ambiguous); 2]);
+    }
+}
+
+#[test]
 fn the_packet_writer_fills_to_the_last_bit() {
     let (cx, mut out) = (client("4.21"), Vec::new());
     let mut writer =
