@@ -37,7 +37,7 @@ pub(crate) use require;
 
 /// The rows that have been taken: a bit for each, in a word for each table.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Taken([u64; 7]);
+pub(crate) struct Taken([u64; ALL.len()]);
 
 impl Taken {
     /// By the table's name and the row's index.

@@ -255,17 +255,13 @@ impl World {
             (Context::new(self.server.config().common.profile, Side::Client), Vec::new());
         self.players[index].model.settle(self.now, &mut self.taken);
         self.take_client_events(index)?;
-        loop {
-            let client = &mut self.players[index].client;
-            if announced(
-                client.poll_timeout(),
-                self.now,
-                client.poll_transmit(self.now, &mut bytes),
-            )?
-            .is_none()
-            {
-                break;
-            }
+        while announced(
+            self.players[index].client.poll_timeout(),
+            self.now,
+            self.players[index].client.poll_transmit(self.now, &mut bytes),
+        )?
+        .is_some()
+        {
             // The old connection may have drained inside that call, ahead of a new handshake's first packet.
             self.take_client_events(index)?;
             let (end, player) = (self.client_end(index), &mut self.players[index]);
@@ -287,12 +283,11 @@ impl World {
     }
 
     fn take_client_events(&mut self, index: usize) -> Result<(), Broken> {
-        loop {
-            let client = &mut self.players[index].client;
-            let Some(event) = announced(client.poll_timeout(), self.now, client.poll_event())?
-            else {
-                return Ok(());
-            };
+        while let Some(event) = announced(
+            self.players[index].client.poll_timeout(),
+            self.now,
+            self.players[index].client.poll_event(),
+        )? {
             self.tell(|| format!("      client {index}: {event:?}"));
             let (ledger, player) =
                 (self.ledgers.entry(self.client_end(index)).or_default(), &mut self.players[index]);
@@ -327,6 +322,7 @@ impl World {
             seen.cross_off(&mut player.model.expected)?;
             ledger.received.extend(seen.into_bunch());
         }
+        Ok(())
     }
 }
 

@@ -68,7 +68,7 @@ fn a_server_that_does_not_poll_holds_the_peer_back() {
     assert_eq!(net.servers[0].events.len() - seen, 100);
 }
 
-// Rules: R13
+// Rules: R3
 #[test]
 fn unfinished_bunches_of_all_channels_count_against_one_limit() {
     let send = |lens: [usize; 2]| {

@@ -145,8 +145,7 @@ fn an_ack_that_is_first_seen_after_the_data_begins_nothing() {
     net.run_for(secs(1.0));
     assert!(story(&net, profile).ends_with("restart_response ack"));
     assert_eq!(summary(&watch(net.transits(), profile)), "");
-    let before = net.transits()[..1].to_vec();
-    net.log = Some(before);
+    net.log.as_mut().unwrap().truncate(1);
     client(&mut net).connect(Network::SERVER);
     join(&mut net);
     assert!(summary(&watch(net.transits(), profile)).contains("Connected Hello"));
