@@ -79,7 +79,7 @@ impl Timers {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Limits {
-    /// One more than the highest channel index; 32,767.
+    /// One more than the highest channel index; 32,767. Each channel used takes up to 320 bytes.
     pub channels: u32,
     /// Reliable bunches on a channel that await an ack, or wait behind a gap; 256, from 5.7 512.
     pub reliable_buffer: u16,
@@ -87,7 +87,7 @@ pub struct Limits {
     pub bunch_bytes: usize,
     /// All that waits to be sent or acked; 1 MiB.
     pub send_bytes: usize,
-    /// All that waits behind gaps or to be joined; 4 MiB.
+    /// The bytes allocated for all that waits behind gaps or to be reassembled; 4 MiB.
     pub receive_bytes: usize,
     /// Events not yet polled, past which the peer's bunches go unacked; 4,096.
     pub events: usize,

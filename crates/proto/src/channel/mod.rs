@@ -1,67 +1,17 @@
-//! One channel's two halves: reliable order, resends, splitting and joining. See `spec/channel.md`.
+//! One channel's two halves: reliable order, retransmission, fragmentation and reassembly. See
+//! `spec/channel.md`.
 
-mod assembly;
+mod error;
 mod pool;
+mod reassembly;
 mod receiver;
 mod sender;
 mod whole;
 
+pub use error::ChannelError;
 pub use pool::Pool;
-pub use receiver::{Arrival, ChannelReceiver};
+pub use reassembly::Arrival;
+pub use receiver::ChannelReceiver;
 pub use sender::ChannelSender;
+pub(crate) use whole::name_bytes;
 pub use whole::{Export, WholeBunch};
-
-use uewire_codec::bunch::Bunch;
-
-/// Why the bunches of a channel cannot be accepted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-#[non_exhaustive]
-pub enum ChannelError {
-    /// As many bunches as the reliable buffer holds wait behind a gap.
-    #[error("too many reliable bunches wait behind a gap")]
-    QueueFull,
-    /// The connection's `receive_bytes` are used up.
-    #[error("too many bytes wait behind gaps or to be joined")]
-    BufferFull,
-    /// The pieces add up to more than `bunch_bytes`.
-    #[error("a split bunch is over the limit of {0} bytes")]
-    TooLarge(usize),
-    /// A piece before the last is not whole bytes.
-    #[error("a piece before the last is not whole bytes")]
-    Misaligned,
-    /// The last piece holds exports.
-    #[error("the last piece holds exports")]
-    EndsInExports,
-    /// A reliable piece continues nothing.
-    #[error("a reliable piece continues nothing")]
-    NoFirstPiece,
-    /// A reliable bunch came between the pieces of another.
-    #[error("a reliable bunch came between the pieces of another")]
-    Interrupted,
-    /// The index is not below the limit on channels.
-    #[error("the index is over the limit")]
-    IndexTooLarge,
-    /// The kind is none, or not the channel's.
-    #[error("the kind is not the channel's")]
-    WrongKind,
-    /// The control channel is not open yet.
-    #[error("the control channel is not open yet")]
-    BeforeControl,
-    /// This side may not open this channel, or not yet.
-    #[error("this side may not open such a channel now")]
-    MayNotOpen,
-    /// The channel is not open, and the bunch does not open it.
-    #[error("the channel is not open")]
-    NotOpen,
-}
-
-/// What keeping a bunch costs in bytes, roughly. Empty bunches are not free.
-#[inline(always)]
-pub(crate) fn weight(bunch: &Bunch<'_>) -> usize {
-    use uewire_codec::{bunch::ChannelKind, primitive::Name};
-    let name = match &bunch.kind {
-        Some(ChannelKind::Name(Name::Text { text, .. })) => text.units().len(),
-        _ => 0,
-    };
-    size_of::<Bunch<'_>>() + name + bunch.payload.len() / 8
-}

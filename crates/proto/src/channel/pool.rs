@@ -1,22 +1,41 @@
+//! Spare buffers, so that a warm connection allocates nothing.
+
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use uewire_codec::bits::{BitBuf, CowBits};
+use uewire_codec::bits::{self, BitBuf, CowBits, Cursor};
 use uewire_codec::bunch::Bunch;
 
-use super::WholeBunch;
+use super::whole::{MIN_BUFFER, PartialBunch, WholeBunch, buffer_size};
 
-const MOST_BYTES: usize = 4 << 20;
+const MAX_SPARE_BYTES: usize = 4 << 20;
+/// Bounds the lists themselves, which would outweigh 4 MiB of the smallest buffers.
+const MAX_SPARES_PER_SIZE: usize = 4096;
+const MAX_SPARE_BOXES: usize = 64;
+/// The powers of two from 16 bytes to 1 MiB.
+const SIZES: usize = 17;
 
 /// Spare payload buffers, 4 MiB at most, so that a warm connection allocates nothing.
-#[derive(Clone, Debug, Default)]
+///
+/// They are sorted by size, so that a small payload never pins a large buffer.
+#[derive(Debug, Default)]
 pub struct Pool {
-    spare: Vec<Vec<u8>>,
-    bytes: usize,
+    spares: [Vec<Vec<u8>>; SIZES],
+    spare_bytes: usize,
+    #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
+    boxes: Vec<Box<Option<PartialBunch>>>,
+}
+
+/// A clone starts empty: spare buffers hold nothing, and a cloned `Vec` loses its capacity.
+impl Clone for Pool {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 impl Pool {
     /// Takes back the buffers of a bunch that is no longer needed.
-    #[inline(always)]
+    #[inline]
     pub fn recycle(&mut self, bunch: WholeBunch) {
         self.put(bunch.payload);
         if !bunch.exports.is_empty() {
@@ -24,19 +43,38 @@ impl Pool {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn copy(&mut self, bits: &CowBits<'_>) -> BitBuf {
-        let spare = self.spare.pop().unwrap_or_default();
-        // A clone's buffers may be smaller than those that were counted.
-        self.bytes = if self.spare.is_empty() { 0 } else { self.bytes - spare.capacity() };
-        bits.copy_in(spare)
+    /// The heap that the pool holds.
+    pub(crate) fn allocated_bytes(&self) -> usize {
+        let entries: usize = self.spares.iter().map(Vec::capacity).sum();
+        self.spare_bytes
+            + entries * size_of::<Vec<u8>>()
+            + self.boxes.capacity() * size_of::<usize>()
+            + self.boxes.len() * size_of::<PartialBunch>()
     }
 
+    /// A copy of `bits` in a buffer of [`buffer_size`].
     #[inline(always)]
-    pub(crate) fn keep(&mut self, bunch: &Bunch<'_>) -> Bunch<'static> {
+    pub(crate) fn copy(&mut self, bits: &CowBits<'_>) -> BitBuf {
+        bits.copy_in(self.take(buffer_size(bits.len())))
+    }
+
+    /// A copy of `bunch` that borrows nothing.
+    #[inline]
+    pub(crate) fn copy_bunch(&mut self, bunch: &Bunch<'_>) -> Bunch<'static> {
         bunch.with_payload(self.copy(&bunch.payload))
     }
 
+    /// Appends `more` to `buffer`, which moves to the next size when it is outgrown.
+    pub(super) fn append(&mut self, buffer: &mut BitBuf, more: Cursor<'_>) {
+        let needed = buffer.len() + more.len();
+        if needed > buffer.capacity() {
+            let larger = CowBits::from(&*buffer).copy_in(self.take(buffer_size(needed)));
+            self.put(core::mem::replace(buffer, larger));
+        }
+        bits::append(buffer, more);
+    }
+
+    /// Takes back the buffer of a bunch that [`copy_bunch`](Self::copy_bunch) made.
     #[inline(always)]
     pub(crate) fn discard(&mut self, bunch: Bunch<'_>) {
         if let Some(buffer) = bunch.payload.into_buffer() {
@@ -44,12 +82,45 @@ impl Pool {
         }
     }
 
+    pub(super) fn take_box(&mut self) -> Box<Option<PartialBunch>> {
+        self.boxes.pop().unwrap_or_default()
+    }
+
+    pub(super) fn put_box(&mut self, spare: Box<Option<PartialBunch>>) {
+        debug_assert!(spare.is_none(), "a spare box must hold no buffers");
+        if self.boxes.len() < MAX_SPARE_BOXES {
+            self.boxes.push(spare);
+        }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, size: usize) -> Vec<u8> {
+        match self.spares.get_mut(size_class(size)).and_then(Vec::pop) {
+            Some(spare) => {
+                self.spare_bytes -= size;
+                spare
+            }
+            None => Vec::with_capacity(size),
+        }
+    }
+
     #[inline(always)]
     fn put(&mut self, buffer: BitBuf) {
         let buffer = buffer.into_vec();
-        if buffer.capacity() > 0 && self.bytes + buffer.capacity() <= MOST_BYTES {
-            self.bytes += buffer.capacity();
-            self.spare.push(buffer);
+        let size = buffer.capacity();
+        if size.is_power_of_two()
+            && self.spare_bytes + size <= MAX_SPARE_BYTES
+            && let Some(spares) = self.spares.get_mut(size_class(size))
+            && spares.len() < MAX_SPARES_PER_SIZE
+        {
+            self.spare_bytes += size;
+            spares.push(buffer);
         }
     }
+}
+
+/// The list for a size that is a power of two. One under the smallest wraps around, out of range.
+#[inline]
+fn size_class(size: usize) -> usize {
+    size.trailing_zeros().wrapping_sub(MIN_BUFFER.trailing_zeros()) as usize
 }

@@ -1,26 +1,36 @@
+//! The receiving half of a channel: it puts reliable bunches in order and drops duplicates (R2).
+
+use alloc::boxed::Box;
 use alloc::collections::VecDeque;
+use alloc::vec::Vec;
 
 use uewire_codec::bunch::Bunch;
 use uewire_codec::{ChannelSeq, PacketSeq};
 
-use super::assembly::Assembly;
-use super::{ChannelError, Pool, WholeBunch, weight};
-use crate::Limits;
+use super::error::ChannelError;
+use super::pool::Pool;
+use super::reassembly::{Arrival, Reassembly};
+use super::whole::{WholeBunch, name_bytes};
+use crate::config::Limits;
 
-/// What became of a bunch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Arrival {
-    /// It is, or completes, this whole bunch.
-    Whole(WholeBunch),
-    /// It is a piece, and more must come.
-    Piece,
-    /// It is reliable and ahead of a gap, and is kept.
-    Held,
-    /// It is reliable and came before.
-    Repeated,
-    /// It is an unreliable piece that fits nothing. Its packet must not be acked.
-    Skipped,
+/// What a held bunch counts beside its payload: itself, and its share of the queue.
+const OVERHEAD_BYTES: usize = 192;
+const _: () = assert!(
+    size_of::<HeldBunch>() + size_of::<HeldQueue>() + 4 * size_of::<usize>() <= OVERHEAD_BYTES
+);
+
+type HeldBunch = (ChannelSeq, Bunch<'static>);
+
+/// Reliable bunches ahead of a gap, in order. It exists only while there are some.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct HeldQueue {
+    bunches: VecDeque<Box<HeldBunch>>,
+    allocated_bytes: usize,
+}
+
+/// The heap that a held bunch takes (R3).
+fn held_bytes(bunch: &Bunch<'_>) -> usize {
+    OVERHEAD_BYTES + bunch.payload.len().div_ceil(8) + name_bytes(bunch.kind.as_ref())
 }
 
 /// The receiving half of a channel.
@@ -28,16 +38,14 @@ pub enum Arrival {
 #[doc(alias = "UChannel")]
 pub struct ChannelReceiver {
     next: ChannelSeq,
-    /// Reliable bunches ahead of `next`, in order.
-    held: VecDeque<(ChannelSeq, Bunch<'static>)>,
-    held_bytes: usize,
-    assembly: Assembly,
+    held: Option<Box<HeldQueue>>,
+    reassembly: Reassembly,
 }
 
 impl ChannelReceiver {
     /// A receiver whose first reliable bunch will be `first`.
     pub fn new(first: ChannelSeq) -> Self {
-        Self { next: first, held: VecDeque::new(), held_bytes: 0, assembly: Assembly::default() }
+        Self { next: first, held: None, reassembly: Reassembly::default() }
     }
 
     /// The reliable bunch that is due.
@@ -47,23 +55,25 @@ impl ChannelReceiver {
 
     /// How many reliable bunches wait behind a gap.
     pub fn held(&self) -> usize {
-        self.held.len()
+        self.held.as_ref().map_or(0, |held| held.bunches.len())
     }
 
-    /// Whether a split bunch is under way, and if so whether it is reliable.
+    /// Whether a bunch is being reassembled, and if so whether it is reliable.
     #[inline]
+    #[doc(alias = "reassembling")]
     pub fn joining(&self) -> Option<bool> {
-        self.assembly.is_reliable()
+        self.reassembly.is_reliable()
     }
 
-    /// Roughly how many bytes are held or being joined.
+    /// How many bytes are allocated for bunches that are held or being reassembled.
     #[inline]
     pub fn buffered_bytes(&self) -> usize {
-        self.held_bytes + self.assembly.bytes()
+        let held = self.held.as_ref().map_or(0, |held| held.allocated_bytes);
+        held + self.reassembly.allocated_bytes()
     }
 
     /// Takes a bunch that came in `packet`. Then call [`poll_released`](Self::poll_released) until
-    /// it gives `None`. After an error the split bunch under way is gone, and the receiver goes on.
+    /// it gives `None`. After an error the bunch under reassembly is gone, and the receiver goes on.
     #[inline]
     pub fn handle_bunch(
         &mut self,
@@ -76,40 +86,45 @@ impl ChannelReceiver {
             match seq.since(self.next) {
                 0 => self.next = seq.offset(1),
                 ..0 => return Ok(Arrival::Repeated),
-                ahead => return self.hold(seq, ahead, bunch, limits, pool),
+                _ => return self.hold(seq, bunch, limits),
             }
         }
-        self.assembly.add(bunch, packet, limits, pool)
+        self.reassembly.add(bunch, packet, limits, pool)
     }
 
-    /// Takes a bunch if it is whole and due while nothing waits, and says whether it is.
-    #[inline(always)]
-    pub(crate) fn passes(&mut self, bunch: &Bunch<'_>) -> bool {
-        let passes = bunch.partial.is_none()
+    /// The fast path: takes a bunch that is whole and due while nothing waits, and says whether it
+    /// did. The caller delivers it.
+    #[inline]
+    pub(crate) fn try_accept_in_order(&mut self, bunch: &Bunch<'_>) -> bool {
+        let is_in_order = bunch.partial.is_none()
             && bunch.reliable.is_none_or(|seq| seq == self.next)
-            && self.held.is_empty()
+            && self.held.is_none()
             && self.joining().is_none();
-        self.next = self.next.offset((passes && bunch.reliable.is_some()).into());
-        passes
+        if is_in_order && bunch.reliable.is_some() {
+            self.next = self.next.offset(1);
+        }
+        is_in_order
     }
 
     fn hold(
         &mut self,
         seq: ChannelSeq,
-        ahead: i32,
         bunch: &Bunch<'_>,
         limits: &Limits,
-        pool: &mut Pool,
     ) -> Result<Arrival, ChannelError> {
-        let Err(place) = self.held.binary_search_by_key(&ahead, |held| held.0.since(self.next))
-        else {
-            return Ok(Arrival::Repeated);
-        };
-        if self.held.len() + 1 >= limits.reliable_buffer.into() {
+        let ahead = seq.since(self.next);
+        let position = self.held.as_ref().map_or(Err(0), |held| {
+            held.bunches.binary_search_by_key(&ahead, |held| held.0.since(self.next))
+        });
+        let Err(position) = position else { return Ok(Arrival::Repeated) };
+        if self.held() + 1 >= limits.reliable_buffer.into() {
             return Err(ChannelError::QueueFull);
         }
-        self.held_bytes += weight(bunch);
-        self.held.insert(place, (seq, pool.keep(bunch)));
+        // It may wait for long, so it gets a buffer of its exact size and not one of the pool's.
+        let payload = bunch.payload.copy_in(Vec::with_capacity(bunch.payload.len().div_ceil(8)));
+        let held = self.held.get_or_insert_default();
+        held.allocated_bytes += held_bytes(bunch);
+        held.bunches.insert(position, Box::new((seq, bunch.with_payload(payload))));
         Ok(Arrival::Held)
     }
 
@@ -120,12 +135,10 @@ impl ChannelReceiver {
         limits: &Limits,
         pool: &mut Pool,
     ) -> Option<Result<WholeBunch, ChannelError>> {
-        while self.held.front()?.0 == self.next {
-            let (_, bunch) = self.held.pop_front()?;
-            self.held_bytes -= weight(&bunch);
-            let arrival = self.handle_bunch(&bunch, PacketSeq::default(), limits, pool);
-            pool.discard(bunch);
-            match arrival {
+        while self.first_held()? == self.next {
+            let bunch = self.pop_held()?;
+            // Only unreliable fragments depend on their packet, and those are never held.
+            match self.handle_bunch(&bunch, PacketSeq::default(), limits, pool) {
                 Ok(Arrival::Whole(whole)) => return Some(Ok(whole)),
                 Ok(_) => {}
                 Err(error) => return Some(Err(error)),
@@ -134,11 +147,29 @@ impl ChannelReceiver {
         None
     }
 
-    /// Gives up on all before the first held bunch, or else before `until`, and on the split bunch
-    /// under way. Returns how many bunches that skips.
+    #[inline]
+    fn first_held(&self) -> Option<ChannelSeq> {
+        self.held.as_ref()?.bunches.front().map(|held| held.0)
+    }
+
+    fn pop_held(&mut self) -> Option<Bunch<'static>> {
+        let held = self.held.as_mut()?;
+        let (_, bunch) = *held.bunches.pop_front()?;
+        held.allocated_bytes -= held_bytes(&bunch);
+        // Spare capacity is not counted, so a peer must not be able to leave it on every channel.
+        if held.bunches.is_empty() {
+            self.held = None;
+        } else if held.bunches.capacity() > 4 * held.bunches.len() {
+            held.bunches.shrink_to_fit();
+        }
+        Some(bunch)
+    }
+
+    /// Gives up on all before the first held bunch, or else before `until`, and on the bunch under
+    /// reassembly. Returns how many bunches that skips.
     pub(crate) fn skip_gap(&mut self, until: ChannelSeq) -> i32 {
-        let resume = self.held.front().map_or(until, |held| held.0);
-        self.assembly.clear();
+        let resume = self.first_held().unwrap_or(until);
+        self.reassembly.clear();
         resume.since(core::mem::replace(&mut self.next, resume))
     }
 }

@@ -95,6 +95,17 @@ impl ChannelSender {
         self.slots.pop_front().map(|slot| (slot.piece, slot.receipt))
     }
 
+    /// How many pieces there is memory for.
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        self.slots.capacity()
+    }
+
+    /// Frees the memory of the pieces that have been acked.
+    pub(crate) fn shrink(&mut self) {
+        self.slots.shrink_to_fit();
+    }
+
     /// The pieces that are kept, oldest first, with their receipts.
     pub(crate) fn pieces(
         &self,

@@ -1,7 +1,41 @@
+//! A bunch as the application sees it: how it is fragmented, and what memory it takes.
+
 use alloc::vec::Vec;
 
+use uewire_codec::PacketSeq;
 use uewire_codec::bits::{BitBuf, CowBits, Cursor};
 use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason, Partial};
+use uewire_codec::primitive::Name;
+
+/// The smallest payload buffer, in bytes.
+pub(super) const MIN_BUFFER: usize = 16;
+
+/// The bytes that are allocated for a payload of `bits`. Powers of two let buffers be reused.
+#[inline]
+pub(super) fn buffer_size(bits: usize) -> usize {
+    bits.div_ceil(8).max(MIN_BUFFER).next_power_of_two()
+}
+
+/// The heap that a copy of a channel's kind takes: none, unless it is named by a text.
+#[inline]
+pub(crate) fn name_bytes(kind: Option<&ChannelKind<'_>>) -> usize {
+    match kind {
+        Some(ChannelKind::Name(Name::Text { text, .. })) => text.units().len(),
+        _ => 0,
+    }
+}
+
+/// A bunch of which some fragments have arrived.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct PartialBunch {
+    pub bunch: WholeBunch,
+    /// What its exports count against `bunch_bytes`.
+    pub export_bytes: usize,
+    /// The heap that its exports take.
+    pub export_allocation: usize,
+    /// The packet of the latest fragment.
+    pub packet: PacketSeq,
+}
 
 /// A block of exports that travels ahead of a bunch's payload.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,8 +54,15 @@ impl Export {
     }
 
     /// What it counts against the limit on a bunch's size, in bytes. Empty blocks are not free.
-    pub(super) fn weight(&self) -> usize {
+    pub(super) fn counted_bytes(&self) -> usize {
         size_of::<Self>() + self.bits.len() / 8
+    }
+
+    /// The heap that a received block takes: its buffer, and its share of a list that doubles.
+    pub(super) fn allocated_bytes(&self) -> usize {
+        const LIST_BYTES: usize = 64;
+        const { assert!(2 * size_of::<Export>() <= LIST_BYTES) };
+        LIST_BYTES + buffer_size(self.bits.len())
     }
 }
 
@@ -57,7 +98,7 @@ pub struct WholeBunch {
 impl WholeBunch {
     /// An unreliable bunch on a channel that is open.
     pub fn unreliable(channel: ChannelIndex, payload: BitBuf) -> Self {
-        Self::from_piece(&Bunch::new(channel, CowBits::default()), payload)
+        Self::from_fragment(&Bunch::new(channel, CowBits::default()), payload)
     }
 
     /// A reliable bunch on a channel that is open.
@@ -76,7 +117,7 @@ impl WholeBunch {
     }
 
     #[inline(always)]
-    pub(crate) fn from_piece(piece: &Bunch<'_>, payload: BitBuf) -> Self {
+    pub(crate) fn from_fragment(piece: &Bunch<'_>, payload: BitBuf) -> Self {
         Self {
             channel: piece.channel,
             kind: piece.kind.as_ref().map(ChannelKind::to_static),
@@ -95,7 +136,7 @@ impl WholeBunch {
     /// What the export pieces count against the limit on a bunch's size, in bytes.
     #[inline(always)]
     pub(crate) fn export_bytes(&self) -> usize {
-        self.exports.iter().map(Export::weight).sum()
+        self.exports.iter().map(Export::counted_bytes).sum()
     }
 
     /// This bunch's flags on one piece, with no sequence number or kind yet.

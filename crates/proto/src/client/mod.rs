@@ -186,6 +186,10 @@ impl Client {
         // The application sees Welcome before the load begins, and so can still hold it.
         if self.events.is_empty() {
             self.poll_travel();
+            if self.session.is_none() {
+                self.shared.release_memory();
+                self.events.shrink_to_fit();
+            }
         }
         self.events.pop_front()
     }
@@ -221,7 +225,9 @@ impl Client {
     /// Takes back the buffers of a received bunch, so that the next one allocates nothing.
     #[inline]
     pub fn recycle(&mut self, bunch: WholeBunch) {
-        self.shared.tools.pool.recycle(bunch);
+        if self.session.is_some() {
+            self.shared.tools.pool.recycle(bunch);
+        }
     }
 
     fn handle_handshake_event(&mut self, event: Option<HandshakeEvent>) {

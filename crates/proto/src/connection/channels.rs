@@ -8,8 +8,11 @@ use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
 use uewire_codec::{ChannelSeq, PacketSeq, Side};
 
 use super::role::Tools;
-use crate::channel::{Arrival, ChannelError, ChannelReceiver, ChannelSender};
+use crate::channel::{Arrival, ChannelError, ChannelReceiver, ChannelSender, name_bytes};
 use crate::{CallError, Limits, SendId, WholeBunch};
+
+/// How many empty slots a connection's senders keep between them, so as to allocate nothing.
+const MAX_RESERVED_SLOTS: usize = 2048;
 
 /// Who wants to open a channel, and when.
 #[derive(Clone, Copy)]
@@ -48,6 +51,8 @@ pub(super) struct Channel {
     /// The kind that it has, or last had.
     pub kind: ChannelKind<'static>,
     is_open: bool,
+    /// How many slots the sender may keep while they are empty.
+    reserved_slots: u16,
 }
 
 impl Channel {
@@ -60,6 +65,7 @@ impl Channel {
             receiver: ChannelReceiver::new(theirs),
             kind: ChannelKind::Control,
             is_open: true,
+            reserved_slots: 0,
         }
     }
 
@@ -85,13 +91,26 @@ pub(super) struct Channels {
     /// The place that was looked up last. Bunches come in runs.
     recent: Place,
     buffered: usize,
+    /// The heap that the names of channels take. It counts against `receive_bytes`.
+    name_bytes: usize,
+    /// The sum of the channels' `reserved_slots`.
+    reserved_slots: usize,
 }
 
 impl Channels {
     pub fn new(firsts: [ChannelSeq; 2], limits: &Limits) -> Self {
         let (control, others, places) =
             (Channel::new(firsts, limits), Vec::new(), HashMap::default());
-        Self { firsts, control, others, places, recent: Place::CONTROL, buffered: 0 }
+        Self {
+            firsts,
+            control,
+            others,
+            places,
+            recent: Place::CONTROL,
+            buffered: 0,
+            name_bytes: 0,
+            reserved_slots: 0,
+        }
     }
 
     #[inline(always)]
@@ -141,6 +160,7 @@ impl Channels {
         self.recent = self.find(index).unwrap_or_else(|| {
             let (place, kind) = (Place(self.others.len() as u32), kind.to_static());
             let is_open = is_open || index == ChannelIndex::VOICE;
+            self.name_bytes += name_bytes(Some(&kind));
             // Most connections use few channels, and `push` would make room for four at once.
             self.others.reserve_exact(usize::from(self.others.is_empty()));
             self.others.push(Channel {
@@ -165,6 +185,41 @@ impl Channels {
     ) -> Option<&mut Channel> {
         let channel = self.get_mut(index).filter(|_| index != ChannelIndex::CONTROL)?;
         (channel.is_open && kind.is_none_or(|kind| *kind == channel.kind)).then_some(channel)
+    }
+
+    /// Records a bunch that has been queued with `kind`, and gives its channel.
+    pub fn note_sent(
+        &mut self,
+        bunch: &WholeBunch,
+        kind: &ChannelKind<'static>,
+        limits: &Limits,
+    ) -> &mut Channel {
+        let channel = self.ensure(bunch.channel, kind, true, limits);
+        let old_name = name_bytes(Some(&channel.kind));
+        channel.note(bunch, kind);
+        let new_name = name_bytes(Some(&channel.kind));
+        let place = channel.place;
+        self.name_bytes = self.name_bytes + new_name - old_name;
+        self.at_mut(place)
+    }
+
+    /// Frees a sender's empty slots after acks, unless the connection can still afford to keep them.
+    /// Otherwise each of thousands of channels would keep the memory of its busiest moment.
+    #[inline]
+    pub fn trim_sender(&mut self, place: Place) {
+        let unreserved = MAX_RESERVED_SLOTS - self.reserved_slots;
+        let channel = self.at_mut(place);
+        let capacity = channel.sender.capacity();
+        let excess = capacity.saturating_sub(channel.reserved_slots.into());
+        if excess == 0 || capacity <= 4 * channel.sender.len() {
+            return;
+        }
+        if excess <= unreserved {
+            channel.reserved_slots = capacity as u16;
+            self.reserved_slots += excess;
+        } else {
+            channel.sender.shrink();
+        }
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -231,7 +286,7 @@ impl Channels {
             && bunch.close.is_none()
             && self
                 .open_mut(bunch.channel, bunch.kind.as_ref())
-                .is_some_and(|channel| channel.receiver.passes(bunch))
+                .is_some_and(|channel| channel.receiver.try_accept_in_order(bunch))
     }
 
     /// Takes one bunch, and gives `deliver` each whole bunch that comes of it. Returns whether the
@@ -246,14 +301,15 @@ impl Channels {
         mut deliver: impl FnMut(WholeBunch),
     ) -> Result<bool, ChannelError> {
         let (limits, pool) = (&tools.limits, &mut tools.pool);
-        let others_hold = self.buffered;
         let Some(channel) = self.admit(bunch, opener, limits)? else { return Ok(false) };
-        let others_hold = others_hold - channel.receiver.buffered_bytes();
+        let old_buffered = channel.receiver.buffered_bytes();
+        let old_name = name_bytes(Some(&channel.kind));
+        let mut is_taken = true;
         let mut next = match channel.receiver.handle_bunch(bunch, packet, limits, pool) {
             Ok(Arrival::Whole(whole)) => Some(Ok(whole)),
             Ok(Arrival::Skipped) => {
-                self.buffered = others_hold + channel.receiver.buffered_bytes();
-                return Ok(false);
+                is_taken = false;
+                None
             }
             Ok(_) => channel.receiver.poll_released(limits, pool),
             Err(error) => Some(Err(error)),
@@ -262,12 +318,15 @@ impl Channels {
             match next.map(|whole| whole.and_then(|whole| channel.accept(whole, opener))) {
                 Some(Ok(whole)) => deliver(whole),
                 Some(Err(error)) => break Err(error),
-                None => break Ok(true),
+                None => break Ok(is_taken),
             }
             next = channel.receiver.poll_released(limits, pool);
         };
-        self.buffered = others_hold + channel.receiver.buffered_bytes();
-        if self.buffered > limits.receive_bytes {
+        let new_buffered = channel.receiver.buffered_bytes();
+        let new_name = name_bytes(Some(&channel.kind));
+        self.buffered = self.buffered + new_buffered - old_buffered;
+        self.name_bytes = self.name_bytes + new_name - old_name;
+        if self.buffered + self.name_bytes > limits.receive_bytes {
             result.and(Err(ChannelError::BufferFull))
         } else {
             result

@@ -53,7 +53,7 @@ pub struct ConnectionInfo<S> {
     pub encrypted: bool,
     /// Roughly how many bytes wait to be sent or acked.
     pub send_bytes: usize,
-    /// Roughly how many bytes wait behind gaps or to be joined.
+    /// The bytes allocated for what waits behind gaps or to be reassembled.
     pub receive_bytes: usize,
 }
 

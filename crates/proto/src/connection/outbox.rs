@@ -10,11 +10,17 @@ use uewire_codec::{ChannelSeq, EncodeFault, PacketSeq};
 
 use super::channels::{Channel, Channels, Place};
 use super::role::Tools;
-use crate::channel::{Pool, weight};
+use crate::channel::{Pool, name_bytes};
 use crate::{CallError, Limits, SendId, WholeBunch};
 
 /// How many of the opening bunch's pieces are resent on a timer.
 const OPENING_PIECES: usize = 8;
+
+/// What a queued piece counts against `send_bytes`. Empty ones are not free.
+#[inline]
+fn weight(piece: &Bunch<'_>) -> usize {
+    size_of::<Bunch<'_>>() + name_bytes(piece.kind.as_ref()) + piece.payload.len() / 8
+}
 
 /// A piece in a queue or in a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,10 +127,9 @@ impl Outbox {
         {
             return Err(CallError::Full);
         }
-        let channel = channels.ensure(bunch.channel, kind, true, &tools.limits);
-        channel.note(bunch, kind);
+        let channel = channels.note_sent(bunch, kind, &tools.limits);
         for (index, piece) in bunch.split(piece_bytes).enumerate() {
-            let mut piece = tools.pool.keep(&piece);
+            let mut piece = tools.pool.copy_bunch(&piece);
             piece.kind = (bunch.reliable || piece.open).then(|| kind.to_static());
             self.queue(piece, bunch.reliable, receipt.zip(Some(index + 1 == count)), channel);
         }
@@ -249,6 +254,7 @@ impl Outbox {
                         settled(Some(&piece), receipt, true);
                         pool.discard(piece);
                     }
+                    channels.trim_sender(place);
                 }
                 Item::Unreliable(Some((id, true))) => {
                     settled(None, Some(id), delivered && self.broken != Some(id))

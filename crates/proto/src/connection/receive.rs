@@ -75,7 +75,7 @@ impl<R: Role> Connection<R> {
             match self.phase {
                 Phase::Open if has_room && self.may_speak() && self.channels.passes(&bunch) => {
                     let whole =
-                        WholeBunch::from_piece(&bunch, shared.tools.pool.copy(&bunch.payload));
+                        WholeBunch::from_fragment(&bunch, shared.tools.pool.copy(&bunch.payload));
                     self.emit(R::Event::bunch(whole), shared);
                 }
                 Phase::Open if has_room => is_taken &= self.handle_bunch(&bunch, seq, shared),

@@ -162,6 +162,14 @@ impl<R: Role> Shared<R> {
         Self { config, tools, clear: Vec::new(), events: VecDeque::new(), receipts: 0 }
     }
 
+    /// Frees what is kept for reuse, once the endpoint has no connection.
+    pub fn release_memory(&mut self) {
+        self.tools.pool = Pool::default();
+        self.tools.scratch = Vec::new();
+        self.clear = Vec::new();
+        self.events.shrink_to_fit();
+    }
+
     #[inline]
     pub fn common(&self) -> &Config {
         R::common(&self.config)

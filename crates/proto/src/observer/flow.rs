@@ -15,6 +15,10 @@ use crate::marks::Marks;
 /// How many packets a sender is given to resend after it could know of a loss.
 const RESEND_TIME: i32 = 64;
 
+/// The heap that a channel takes at most: its entry in two half-full trees, and its skipped numbers.
+const CHANNEL_BYTES: usize = 320;
+const _: () = assert!(size_of::<Watched>() <= 64);
+
 /// What is known of one sender.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Flow {
@@ -53,7 +57,9 @@ impl Flow {
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.buffered + self.channels.len() * 2 * size_of::<Watched>()
+        // A tree's first node is allocated whole, however few entries it has.
+        let first_nodes = if self.channels.is_empty() { 0 } else { 2 };
+        self.buffered + (self.channels.len() + first_nodes) * CHANNEL_BYTES
     }
 
     pub fn handle_packet(&mut self, packet: &Packet<'_>, sink: &mut Sink<'_>) {

@@ -87,9 +87,9 @@ impl Observer {
         self.flows[sender as usize].lost()
     }
 
-    /// Roughly how many bytes are kept.
+    /// How many bytes are allocated at most: for waiting bunches, channels and spare buffers.
     pub fn buffered_bytes(&self) -> usize {
-        self.flows.iter().map(Flow::buffered_bytes).sum()
+        self.flows.iter().map(Flow::buffered_bytes).sum::<usize>() + self.pool.allocated_bytes()
     }
 
     /// Takes back the buffers of a bunch that is no longer needed.
@@ -178,7 +178,7 @@ struct Sink<'a> {
 
 impl Sink<'_> {
     fn unsplit(&mut self, bunch: &Bunch<'_>, place: usize) {
-        let whole = WholeBunch::from_piece(bunch, self.pool.copy(&bunch.payload));
+        let whole = WholeBunch::from_fragment(bunch, self.pool.copy(&bunch.payload));
         self.whole(whole, Some(place));
     }
 

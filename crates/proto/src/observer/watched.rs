@@ -109,9 +109,11 @@ impl Watched {
     /// Notes that the `count` bunches before the next one were skipped.
     fn remember(&mut self, count: i32) {
         let next = self.receiver.next_seq();
-        self.skipped
-            .extend((1..=count.min(LATE_BUNCHES as i32)).rev().map(|age| next.offset(-age)));
-        self.skipped.drain(..self.skipped.len().saturating_sub(LATE_BUNCHES));
+        let count = count.clamp(0, LATE_BUNCHES as i32);
+        // Making room first keeps the list from growing past its bound.
+        self.skipped.drain(..(self.skipped.len() + count as usize).saturating_sub(LATE_BUNCHES));
+        self.skipped.reserve_exact(count as usize);
+        self.skipped.extend((1..=count).rev().map(|age| next.offset(-age)));
     }
 
     fn release(&mut self, index: ChannelIndex, sink: &mut Sink<'_>) {

@@ -168,6 +168,12 @@ impl Server {
     /// Lets time pass. Calling it early does no harm.
     pub fn handle_timeout(&mut self, now: Instant) {
         self.now = self.now.max(now);
+        if self.peers.is_empty() {
+            // With no connection left to end, nothing else would forget the expired cookies.
+            let config = &self.shared.config;
+            let life = config.common.timers.cookie_life.as_secs_f64();
+            self.spent.forget(self.listener.clock(self.now), life, config.ended_cookies);
+        }
         while let Some((due, id)) = self.agenda.pop(self.now) {
             if let Some(peer) = self.peers.get_mut(id.0).filter(|peer| peer.wakes_at == Some(due)) {
                 peer.wakes_at = None;
@@ -188,7 +194,12 @@ impl Server {
     /// The next event, and its connection.
     #[inline]
     pub fn poll_event(&mut self) -> Option<(ConnectionId, ServerEvent)> {
-        let (id, _) = self.shared.events.front()?;
+        let Some((id, _)) = self.shared.events.front() else {
+            if self.peers.is_empty() && self.shared.events.capacity() > 0 {
+                self.release_memory();
+            }
+            return None;
+        };
         if let Some(peer) = self.peers.get_mut(id.0) {
             peer.connection.unpolled_events -= 1;
         }
@@ -230,7 +241,19 @@ impl Server {
     /// Takes back the buffers of a received bunch, so that the next one allocates nothing.
     #[inline]
     pub fn recycle(&mut self, bunch: WholeBunch) {
-        self.shared.tools.pool.recycle(bunch);
+        if !self.peers.is_empty() {
+            self.shared.tools.pool.recycle(bunch);
+        }
+    }
+
+    /// Frees all that grew with the connections, once the last has gone and its events are polled.
+    #[cold]
+    fn release_memory(&mut self) {
+        self.shared.release_memory();
+        self.by_address.shrink_to_fit();
+        self.by_cookie.shrink_to_fit();
+        self.ready = VecDeque::new();
+        self.agenda = Agenda::default();
     }
 
     fn schedule(&mut self, due: Instant, id: ConnectionId) {

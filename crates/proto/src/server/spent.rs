@@ -41,6 +41,11 @@ impl Spent {
     pub fn remember(&mut self, address: Address, claim: Claim, clock: f64, life: f64, most: usize) {
         self.claims.insert(address, (claim, clock));
         self.order.push_back((address, clock));
+        self.forget(clock, life, most);
+    }
+
+    /// Forgets the claims whose cookies have expired, and the oldest of those past `most`.
+    pub fn forget(&mut self, clock: f64, life: f64, most: usize) {
         while let Some(&(oldest, left)) =
             self.order.front().filter(|front| self.order.len() > most || clock - front.1 >= life)
         {
@@ -49,6 +54,10 @@ impl Spent {
                 self.floor = self.floor.max(claim.newest_cookie);
                 self.claims.remove(&oldest);
             }
+        }
+        if self.order.is_empty() {
+            self.order.shrink_to_fit();
+            self.claims.shrink_to_fit();
         }
     }
 

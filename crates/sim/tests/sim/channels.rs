@@ -43,7 +43,7 @@ fn last_of(
     let mut last = Arrival::Piece;
     for (packet, piece) in pieces {
         last = receiver.handle_bunch(&piece, PacketSeq::wrapping(packet), &limits, &mut pool)?;
-        assert!(receiver.buffered_bytes() < 140_000);
+        assert!(receiver.buffered_bytes() < 170_000);
     }
     Ok(last)
 }
@@ -190,7 +190,7 @@ fn m14_65536_bytes_arrive_and_one_more_is_refused() {
             let id = join(&mut net);
             server(&mut net).send(id, &actor(len, 1)).unwrap();
             net.run_until(secs(5.0), |net| {
-                client(net).info().is_some_and(|info| info.receive_bytes > 65_536)
+                client(net).info().is_some_and(|info| info.receive_bytes > 65_536 + 256)
             });
             assert_eq!(
                 net.clients[0].ending(),

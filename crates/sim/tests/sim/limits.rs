@@ -73,7 +73,7 @@ fn a_server_that_does_not_poll_holds_the_peer_back() {
 fn unfinished_bunches_of_all_channels_count_against_one_limit() {
     let send = |lens: [usize; 2]| {
         let mut net =
-            pair_with(profile("4.26"), |client, _| client.common.limits.receive_bytes = 800);
+            pair_with(profile("4.26"), |client, _| client.common.limits.receive_bytes = 1280);
         join(&mut net);
         let pieces = lens.into_iter().zip(3..).map(|(len, index)| {
             let mut piece = Bunch::new(ChannelIndex(index), payload(len, 0));
@@ -85,7 +85,8 @@ fn unfinished_bunches_of_all_channels_count_against_one_limit() {
         (client(&mut net).info().unwrap().receive_bytes, net.clients[0].ending().cloned())
     };
     let full = Violation::Channel { channel: ChannelIndex(4), error: ChannelError::BufferFull };
-    assert_eq!([send([500, 300]), send([500, 301])], [(800, None), (801, Some(full.into()))]);
+    // Each counts 256 bytes and a buffer that is a power of two.
+    assert_eq!([send([500, 256]), send([500, 257])], [(1280, None), (1536, Some(full.into()))]);
 }
 
 // Rules: R6

@@ -1,5 +1,5 @@
 //! Each test names the numbered rules of `spec/` that it holds. A name that starts with `m` and a
-//! number is a fault that another implementation has had.
+//! number is a fault that another implementation has had; with `p` or `n`, one that ours has had.
 
 mod admission;
 mod api;
@@ -12,9 +12,11 @@ mod interleavings;
 mod limits;
 mod link;
 mod login;
+mod memory;
 mod network;
 mod observer;
 mod observer_limits;
+mod raw_peer;
 mod recorded;
 mod scenarios;
 mod spec;

@@ -102,7 +102,7 @@ fn a_gap_is_passed_when_memory_runs_short() {
     for seq in 2..6 {
         assert_eq!(tap.sees(seq, [reliable(seq, 1_000_000)]), "");
     }
-    assert_eq!(tap.0.buffered_bytes() / 1000, 4000);
+    assert_eq!(tap.0.buffered_bytes() - empty, 4 * (1_000_000 + 192));
     assert!(tap.sees(6, [reliable(6, 1_000_000)]).starts_with("gap 1+1, 1000000B"));
     assert_eq!(tap.0.buffered_bytes(), empty);
 }
@@ -116,8 +116,8 @@ fn an_unfinished_bunch_past_four_mebibytes_is_a_fault_and_no_gap() {
         piece
     };
     let mut tap = Tap::new();
-    assert_eq!(tap.sees(0, (1..5).map(|channel| first_piece(channel, 1 << 20))), "");
-    assert_eq!(tap.sees(1, [first_piece(5, 1)]), format!("{:?}", ChannelError::BufferFull));
+    assert_eq!(tap.sees(0, (1..4).map(|channel| first_piece(channel, 1 << 20))), "");
+    assert_eq!(tap.sees(1, [first_piece(5, 1 << 20)]), format!("{:?}", ChannelError::BufferFull));
     assert_eq!(tap.sees(2, [first_piece(65_535, 0), first_piece(65_536, 0)]), "IndexTooLarge");
 }
 
