@@ -91,6 +91,8 @@ pub struct Limits {
     pub receive_bytes: usize,
     /// Events not yet polled, past which the peer's bunches go unacked; 4,096.
     pub events: usize,
+    /// The bytes allocated for those events, past which the same happens; 4 MiB.
+    pub event_bytes: usize,
     /// Bytes of each datagram left free for a proxy's token; none.
     pub reserved_bytes: usize,
     /// Bytes of each datagram left free for a transform, if the profile has a handler bit; 32.
@@ -107,6 +109,7 @@ impl Limits {
             send_bytes: 1 << 20,
             receive_bytes: 4 << 20,
             events: 4096,
+            event_bytes: 4 << 20,
             reserved_bytes: 0,
             transform_bytes: 32,
         }
@@ -181,6 +184,7 @@ impl Config {
             (limits.reliable_buffer < 2, ConfigError::Limit("reliable_buffer")),
             (limits.channels < 2, ConfigError::Limit("channels")),
             (limits.events == 0, ConfigError::Limit("events")),
+            (limits.event_bytes == 0, ConfigError::Limit("event_bytes")),
         ];
         faults.into_iter().find(|fault| fault.0).map_or(Ok(()), |fault| Err(fault.1))
     }

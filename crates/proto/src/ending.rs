@@ -78,6 +78,9 @@ pub enum Violation {
     /// The peer goes on sending but acks nothing.
     #[error("half of all sequence numbers are unacked")]
     NoAcks,
+    /// One packet brought or released more control messages than can be queued.
+    #[error("over 4,096 control messages came at once")]
+    MessageFlood,
 }
 
 /// Why a connection ended. Text from the peer is printed quoted and escaped.

@@ -139,6 +139,13 @@ impl WholeBunch {
         self.exports.iter().map(Export::counted_bytes).sum()
     }
 
+    /// The heap that a received bunch takes.
+    #[inline]
+    pub(crate) fn allocated_bytes(&self) -> usize {
+        let exports: usize = self.exports.iter().map(Export::allocated_bytes).sum();
+        buffer_size(self.payload.len()) + name_bytes(self.kind.as_ref()) + exports
+    }
+
     /// This bunch's flags on one piece, with no sequence number or kind yet.
     #[inline(always)]
     pub(crate) fn as_piece<'a>(&self, payload: CowBits<'a>) -> Bunch<'a> {

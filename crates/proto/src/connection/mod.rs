@@ -94,6 +94,8 @@ pub(crate) struct Connection<R> {
     is_backing_off: bool,
     peer_reason: Option<Box<str>>,
     pub unpolled_events: usize,
+    /// The bytes delivered since the application last had no unpolled event (E6).
+    unpolled_bytes: usize,
 }
 
 impl<R: Role> Connection<R> {
@@ -130,6 +132,7 @@ impl<R: Role> Connection<R> {
             is_backing_off: false,
             peer_reason: None,
             unpolled_events: 0,
+            unpolled_bytes: 0,
         }
     }
 

@@ -12,6 +12,11 @@ use crate::channel::ChannelError;
 use crate::event::Event;
 use crate::{Instant, Stage, Violation, WholeBunch};
 
+/// A message of one byte becomes an event of hundreds, so their number needs a limit of its own.
+const MAX_MESSAGES_PER_PACKET: usize = 4096;
+/// How many times its size a control bunch may take once it is decoded.
+const DECODED_GROWTH: usize = 32;
+
 impl<R: Role> Connection<R> {
     /// Takes a datagram whose prefix marks it as data for this connection. Returns whether it was
     /// a new packet.
@@ -63,10 +68,15 @@ impl<R: Role> Connection<R> {
 
     #[inline]
     fn handle_packet(&mut self, now: Instant, packet: &Packet<'_>, shared: &mut Shared<R>) -> bool {
+        if self.unpolled_events == 0 {
+            self.unpolled_bytes = 0;
+        }
+        shared.messages_in_packet = 0;
         let Some(join_is_acked) = self.handle_acks(now, packet, shared) else { return false };
         let (seq, has_bunches) = (packet.header.seq, packet.records.bunch_count() > 0);
         // E6: while the application is behind, bunches go unacked and so come again.
-        let has_room = self.unpolled_events < shared.tools.limits.events;
+        let has_room = self.unpolled_events < shared.tools.limits.events
+            && self.unpolled_bytes < shared.tools.limits.event_bytes;
         let (mut is_taken, mut has_control) = (has_room || !has_bunches, false);
         self.is_backing_off = has_bunches && !(has_room && self.is_open());
         for bunch in packet.bunches() {
@@ -76,6 +86,7 @@ impl<R: Role> Connection<R> {
                 Phase::Open if has_room && self.may_speak() && self.channels.passes(&bunch) => {
                     let whole =
                         WholeBunch::from_fragment(&bunch, shared.tools.pool.copy(&bunch.payload));
+                    self.unpolled_bytes += whole.allocated_bytes();
                     self.emit(R::Event::bunch(whole), shared);
                 }
                 Phase::Open if has_room => is_taken &= self.handle_bunch(&bunch, seq, shared),
@@ -159,8 +170,10 @@ impl<R: Role> Connection<R> {
         let result = if self.may_speak() {
             self.channels.receive(bunch, packet, opener, &mut shared.tools, |whole| {
                 if channel == ChannelIndex::CONTROL {
+                    self.unpolled_bytes += DECODED_GROWTH * whole.payload.len().div_ceil(8);
                     control.push(whole);
                 } else {
+                    self.unpolled_bytes += whole.allocated_bytes();
                     self.unpolled_events += 1;
                     shared.events.push_back(R::Event::bunch(whole).queued(self.id));
                 }
@@ -194,6 +207,10 @@ impl<R: Role> Connection<R> {
     ) -> Result<(), Violation> {
         let messages =
             Messages::decode(&bunch.payload, &shared.tools.rx).map_err(Violation::Malformed)?;
+        shared.messages_in_packet += messages.list.len();
+        if shared.messages_in_packet > MAX_MESSAGES_PER_PACKET {
+            return Err(Violation::MessageFlood);
+        }
         for message in messages.list {
             match &message.body {
                 Message::Login(_)

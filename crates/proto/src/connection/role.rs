@@ -140,6 +140,8 @@ pub(crate) struct Shared<R: Role> {
     pub clear: Vec<u8>,
     pub events: VecDeque<<R::Event as Event>::Queued>,
     pub receipts: u64,
+    /// How many control messages the present packet has brought to light.
+    pub messages_in_packet: usize,
 }
 
 impl<R: Role> Shared<R> {
@@ -159,7 +161,14 @@ impl<R: Role> Shared<R> {
             pool: Pool::default(),
             scratch: Vec::new(),
         };
-        Self { config, tools, clear: Vec::new(), events: VecDeque::new(), receipts: 0 }
+        Self {
+            config,
+            tools,
+            clear: Vec::new(),
+            events: VecDeque::new(),
+            receipts: 0,
+            messages_in_packet: 0,
+        }
     }
 
     /// Frees what is kept for reuse, once the endpoint has no connection.

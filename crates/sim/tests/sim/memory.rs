@@ -177,3 +177,68 @@ fn p1_the_heap_returns_to_its_baseline_once_all_has_drained() {
     assert!(server <= new_server + 64, "{server} against {new_server}");
     assert!(client <= new_client + 256, "{client} against {new_client}");
 }
+
+// Rules: E6
+#[test]
+fn p2_unpolled_events_are_limited_in_bytes() {
+    let profile = profile("5.3");
+    let mut exporting = WholeBunch::reliable(ChannelIndex::VOICE, BitBuf::new());
+    exporting.exports = vec![channel::Export::new(payload(900, 0)); 60];
+    let text = debug_text(&"x".repeat(4090)).encode(&Context::new(profile, Side::Client)).unwrap();
+    // Each bunch, and how many of it reach 4 MiB by the rule.
+    let cases = [
+        (WholeBunch::reliable(ChannelIndex::VOICE, payload(65_536, 0)), 64),
+        (WholeBunch::reliable(ChannelIndex::VOICE, payload(32_769, 0)), 64),
+        (exporting, (4_usize << 20).div_ceil(16 + 60 * (64 + 1024))),
+        (WholeBunch::reliable(ChannelIndex::CONTROL, text), 32),
+    ];
+    for ((bunch, fit), receiver) in
+        cases.iter().flat_map(|case| [(case, Side::Server), (case, Side::Client)])
+    {
+        let (mut net, id) = joined(profile);
+        let mut now = net.now();
+        let (mut client, mut server) = (net.clients.remove(0).client, net.servers.remove(0).server);
+        let (mut sent, mut batches, mut bytes) = (0, Vec::new(), Vec::new());
+        // The receiver polls only twice, and the sender has more for it than fit at once.
+        for round in 1..=200 {
+            now += secs(0.1);
+            let result = match receiver {
+                _ if sent == 100.min(fit * 2) => Err(CallError::Full),
+                Side::Server => client.send(bunch),
+                Side::Client => server.send(id, bunch),
+            };
+            sent += usize::from(result.is_ok());
+            server.handle_timeout(now);
+            client.handle_timeout(now);
+            while client.poll_transmit(now, &mut bytes).is_some() {
+                server.handle_datagram(now, Network::CLIENT, &bytes);
+            }
+            while server.poll_transmit(now, &mut bytes).is_some() {
+                client.handle_datagram(now, Network::SERVER, &bytes);
+            }
+            if round % 100 == 0 {
+                batches.push(match receiver {
+                    Side::Server => std::iter::from_fn(|| server.poll_event()).count(),
+                    Side::Client => std::iter::from_fn(|| client.poll_event()).count(),
+                });
+            }
+        }
+        assert_eq!(batches, [*fit, 100.min(fit * 2) - fit], "{receiver}");
+    }
+}
+
+// Rules: E6
+#[test]
+fn p2_one_packet_cannot_release_a_flood_of_messages() {
+    let events_for = |count| {
+        let mut peer = RawPeer::joined(profile("5.3"), |_| {});
+        let join = codec::message::ControlMessage::from(Message::Join);
+        let one = join.encode(&Context::new(peer.profile, Side::Client)).unwrap();
+        for fragment in peer.fragments(0, &BitBuf::from_vec(one.as_raw_slice().repeat(count))) {
+            peer.send(&[fragment]);
+        }
+        peer.events()
+    };
+    assert_eq!(events_for(4096), []);
+    assert_eq!(events_for(4097), [ServerEvent::Closed(Violation::MessageFlood.into())]);
+}
