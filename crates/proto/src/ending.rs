@@ -81,6 +81,9 @@ pub enum Violation {
     /// One packet brought or released more control messages than can be queued.
     #[error("over 4,096 control messages came at once")]
     MessageFlood,
+    /// Reliable data that came in clear was still undelivered when the peer began to encrypt.
+    #[error("reliable data that came in clear was still waiting when encryption began")]
+    ClearData,
 }
 
 /// Why a connection ended. Text from the peer is printed quoted and escaped.

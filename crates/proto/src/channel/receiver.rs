@@ -165,6 +165,13 @@ impl ChannelReceiver {
         Some(bunch)
     }
 
+    /// Discards the bunch under reassembly, if it is unreliable.
+    pub(crate) fn discard_unreliable(&mut self) {
+        if self.joining() == Some(false) {
+            self.reassembly.clear();
+        }
+    }
+
     /// Gives up on all before the first held bunch, or else before `until`, and on the bunch under
     /// reassembly. Returns how many bunches that skips.
     pub(crate) fn skip_gap(&mut self, until: ChannelSeq) -> i32 {

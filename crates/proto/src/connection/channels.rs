@@ -222,6 +222,22 @@ impl Channels {
         }
     }
 
+    /// Whether `bunch` is reliable and has been delivered before.
+    pub fn is_duplicate(&self, bunch: &Bunch<'_>) -> bool {
+        let due =
+            self.get(bunch.channel).map_or(self.firsts[1], |channel| channel.receiver.next_seq());
+        bunch.reliable.is_some_and(|seq| seq.since(due) < 0)
+    }
+
+    /// Discards every unreliable bunch under reassembly.
+    pub fn discard_unreliable(&mut self) {
+        for channel in [&mut self.control].into_iter().chain(&mut self.others) {
+            self.buffered -= channel.receiver.buffered_bytes();
+            channel.receiver.discard_unreliable();
+            self.buffered += channel.receiver.buffered_bytes();
+        }
+    }
+
     pub fn buffered_bytes(&self) -> usize {
         self.buffered
     }

@@ -54,16 +54,49 @@ impl<R: Role> Connection<R> {
             }
             return Ok(false);
         };
+        let is_first = !wrapping.peer_wraps;
         let mut clear = core::mem::take(&mut shared.clear);
         let unwrapped =
             wrapping.unwrap(opaque, &mut clear, &mut shared.tools.scratch, &shared.tools.rx);
         let result = match unwrapped.map(|()| Datagram::decode(&clear, &shared.tools.rx)) {
+            Ok(Ok(Datagram::Packet(_))) if is_first && !self.discard_clear_data() => {
+                Err(Violation::ClearData)
+            }
             Ok(Ok(Datagram::Packet(packet))) => Ok(self.handle_packet(now, &packet, shared)),
             Ok(Err(error)) => Err(Violation::Malformed(error)),
             Ok(Ok(_)) | Err(_) => Err(Violation::Unwrapping),
         };
         shared.clear = clear;
         result
+    }
+
+    /// Discards what came in clear and still waits, and says whether that was all of it. Reliable data
+    /// has been acked and will not come again, so it can be neither trusted nor dropped (S9).
+    fn discard_clear_data(&mut self) -> bool {
+        self.channels.discard_unreliable();
+        self.channels.buffered_bytes() == 0 || !self.is_open()
+    }
+
+    /// Takes a bunch that came in clear although we have the key, and says whether its packet may
+    /// be acked. Nothing is delivered: an honest peer retransmits it encrypted (S9).
+    fn handle_clear_bunch(&mut self, bunch: &Bunch<'_>, shared: &mut Shared<R>) -> bool {
+        if self.channels.is_duplicate(bunch) {
+            return true;
+        }
+        if bunch.channel != ChannelIndex::CONTROL || bunch.partial.is_some() {
+            return false;
+        }
+        let messages = Messages::decode(&bunch.payload, &shared.tools.rx).unwrap_or_default();
+        let has_login =
+            messages.list.iter().any(|message| matches!(message.body, Message::Login(_)));
+        if has_login && R::SIDE == Side::Server {
+            self.close(Violation::Unencrypted.into(), shared);
+        } else if bunch.close.is_some() {
+            // A peer that could not get the key has no other way to leave.
+            self.peer_closed(shared);
+            return true;
+        }
+        false
     }
 
     #[inline]
@@ -79,10 +112,15 @@ impl<R: Role> Connection<R> {
             && self.unpolled_bytes < shared.tools.limits.event_bytes;
         let (mut is_taken, mut has_control) = (has_room || !has_bunches, false);
         self.is_backing_off = has_bunches && !(has_room && self.is_open());
+        let is_clear_but_keyed =
+            self.wrapping.as_ref().is_some_and(|wrapping| !wrapping.peer_wraps);
         for bunch in packet.bunches() {
             let is_control = bunch.channel == ChannelIndex::CONTROL;
             has_control |= is_control;
             match self.phase {
+                Phase::Open if has_room && is_clear_but_keyed => {
+                    is_taken &= self.handle_clear_bunch(&bunch, shared)
+                }
                 Phase::Open if has_room && self.may_speak() && self.channels.passes(&bunch) => {
                     let whole =
                         WholeBunch::from_fragment(&bunch, shared.tools.pool.copy(&bunch.payload));
@@ -212,15 +250,8 @@ impl<R: Role> Connection<R> {
             return Err(Violation::MessageFlood);
         }
         for message in messages.list {
-            match &message.body {
-                Message::Login(_)
-                    if R::SIDE == Side::Server
-                        && self.wrapping.as_ref().is_some_and(|wrapping| !wrapping.peer_wraps) =>
-                {
-                    return Err(Violation::Unencrypted);
-                }
-                Message::CloseReason { reason } => self.peer_reason = Some(reason.text().into()),
-                _ => {}
+            if let Message::CloseReason { reason } = &message.body {
+                self.peer_reason = Some(reason.text().into());
             }
             let mut actions = Vec::new();
             self.login.message(message, &shared.config, &mut actions);

@@ -169,7 +169,15 @@ impl ConnectionModel {
             }
             Ok(Datagram::Opaque(opaque)) => {
                 *clear = Mask::open(opaque.ids, &opaque.bits, &cx).unwrap_or_default();
-                self.peer_wraps = true;
+                if !std::mem::replace(&mut self.peer_wraps, true) {
+                    let streams = self.streams.values_mut();
+                    streams
+                        .filter(|stream| stream.joining == "Unreliable")
+                        .for_each(|stream| stream.joining = "None");
+                    if self.holds_pieces() {
+                        clear.clear();
+                    }
+                }
                 Datagram::decode(clear, &cx)
             }
             other => other,
@@ -233,6 +241,27 @@ impl ConnectionModel {
         taken: &mut Taken,
     ) -> bool {
         let (index, peer) = (bunch.channel, self.side.peer());
+        // S9.
+        if self.has_key && !self.peer_wraps {
+            let next = self.next_reliable(index);
+            if bunch.reliable.is_some_and(|seq| unwrap(seq.get(), next, seq.bits()) < next) {
+                return true;
+            }
+            let is_read = index == ChannelIndex::CONTROL && bunch.partial.is_none();
+            let messages =
+                Messages::decode(&bunch.payload, &Context::new(self.config.profile, peer))
+                    .unwrap_or_default();
+            if is_read
+                && self.side == Side::Server
+                && messages.list.iter().any(|message| message.body.name() == "Login")
+            {
+                self.end("Violation", now, taken);
+            } else if is_read && bunch.close.is_some() {
+                self.end("Peer", now, taken);
+                return true;
+            }
+            return false;
+        }
         self.control_is_open |=
             self.side == Side::Server && index == ChannelIndex::CONTROL && bunch.reliable.is_some();
         let stands_alone = bunch.reliable.is_some()
@@ -308,13 +337,6 @@ impl ConnectionModel {
             return self.end("Violation", now, taken);
         };
         for message in &messages.list {
-            if self.side == Side::Server
-                && message.body.name() == "Login"
-                && self.has_key
-                && !self.peer_wraps
-            {
-                self.end("Violation", now, taken);
-            }
             self.message(&message.body, now, taken);
         }
         match messages.unread.is_empty() || !self.is_open() {

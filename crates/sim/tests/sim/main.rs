@@ -5,6 +5,7 @@ mod admission;
 mod api;
 mod channels;
 mod cost;
+mod encryption;
 mod endings;
 mod exhaustive;
 mod handshake;

@@ -1,0 +1,150 @@
+//! What comes in clear on a connection that has a key.
+
+use uewire_proto::codec::bunch::Partial;
+use uewire_proto::codec::message::Welcome;
+use uewire_proto::codec::url::TravelType;
+use uewire_proto::transform::AesGcm;
+
+use crate::*;
+
+fn keyed_profile() -> Profile {
+    profile("5.3,handler-bits=1")
+}
+
+fn cipher(seed: u64) -> AesGcm {
+    AesGcm::new(&[1; 32], &mut SeededRng::new(seed))
+}
+
+/// A pair whose client offers a token, and whose applications both have the key.
+fn keyed_pair(configure: impl FnOnce(&mut ClientConfig, &mut ServerConfig)) -> Net {
+    let mut net = pair_with(keyed_profile(), configure);
+    client(&mut net).travel("127.0.0.1?EncryptionToken=t", TravelType::Absolute);
+    net.clients[0].key = Some([1; 32]);
+    net.servers[0].key = Some([1; 32]);
+    net
+}
+
+/// A pair whose server has Hello and has yet to answer it.
+fn awaiting_key() -> (Net, ConnectionId) {
+    let mut net = keyed_pair(|_, _| {});
+    net.servers[0].answers = false;
+    net.run_for(secs(0.1));
+    net.servers[0].answers = true;
+    let id = net.servers[0].events[0].0;
+    (net, id)
+}
+
+/// Puts a bunch into the next clear packet of `sender`, numbered `ahead` of its first control bunch.
+fn smuggle(sender: Side, mut bunch: Bunch<'static>, ahead: Option<i32>) -> impl Middlebox {
+    struct Smuggler<F>(F);
+    impl<F: FnMut(&mut Transit)> Middlebox for Smuggler<F> {
+        fn forward(&mut self, mut transit: Transit, out: &mut Vec<Transit>) {
+            (self.0)(&mut transit);
+            out.push(transit);
+        }
+    }
+    let profile = keyed_profile();
+    let mut is_done = false;
+    Smuggler(move |transit: &mut Transit| {
+        let packet = packet_in(transit, profile).filter(|_| transit.sender == sender && !is_done);
+        let Some(mut packet) = packet else { return };
+        // Reliable numbers start one past the first packet's, and this is the second packet.
+        let first = codec::ChannelSeq::first(packet.header.seq.offset(-1), &profile);
+        bunch.reliable = ahead.map(|ahead| first.offset(ahead));
+        packet.records.to_mut().push(Record::Bunch(bunch.clone()));
+        transit.bytes = encode(&Datagram::Packet(packet), profile, sender);
+        is_done = true;
+    })
+}
+
+/// Bunches that would wait to be delivered, and one that would not.
+fn smuggled() -> Vec<(Bunch<'static>, Option<i32>)> {
+    let text = debug_text("smuggled").encode(&Context::new(keyed_profile(), Side::Client)).unwrap();
+    let with_kind = |channel, kind| {
+        let mut bunch = Bunch::new(channel, text.clone());
+        bunch.kind = Some(kind);
+        bunch
+    };
+    let voice = with_kind(ChannelIndex::VOICE, ChannelKind::Voice);
+    let mut fragment = voice.clone();
+    fragment.partial = Some(Partial::new(true, false));
+    vec![
+        (with_kind(ChannelIndex::CONTROL, ChannelKind::Control), Some(4)),
+        (voice.clone(), Some(1)),
+        (fragment, Some(0)),
+        (voice, Some(0)),
+    ]
+}
+
+// Rules: S9
+#[test]
+fn p3_nothing_that_comes_in_clear_after_the_key_is_delivered() {
+    for (bunch, ahead) in smuggled() {
+        let (mut net, id) = awaiting_key();
+        server(&mut net).encrypt(id, cipher(1)).unwrap();
+        // The client's key is late, so that it acks EncryptionAck in clear.
+        net.clients[0].key = None;
+        let mut net = net.with_middlebox(smuggle(Side::Client, bunch, ahead));
+        net.run_for(secs(0.1));
+        let Some(&ClientEvent::NeedKey(travel)) = net.clients[0].events.last() else { panic!() };
+        client(&mut net).encrypt(travel, cipher(2)).unwrap();
+        join(&mut net);
+        let honest = WholeBunch::reliable(ChannelIndex::VOICE, payload(3, 1));
+        client(&mut net).send(&honest).unwrap();
+        net.run_for(secs(1.0));
+        let events = server_events(&net);
+        assert!(
+            matches!(&events[events.len() - 2..], [ServerEvent::Joined, ServerEvent::Bunch(bunch)] if bunch.payload == honest.payload),
+            "{events:?}"
+        );
+        assert_eq!(events.iter().filter(|event| matches!(event, ServerEvent::Bunch(_))).count(), 1);
+        assert_eq!(server(&mut net).info(id).unwrap().receive_bytes, 0);
+    }
+}
+
+// Rules: S9
+#[test]
+fn p3_reliable_data_that_waits_from_before_the_key_ends_the_connection() {
+    for (bunch, ahead) in smuggled().into_iter().take(3) {
+        let (net, id) = awaiting_key();
+        let mut net = net.with_middlebox(smuggle(Side::Client, bunch, ahead));
+        net.run_for(secs(0.3));
+        server(&mut net).encrypt(id, cipher(1)).unwrap();
+        net.run_for(secs(1.0));
+        assert_eq!(net.servers[0].ending(), Some(&Violation::ClearData.into()));
+    }
+}
+
+// Rules: S9
+#[test]
+fn p3_a_client_with_the_key_takes_no_login_step_in_clear() {
+    let profile = keyed_profile();
+    let mut net = keyed_pair(|_, _| {})
+        .with_middlebox(|transit: &Transit| names(transit, profile) != ["opaque"]);
+    net.run_for(secs(0.1));
+    let packets = net.transits().iter().filter(|transit| transit.sender == Side::Server);
+    let packet = packets.filter_map(|transit| packet_in(transit, profile)).next_back().unwrap();
+    let mut bunch = packet.bunches().next().unwrap().into_owned();
+    let steps =
+        [Message::Challenge { challenge: "0".into() }, Message::Welcome(Welcome::new("Trap", ""))];
+    let bunches = steps.map(|step| {
+        let message = codec::message::ControlMessage::new(step, &profile);
+        bunch.reliable = bunch.reliable.map(|seq| seq.offset(1));
+        bunch.payload = message.encode(&Context::new(profile, Side::Server)).unwrap().into();
+        bunch.clone()
+    });
+    forge(&mut net, Side::Server, bunches.into());
+    assert_eq!(client(&mut net).info().unwrap().stats.received, 2);
+    assert!(matches!(net.clients[0].events.last(), Some(ClientEvent::NeedKey(_))));
+}
+
+// Rules: S9
+#[test]
+fn a_client_that_gets_no_key_can_still_close() {
+    let mut net = keyed_pair(|_, _| {});
+    net.clients[0].key = None;
+    net.run_for(secs(0.1));
+    client(&mut net).close();
+    net.run_for(secs(0.1));
+    assert_eq!(net.servers[0].ending(), Some(&EndReason::Peer(None)));
+}
