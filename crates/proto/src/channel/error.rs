@@ -40,4 +40,7 @@ pub enum ChannelError {
     /// The channel is not open, and the bunch does not open it.
     #[error("the channel is not open")]
     NotOpen,
+    /// The bunch opens a channel that has been opened and not closed since.
+    #[error("the channel is already open")]
+    AlreadyOpen,
 }

@@ -51,6 +51,8 @@ pub(super) struct Channel {
     /// The kind that it has, or last had.
     pub kind: ChannelKind<'static>,
     is_open: bool,
+    /// Whether we have sent an opening since the channel last closed.
+    opened_by_us: bool,
     /// How many slots the sender may keep while they are empty.
     reserved_slots: u16,
 }
@@ -65,6 +67,7 @@ impl Channel {
             receiver: ChannelReceiver::new(theirs),
             kind: ChannelKind::Control,
             is_open: true,
+            opened_by_us: false,
             reserved_slots: 0,
         }
     }
@@ -76,6 +79,7 @@ impl Channel {
             (self.kind, self.is_open) = (kind.clone(), true);
         }
         self.is_open &= bunch.close.is_none();
+        self.opened_by_us &= self.is_open;
     }
 }
 
@@ -196,6 +200,7 @@ impl Channels {
     ) -> &mut Channel {
         let channel = self.ensure(bunch.channel, kind, true, limits);
         let old_name = name_bytes(Some(&channel.kind));
+        channel.opened_by_us |= bunch.open;
         channel.note(bunch, kind);
         let new_name = name_bytes(Some(&channel.kind));
         let place = channel.place;
@@ -275,7 +280,12 @@ impl Channels {
     ) -> Result<ChannelKind<'static>, CallError> {
         let kind = match (self.open_kind(bunch.channel), &bunch.kind) {
             _ if bunch.channel.0 >= limits.channels => Err(ChannelError::IndexTooLarge),
-            (Some(open), given) if given.as_ref().is_none_or(|given| given == open) => Ok(open),
+            (Some(open), given) if given.as_ref().is_none_or(|given| given == open) => {
+                // Both ends may open a channel of another kind at once, but an actor has one opening.
+                let is_opened = *open == ChannelKind::Actor
+                    || self.get(bunch.channel).is_some_and(|channel| channel.opened_by_us);
+                if bunch.open && is_opened { Err(ChannelError::AlreadyOpen) } else { Ok(open) }
+            }
             (Some(_), _) => Err(ChannelError::WrongKind),
             // R10: a gateway must be able to pass on a first bunch that does not say that it opens.
             (None, Some(given)) if bunch.reliable && self.get(bunch.channel).is_none() => {

@@ -89,6 +89,8 @@ pub(crate) struct ConnectionModel {
     streams: BTreeMap<ChannelIndex, Stream>,
     /// Each channel that has been used: its kind, and whether it is open.
     pub(super) channels: BTreeMap<ChannelIndex, (ChannelKind<'static>, bool)>,
+    /// The channels on which this end has sent an opening since their last close.
+    pub(super) opened: BTreeSet<ChannelIndex>,
     /// The packets that may be acked, and those that may once Join is accepted.
     pub(super) ackable: BTreeSet<i64>,
     pub(super) withheld: BTreeSet<i64>,
@@ -134,6 +136,7 @@ impl ConnectionModel {
                 (ChannelIndex::VOICE, (ChannelKind::Voice, true)),
             ]
             .into(),
+            opened: BTreeSet::new(),
             ackable: BTreeSet::new(),
             withheld: BTreeSet::new(),
             ack_due: None,
@@ -325,6 +328,9 @@ impl ConnectionModel {
             self.channels.insert(bunch.channel, (kind, true));
         }
         self.channels.entry(bunch.channel).and_modify(|channel| channel.1 &= bunch.close.is_none());
+        if bunch.close.is_some() {
+            self.opened.remove(&bunch.channel);
+        }
     }
 
     fn deliver(&mut self, now: Instant, bunch: WholeBunch, taken: &mut Taken) {

@@ -157,7 +157,11 @@ impl ConnectionModel {
             _ if bunch.channel == ChannelIndex::CONTROL => {
                 return self.is_open() && bunch.reliable && bunch.close.is_none();
             }
-            (Some((kind, true)), given) => given.as_ref().is_none_or(|given| given == kind),
+            (Some((kind, true)), given) => {
+                let is_opened = *kind == uewire_proto::codec::bunch::ChannelKind::Actor
+                    || self.opened.contains(&bunch.channel);
+                given.as_ref().is_none_or(|given| given == kind) && !(bunch.open && is_opened)
+            }
             (known, given) => {
                 (bunch.open || (known.is_none() && bunch.reliable))
                     && (bunch.reliable || bunch.close.is_some())
@@ -178,6 +182,7 @@ impl ConnectionModel {
             .clone()
             .or_else(|| self.channels.get(&bunch.channel).map(|channel| channel.0.clone()));
         bunch.kind = kind.filter(|_| bunch.reliable || bunch.open);
+        self.opened.extend(bunch.open.then_some(bunch.channel));
         self.note(&bunch);
         self.output.has_unreliable |= !bunch.reliable;
         let bunch = Kept::new(bunch);

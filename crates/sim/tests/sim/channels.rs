@@ -11,7 +11,7 @@ fn stream<M: Middlebox>(net: &mut Net<M>, id: ConnectionId, count: usize) {
     assert!(net.run_until(secs(600.0), |net| {
         while sent < count
             && server(net)
-                .send(id, &actor(4, sent))
+                .send(id, &nth_actor(4, sent))
                 .inspect_err(|error| assert_eq!(*error, CallError::Full))
                 .is_ok()
         {
@@ -19,7 +19,7 @@ fn stream<M: Middlebox>(net: &mut Net<M>, id: ConnectionId, count: usize) {
         }
         net.clients[0].events.len() >= seen + count
     }));
-    assert!(received(net).into_iter().eq((0..count).map(|seed| actor(4, seed))));
+    assert!(received(net).into_iter().eq((0..count).map(|seed| nth_actor(4, seed))));
 }
 
 fn piece(seq: Option<u16>, partial: Option<(bool, bool)>, bits: usize) -> Bunch<'static> {
@@ -56,10 +56,10 @@ fn m6_a_full_buffer_pushes_back_and_loses_nothing() {
         let room = if profile.release().defaults().reliable_buffer == 512 { 510 } else { 255 };
         let mut withheld = net.clone();
         let accepted = (0..600)
-            .take_while(|&seed| server(&mut withheld).send(id, &actor(4, seed)).is_ok())
+            .take_while(|&seed| server(&mut withheld).send(id, &nth_actor(4, seed)).is_ok())
             .count();
         assert_eq!(
-            (accepted, server(&mut withheld).send(id, &actor(4, 0))),
+            (accepted, server(&mut withheld).send(id, &nth_actor(4, 1))),
             (room, Err(CallError::Full))
         );
         assert_eq!(
@@ -420,4 +420,40 @@ fn a_channels_count_outlives_its_close() {
         (seqs.iter().map(|seq| seq.since(seqs[0])).collect::<Vec<_>>(), received(&net).len()),
         (vec![0, 1, 2, 3, 4, 5], 6)
     );
+}
+
+// Rules: R11
+#[test]
+fn p5_a_channel_is_not_opened_twice_without_a_close() {
+    for profile in eras() {
+        let other = if profile.has_channel_names() {
+            ChannelKind::DATA_STREAM
+        } else {
+            ChannelKind::Type(3)
+        };
+        for (kind, wait) in
+            [ChannelKind::Actor, other].iter().flat_map(|kind| [(kind, 0.0), (kind, 1.0)])
+        {
+            let (mut net, id) = joined(profile);
+            let opening = |seed| WholeBunch::opening(ACTOR, kind.clone(), payload(4, seed));
+            let refused = Err(CallError::Channel(ChannelError::AlreadyOpen));
+            server(&mut net).send(id, &opening(1)).unwrap();
+            net.run_for(secs(wait));
+            let mut brief = opening(2);
+            brief.reliable = false;
+            brief.close = Some(CloseReason::DESTROYED);
+            for second in [opening(2), brief] {
+                assert_eq!(server(&mut net).send(id, &second), refused);
+            }
+            net.run_for(secs(1.0));
+            assert_eq!(received(&net), [opening(1)]);
+
+            // Both ends may open a channel at once, unless it is an actor's.
+            let echoed = client(&mut net).send(&opening(3));
+            assert_eq!(echoed, if *kind == ChannelKind::Actor { refused } else { Ok(()) });
+            client(&mut net).send(&WholeBunch::closing(ACTOR, CloseReason::DESTROYED)).unwrap();
+            net.run_for(secs(1.0));
+            assert_eq!(server(&mut net).send(id, &opening(4)), Ok(()));
+        }
+    }
 }

@@ -50,8 +50,9 @@ fn a_warm_connection_allocates_nothing() {
         let id = join(&mut net);
         let (mut now, mut bytes, mut echoed) = (net.now(), Vec::new(), 0);
         let (client, server) = (&mut net.clients[0].client, &mut net.servers[0].server);
+        server.send(id, &actor(16, 0)).unwrap();
         let bunches = [
-            actor(16, 1),
+            nth_actor(16, 1),
             WholeBunch::reliable(ACTOR, payload(2500, 2)),
             WholeBunch::unreliable(ACTOR, payload(100, 3)),
         ];
@@ -63,7 +64,8 @@ fn a_warm_connection_allocates_nothing() {
                 while server.poll_transmit(now, &mut bytes).is_some() {
                     client.handle_datagram(now, Network::SERVER, &bytes);
                 }
-                while let Some(ClientEvent::Bunch(bunch)) = client.poll_event() {
+                while let Some(ClientEvent::Bunch(mut bunch)) = client.poll_event() {
+                    bunch.open = false;
                     client.send(&bunch).unwrap();
                     client.recycle(bunch);
                 }
@@ -78,6 +80,6 @@ fn a_warm_connection_allocates_nothing() {
         };
         rounds(200);
         assert_eq!(allocation_counter::measure(|| rounds(200)).count_total, 0, "{profile}");
-        assert_eq!(echoed, 1200);
+        assert_eq!(echoed, 1201);
     }
 }

@@ -173,14 +173,14 @@ fn an_application_that_does_not_poll_holds_the_peer_back() {
     let mut net = pair_with(profile("4.26"), |client, _| client.common.limits.events = 10);
     let id = join(&mut net);
     let (now, mut bytes) = (net.now(), Vec::new());
-    (0..100).for_each(|seed| server(&mut net).send(id, &actor(900, seed)).unwrap());
+    (0..100).for_each(|seed| server(&mut net).send(id, &nth_actor(900, seed)).unwrap());
     while server(&mut net).poll_transmit(now, &mut bytes).is_some() {
         client(&mut net).handle_datagram(now, Network::SERVER, &bytes);
     }
     net.run_for(secs(0.0));
     assert_eq!(received(&net).len(), 10);
     net.run_for(secs(2.0));
-    assert!(received(&net).into_iter().eq((0..100).map(|seed| actor(900, seed))));
+    assert!(received(&net).into_iter().eq((0..100).map(|seed| nth_actor(900, seed))));
 }
 
 // Rules: E7

@@ -206,7 +206,7 @@ fn m16_no_datagram_exceeds_max_packet() {
                         payload(profile.max_packet() / 2, 0),
                     ))
                 });
-                _ = server(&mut net).send(id, &actor(5000, seed));
+                _ = server(&mut net).send(id, &nth_actor(5000, seed));
                 net.run_for(secs(0.11));
             }
             let largest = net.transits().iter().map(|transit| transit.bytes.len()).max().unwrap();

@@ -131,6 +131,13 @@ fn actor(len: usize, seed: usize) -> WholeBunch {
     WholeBunch::opening(ACTOR, ChannelKind::Actor, payload(len, seed))
 }
 
+/// The bunch at this place in a stream on the actor channel. The first one opens it.
+fn nth_actor(len: usize, place: usize) -> WholeBunch {
+    let mut bunch = actor(len, place);
+    bunch.open = place == 0;
+    bunch
+}
+
 fn decode(transit: &Transit, profile: Profile) -> Datagram<'_> {
     Datagram::decode(&transit.bytes, &Context::new(profile, transit.sender)).unwrap()
 }
