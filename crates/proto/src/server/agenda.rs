@@ -51,6 +51,10 @@ impl Agenda {
         }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Entry> {
+        self.in_order.iter().copied().chain(self.others.iter().map(|entry| entry.0))
+    }
+
     pub fn retain(&mut self, keep: impl Fn(Entry) -> bool) {
         self.in_order.retain(|&entry| keep(entry));
         self.others.retain(|entry| keep(entry.0));

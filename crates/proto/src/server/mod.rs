@@ -2,6 +2,7 @@
 
 mod admission;
 mod agenda;
+mod audit;
 mod calls;
 mod spent;
 
@@ -88,6 +89,7 @@ pub struct Server {
     map_change: Option<MapChange>,
     challenges: SeededRng,
     now: Instant,
+    calls_since_audit: usize,
 }
 
 impl Server {
@@ -116,6 +118,7 @@ impl Server {
             map_change: None,
             challenges: SeededRng::from_rng(rng),
             now,
+            calls_since_audit: 0,
         })
     }
 
@@ -138,6 +141,7 @@ impl Server {
     #[inline]
     pub fn handle_datagram(&mut self, now: Instant, path: impl Into<Path>, bytes: &[u8]) {
         self.receive(now, &path.into(), bytes);
+        self.audit();
     }
 
     fn receive(&mut self, now: Instant, path: &Path, bytes: &[u8]) {
@@ -181,6 +185,7 @@ impl Server {
                 self.touch(id);
             }
         }
+        self.audit();
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. While there is something left
@@ -235,6 +240,7 @@ impl Server {
                 self.schedule(due, id);
             }
         }
+        self.audit();
         None
     }
 
