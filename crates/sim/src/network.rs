@@ -1,6 +1,6 @@
 //! The virtual network.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
@@ -79,6 +79,8 @@ pub struct Network<C = Bot, S = Host, M = ()> {
     pub log: Option<Vec<Transit>>,
     client_addresses: Vec<SocketAddr>,
     server_addresses: Vec<SocketAddr>,
+    /// Each server that has spoken first to another, such as a gateway, and that other.
+    dialled: BTreeSet<(SocketAddr, SocketAddr)>,
     /// By arrival, then by the order of sending.
     in_flight: BTreeMap<(Instant, u64), Transit>,
     sent: u64,
@@ -130,6 +132,7 @@ impl<C, S> Network<C, S> {
             log: Some(Vec::new()),
             client_addresses: Vec::new(),
             server_addresses: Vec::new(),
+            dialled: BTreeSet::new(),
             in_flight: BTreeMap::new(),
             sent: 0,
             rng: SeededRng::new(seed),
@@ -148,6 +151,7 @@ impl<C, S, M> Network<C, S, M> {
             log,
             client_addresses,
             server_addresses,
+            dialled,
             in_flight,
             sent,
             rng,
@@ -162,6 +166,7 @@ impl<C, S, M> Network<C, S, M> {
             log,
             client_addresses,
             server_addresses,
+            dialled,
             in_flight,
             sent,
             rng,
@@ -175,7 +180,8 @@ impl<C, S, M> Network<C, S, M> {
         self.clients.push(client);
     }
 
-    /// Adds a server.
+    /// Adds a server. It may also send to other servers, as a gateway does: of two servers, the one
+    /// that speaks first is the client in each [`Transit`] between them.
     pub fn add_server(&mut self, address: SocketAddr, server: S) {
         self.server_addresses.push(address);
         self.servers.push(server);
@@ -277,7 +283,15 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
         }
         for index in 0..self.servers.len() {
             while let Some(path) = self.servers[index].poll_transmit(self.now, buffer) {
-                self.send(Side::Server, path.remote, self.server_addresses[index], buffer);
+                let own = self.server_addresses[index];
+                let is_client = self.server_addresses.contains(&path.remote)
+                    && !self.dialled.contains(&(path.remote, own));
+                if is_client {
+                    self.dialled.insert((own, path.remote));
+                    self.send(Side::Client, own, path.remote, buffer);
+                } else {
+                    self.send(Side::Server, path.remote, own, buffer);
+                }
             }
         }
     }
@@ -323,29 +337,17 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
     }
 
     fn deliver(&mut self, transit: &Transit) {
-        let find = |addresses: &[SocketAddr], to: SocketAddr| {
-            addresses.iter().position(|&address| address == to)
+        let (from, to) = match transit.sender {
+            Side::Client => (transit.client, transit.server),
+            Side::Server => (transit.server, transit.client),
         };
-        let path = |remote, local| Path { remote, local: Some(local) };
-        match transit.sender {
-            Side::Client => {
-                if let Some(index) = find(&self.server_addresses, transit.server) {
-                    self.servers[index].handle_datagram(
-                        self.now,
-                        path(transit.client, transit.server),
-                        &transit.bytes,
-                    );
-                }
-            }
-            Side::Server => {
-                if let Some(index) = find(&self.client_addresses, transit.client) {
-                    self.clients[index].handle_datagram(
-                        self.now,
-                        path(transit.server, transit.client),
-                        &transit.bytes,
-                    );
-                }
-            }
+        let path = Path { remote: from, local: Some(to) };
+        let find = |addresses: &[SocketAddr]| addresses.iter().position(|&address| address == to);
+        let client = find(&self.client_addresses).filter(|_| transit.sender == Side::Server);
+        if let Some(index) = client {
+            self.clients[index].handle_datagram(self.now, path, &transit.bytes);
+        } else if let Some(index) = find(&self.server_addresses) {
+            self.servers[index].handle_datagram(self.now, path, &transit.bytes);
         }
     }
 }
