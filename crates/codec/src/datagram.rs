@@ -1,4 +1,4 @@
-//! The frame around everything: magic header, ids, handshake flag, handler flags, terminators.
+//! What stands around everything: framing, magic header, ids, handshake flag, handler flags, terminators.
 
 use alloc::vec::Vec;
 use core::cell::RefCell;
@@ -11,7 +11,9 @@ use crate::grammar::{Hex, Scope, Tracer, map, when};
 use crate::handshake::Handshake;
 use crate::packet::Packet;
 use crate::primitive::uint;
-use crate::{Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Field, Layer, Parsed};
+use crate::{
+    Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Field, Framing, Layer, Parsed,
+};
 
 /// The two counters by which a peer, from 5.1, tells a connection's datagrams from an older one's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -58,7 +60,7 @@ impl Prefix {
         Self { ids, handshake: false }
     }
 
-    /// Reads the prefix of a datagram, and gives the bits after it.
+    /// Reads the prefix of a datagram, and gives the bits after it. Any [`Framing`] is left out.
     #[inline(always)]
     pub fn decode<'a>(bytes: &'a [u8], cx: &Context) -> Result<(Cursor<'a>, Self), DecodeError> {
         Ok(Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)?)
@@ -68,6 +70,9 @@ impl Prefix {
     #[inline(always)]
     pub(crate) fn parse_quickly<'a>(bytes: &'a [u8], cx: &Context) -> Option<(Cursor<'a>, Self)> {
         let (i, profile) = (Cursor::new(bytes), &cx.profile);
+        if profile.is_framed() {
+            return None;
+        }
         let mut w = i.window();
         let is_ours = profile.magic().is_none_or(|magic| w.uint(magic.width()) == magic.value());
         let ids =
@@ -92,7 +97,13 @@ impl Prefix {
             let fault = DecodeFault::TooLarge { value: bytes.len() as u64, limit };
             return Err(s.error("length in bytes", Cursor::new(&[]), fault));
         }
-        let mut i = Cursor::new(bytes);
+        let (framing, inner) = Framing::split(bytes, s.cx).map_err(nom::Err::Error)?;
+        let prefix = Cursor::new(framing.prefix());
+        if !prefix.is_empty() {
+            s.report("prefix", 0..prefix.len(), &prefix);
+        }
+        // Offsets count from the first byte of the UDP payload, framing included.
+        let mut i = Cursor::new(bytes).take_from(prefix.len()).take(inner.len() * 8);
         if let Some(magic) = profile.magic() {
             let (rest, Hex(found)) = s.field("magic header", map(uint(magic.width()), Hex))(i)?;
             if found != magic.value().into() {
@@ -109,7 +120,7 @@ impl Prefix {
         Ok((i, Self { ids, handshake }))
     }
 
-    /// Writes the prefix.
+    /// Writes the prefix. Any [`Framing`] is for the caller to write.
     #[inline(always)]
     pub fn write(self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         if let Some(magic) = cx.profile.magic() {
@@ -135,12 +146,15 @@ pub struct Opaque<'a> {
     /// All between the handshake flag and the last terminator, the handler flags included. Under
     /// `payload=opaque` no terminator is assumed, and this runs to the end of the datagram.
     pub bits: CowBits<'a>,
+    /// The profile's prefix and suffix.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Framing::is_empty"))]
+    pub framing: Framing<'a>,
 }
 
 impl<'a> Opaque<'a> {
     /// A wrapped packet of these bits.
     pub fn new(ids: Option<Ids>, bits: impl Into<CowBits<'a>>) -> Self {
-        Self { ids, bits: bits.into() }
+        Self { ids, bits: bits.into(), framing: Framing::default() }
     }
 
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
@@ -197,10 +211,28 @@ impl<'a> Datagram<'a> {
 
     #[inline(always)]
     fn parse(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Result<Self, nom::Err<DecodeError>> {
+        let mut datagram = Self::parse_inner(s, bytes)?;
+        if s.cx.profile.is_framed() {
+            let (framing, _) = Framing::split(bytes, s.cx).map_err(nom::Err::Error)?;
+            let suffix = Cursor::new(framing.suffix());
+            if !suffix.is_empty() {
+                s.report("suffix", bytes.len() * 8 - suffix.len()..bytes.len() * 8, &suffix);
+            }
+            *datagram.framing_mut() = framing;
+        }
+        Ok(datagram)
+    }
+
+    /// Reads all that stands between the prefix and the suffix.
+    #[inline(always)]
+    fn parse_inner(
+        s: Scope<'_, impl Tracer>,
+        bytes: &'a [u8],
+    ) -> Result<Self, nom::Err<DecodeError>> {
         let (i, Prefix { ids, handshake }) = Prefix::parse(s, bytes)?;
         let opaque = |wrapped: Cursor<'a>, unread: Cursor<'a>| {
             s.report("wrapped", unread.offset()..unread.offset() + unread.len(), &unread);
-            Self::Opaque(Opaque { ids, bits: wrapped.into() })
+            Self::Opaque(Opaque::new(ids, wrapped))
         };
         if !handshake && s.cx.profile.is_opaque() {
             return Ok(opaque(i, i));
@@ -223,8 +255,26 @@ impl<'a> Datagram<'a> {
     pub fn encode(&self, cx: &Context, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         match self {
             Self::Handshake(handshake) => handshake.encode(cx, out),
-            Self::Packet(packet) => encode(cx, out, |out| packet.write(out, cx)),
-            Self::Opaque(opaque) => encode(cx, out, |out| opaque.write(out, cx)),
+            Self::Packet(packet) => encode(&packet.framing, cx, out, |out| packet.write(out, cx)),
+            Self::Opaque(opaque) => encode(&opaque.framing, cx, out, |out| opaque.write(out, cx)),
+        }
+    }
+
+    /// The profile's prefix and suffix.
+    pub fn framing(&self) -> &Framing<'a> {
+        match self {
+            Self::Handshake(handshake) => &handshake.framing,
+            Self::Packet(packet) => &packet.framing,
+            Self::Opaque(opaque) => &opaque.framing,
+        }
+    }
+
+    /// The profile's prefix and suffix, to be replaced.
+    pub fn framing_mut(&mut self) -> &mut Framing<'a> {
+        match self {
+            Self::Handshake(handshake) => &mut handshake.framing,
+            Self::Packet(packet) => &mut packet.framing,
+            Self::Opaque(opaque) => &mut opaque.framing,
         }
     }
 
@@ -233,9 +283,11 @@ impl<'a> Datagram<'a> {
         match self {
             Self::Handshake(handshake) => Datagram::Handshake(handshake.into_owned()),
             Self::Packet(packet) => Datagram::Packet(packet.into_owned()),
-            Self::Opaque(Opaque { ids, bits }) => {
-                Datagram::Opaque(Opaque { ids, bits: bits.into_owned() })
-            }
+            Self::Opaque(Opaque { ids, bits, framing }) => Datagram::Opaque(Opaque {
+                ids,
+                bits: bits.into_owned(),
+                framing: framing.into_owned(),
+            }),
         }
     }
 }
@@ -254,15 +306,21 @@ fn strip_terminator<'a>(
     }
 }
 
-/// Appends what `write` writes, unless it fails or is too long for a datagram.
+/// Appends what `write` writes inside `framing`, unless it fails or is too long for a datagram.
 #[inline(always)]
 pub(crate) fn encode(
+    framing: &Framing<'_>,
     cx: &Context,
     out: &mut Vec<u8>,
     write: impl FnOnce(&mut Writer<'_>) -> Result<(), EncodeError>,
 ) -> Result<(), EncodeError> {
     let mut out = Writer::new(out);
-    let written = write(&mut out).and_then(|()| {
+    let is_bare = framing.is_absent(cx);
+    let started = if is_bare { Ok(()) } else { framing.write_prefix(&mut out, cx) };
+    let written = started.and_then(|()| write(&mut out)).and_then(|()| {
+        if !is_bare {
+            framing.write_suffix(&mut out, cx)?;
+        }
         let fits = at_most(out.len().div_ceil(8) as u64, cx.limits.datagram_bytes.into());
         Layer::Datagram.put("length in bytes", fits)
     });

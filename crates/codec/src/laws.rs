@@ -181,6 +181,14 @@ pub fn profile_survives(profile: &Profile) {
 fn fields_tile(len: usize) -> impl FnMut(Field<'_>) {
     let mut next = 0;
     move |field| {
+        // The terminators are not fields, so a suffix is placed by the end of the datagram.
+        if field.layer == crate::Layer::Datagram && field.name == "suffix" {
+            assert!(
+                field.bits.start >= next && field.bits.end == len,
+                "{field:?} should end {len} bits"
+            );
+            next = field.bits.start;
+        }
         assert!(
             field.bits.start == next && field.bits.end <= len,
             "{field:?} should start at bit {next} of {len}"

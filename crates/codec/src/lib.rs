@@ -12,6 +12,7 @@ mod context;
 pub mod cookie;
 mod datagram;
 mod error;
+mod framing;
 #[cfg(feature = "arbitrary")]
 pub mod fuzz;
 #[cfg(feature = "arbitrary")]
@@ -36,6 +37,7 @@ pub use {bitvec, nom};
 pub use context::{Context, Limits, Side};
 pub use datagram::{Datagram, Ids, Opaque, Prefix};
 pub use error::{DecodeError, DecodeFault, EncodeError, EncodeFault, Layer};
+pub use framing::Framing;
 pub use grammar::{Field, Parsed};
 pub use profile::Profile;
 pub use seq::{ChannelSeq, PacketSeq};

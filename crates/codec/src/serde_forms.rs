@@ -12,7 +12,7 @@ use crate::handshake::Timestamp;
 use crate::packet::{AckHistory, Record, Records};
 use crate::primitive::{Encoding, NetStr, NetString};
 use crate::url::Url;
-use crate::{ChannelSeq, Ids, Profile};
+use crate::{ChannelSeq, Framing, Ids, Profile};
 
 /// Bytes as hex.
 pub(crate) mod bytes {
@@ -63,6 +63,28 @@ impl Serialize for CowBits<'_> {
 impl<'de> Deserialize<'de> for CowBits<'_> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         bits::deserialize(deserializer).map(Self::from)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FramingForm {
+    #[serde(default, with = "bytes")]
+    prefix: Vec<u8>,
+    #[serde(default, with = "bytes")]
+    suffix: Vec<u8>,
+}
+
+impl Serialize for Framing<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        FramingForm { prefix: self.prefix().into(), suffix: self.suffix().into() }
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Framing<'_> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        FramingForm::deserialize(deserializer).map(|form| Self::new(&form.prefix, &form.suffix))
     }
 }
 

@@ -7,7 +7,7 @@ use uewire_codec::bits::BitBuf;
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::message::Messages;
 use uewire_codec::packet::{Feedback, InlineAck, Packet, PacketHeader, Record};
-use uewire_codec::{ChannelSeq, Context, Datagram, Ids, Profile, Side};
+use uewire_codec::{ChannelSeq, Context, Datagram, Framing, Ids, Profile, Side};
 
 use super::bunch::{BunchKeys, checksum};
 use super::objects::{Objects, restore_integers};
@@ -60,13 +60,18 @@ impl<'a> Datagrams<'a> {
             }
             ids => ids.map(|(session, client)| Ids::wrapping(session, client)),
         };
+        let prefix = unhex(line.prefix.as_deref().unwrap_or(""), None, "prefix")?.into_vec();
+        let suffix = unhex(line.suffix.as_deref().unwrap_or(""), None, "suffix")?.into_vec();
+        let framing = Framing::new(&prefix, &suffix);
         let (mut bytes, mut has_grown) = (Vec::new(), false);
         match required(line.kind, "kind")? {
             Kind::Opaque | Kind::Undecoded => {
                 bytes = unhex(required(line.hex.as_deref(), "hex")?, None, "hex")?.into_vec()
             }
             Kind::Handshake => {
-                Datagram::Handshake(line.to_handshake(ids, &cx.profile)?).encode(&cx, &mut bytes)?
+                let mut handshake = line.to_handshake(ids, &cx.profile)?;
+                handshake.framing = framing;
+                handshake.encode(&cx, &mut bytes)?
             }
             Kind::Packet => {
                 let bunches = self.bunches(&mut line, &cx)?;
@@ -74,7 +79,9 @@ impl<'a> Datagrams<'a> {
                     .iter()
                     .zip(line.bunches.iter().flatten())
                     .any(|(bunch, keys)| keys.bits < Some(bunch.payload.len()));
-                Datagram::Packet(packet(&line, ids, bunches)?).encode(&cx, &mut bytes)?;
+                let mut packet = packet(&line, ids, bunches)?;
+                packet.framing = framing;
+                Datagram::Packet(packet).encode(&cx, &mut bytes)?;
             }
         }
         if has_grown && bytes.len() > cx.profile.max_packet() {

@@ -55,6 +55,8 @@ line! {
     kind: Kind,
     error: String,
     hex: String,
+    prefix: String,
+    suffix: String,
     session_id: u8,
     client_id: u8,
 
@@ -114,6 +116,12 @@ impl Line {
             Err(_) => (Kind::Undecoded, None),
         };
         line.kind = Some(kind);
+        // The `hex` of the other kinds holds their framing.
+        if let (Kind::Handshake | Kind::Packet, Ok(datagram)) = (kind, &row.datagram) {
+            let as_hex = |bytes: &[u8]| (!bytes.is_empty()).then(|| hex::encode(bytes));
+            line.prefix = as_hex(datagram.framing().prefix());
+            line.suffix = as_hex(datagram.framing().suffix());
+        }
         line.error = row.datagram.as_ref().err().map(ToString::to_string);
         line.hex = matches!(kind, Kind::Opaque | Kind::Undecoded)
             .then(|| hex::encode(&row.captured.bytes));

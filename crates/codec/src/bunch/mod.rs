@@ -16,7 +16,8 @@ use crate::{ChannelSeq, Context, DecodeError, EncodeError, EncodeFault, Layer, P
 
 const CLOSE_REASONS: u32 = 15;
 
-/// Why a channel closes: a number below 15. Up to 4.21 only the first two can be sent.
+/// Why a channel closes: a number below 15, unless the profile has `close-bits`. Up to 4.21 only
+/// the first two can be sent.
 #[doc(alias = "EChannelCloseReason")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -34,8 +35,13 @@ impl CloseReason {
     /// The client takes the actor over.
     pub const TEAR_OFF: Self = Self(4);
 
-    fn bound(profile: &Profile) -> u32 {
-        if profile.has_close_reason() { CLOSE_REASONS } else { 2 }
+    /// One more than the highest reason that the dialect can send.
+    pub(crate) fn bound(profile: &Profile) -> u32 {
+        match profile.close_bits() {
+            Some(bits) => 1 << bits,
+            None if profile.has_close_reason() => CLOSE_REASONS,
+            None => 2,
+        }
     }
 }
 

@@ -15,7 +15,8 @@ use crate::packet::{
 use crate::primitive::Name;
 use crate::profile::PacketFormat;
 use crate::{
-    ChannelSeq, Context, Datagram, Ids, NetworkVersion, Opaque, PacketSeq, RuntimeFeatures, Side,
+    ChannelSeq, Context, Datagram, Framing, Ids, NetworkVersion, Opaque, PacketSeq,
+    RuntimeFeatures, Side,
 };
 
 /// More than any prefix, packet header and terminators take.
@@ -37,6 +38,12 @@ fn ids(u: &mut Unstructured<'_>, cx: &Context) -> Option<Ids> {
     cx.profile.handshake().has_ids().then(|| Ids::wrapping(any(u), any(u)))
 }
 
+fn framing(u: &mut Unstructured<'_>, cx: &Context) -> Framing<'static> {
+    let prefix = bytes(u, cx.profile.prefix_len(cx.sender));
+    let suffix = bytes(u, cx.profile.suffix_len(cx.sender));
+    Framing::new(&prefix, &suffix)
+}
+
 fn opaque(u: &mut Unstructured<'_>, cx: &Context) -> Opaque<'static> {
     let (ids, mut wrapped) = (ids(u, cx), bits(u, 1600));
     if cx.profile.is_opaque() {
@@ -48,7 +55,7 @@ fn opaque(u: &mut Unstructured<'_>, cx: &Context) -> Opaque<'static> {
         wrapped.resize(wrapped.len().max(flags), false);
         wrapped.set(within(u, 0..=flags - 1), true);
     }
-    Opaque::new(ids, wrapped)
+    Opaque { framing: framing(u, cx), ..Opaque::new(ids, wrapped) }
 }
 
 fn ticket(u: &mut Unstructured<'_>, cx: &Context) -> Ticket {
@@ -99,6 +106,7 @@ pub fn handshake(u: &mut Unstructured<'_>, cx: &Context) -> Handshake<'static> {
             BitBuf::from_vec(bytes(u, stock_len))
         });
     }
+    handshake.framing = framing(u, cx);
     handshake
 }
 
@@ -137,8 +145,10 @@ fn header(u: &mut Unstructured<'_>, cx: &Context) -> PacketHeader {
 /// A data packet of at most the profile's `max-packet`. It does not encode under `payload=opaque`.
 pub fn packet(u: &mut Unstructured<'_>, cx: &Context) -> Packet<'static> {
     let mut packet = Packet::new(ids(u, cx), header(u, cx), []);
+    packet.framing = framing(u, cx);
+    let framing_bytes = packet.framing.prefix().len() + packet.framing.suffix().len();
     let mut room = cx.profile.max_packet().min(cx.limits.datagram_bytes as usize) * 8;
-    room = room.saturating_sub(PACKET_OVERHEAD_BITS);
+    room = room.saturating_sub(PACKET_OVERHEAD_BITS + framing_bytes * 8);
     for _ in 0..within(u, 0..=6_u8) {
         let Some(payload_room) = room.checked_sub(RECORD_OVERHEAD_BITS) else { break };
         room = payload_room;
@@ -183,8 +193,7 @@ pub fn bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Bunch<'stat
     Bunch {
         channel: ChannelIndex(channel),
         open,
-        close: closes
-            .then(|| CloseReason(within(u, 0..=if profile.has_close_reason() { 14 } else { 1 }))),
+        close: closes.then(|| CloseReason(within(u, 0..=(CloseReason::bound(profile) - 1) as u8))),
         idle_control: !open && !closes && flag(4) && flag(5),
         paused: flag(6),
         reliable: reliable.then(|| ChannelSeq::wrapping(any(u), profile)),

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use arbitrary::Unstructured;
 
-use super::{any, one_in, pick, within};
+use super::{any, pick, within};
 use crate::message::MessageKind;
 use crate::profile::{Magic, Release};
 use crate::{Context, Profile, Side};
@@ -33,6 +33,22 @@ const NUMBERS: [(&str, u32, u32); 7] = [
     ("net-version", 1, 43),
     ("max-string", 1024, 4096),
 ];
+
+/// The changes that few games have. They are drawn apart, so that they do not crowd out the others.
+const RARE_NUMBERS: [(&str, u32, u32); 7] = [
+    ("client-prefix", 0, 64),
+    ("server-prefix", 0, 64),
+    ("client-suffix", 0, 64),
+    ("server-suffix", 0, 64),
+    ("handler-bits", 3, 8),
+    ("close-bits", 1, 8),
+    ("net-version", 44, 255),
+];
+
+fn rare_change(u: &mut Unstructured<'_>) -> String {
+    let (name, lowest, highest) = pick(u, &RARE_NUMBERS);
+    format!("{name}={}", within(u, lowest..=highest))
+}
 
 const EXTRA_TYPES: [&str; 9] =
     ["string", "flag", "u8", "u16", "u32", "u64", "i32", "guid", "player-id"];
@@ -69,10 +85,19 @@ pub fn clear_profile(u: &mut Unstructured<'_>) -> Profile {
     })
 }
 
-/// As [`clear_profile`], and now and then one with `payload=opaque`.
+/// As [`clear_profile`], and now and then one with `payload=opaque`, prefixes and suffixes, or
+/// another rare change.
 pub fn profile(u: &mut Unstructured<'_>) -> Profile {
     let profile = clear_profile(u);
-    if one_in(u, 24) { profile.with("payload=opaque").expect("a valid change") } else { profile }
+    let (is_opaque, rare_changes) = match within(u, 1..=24_u8) {
+        24 => (true, 0),
+        23 => (true, 3),
+        choice @ 18..=22 => (false, choice - 17),
+        _ => (false, 0),
+    };
+    let mut changes: Vec<String> = (0..rare_changes).map(|_| rare_change(u)).collect();
+    changes.extend(is_opaque.then(|| "payload=opaque".into()));
+    profile.with(&changes.join(",")).expect("the tables here list valid changes")
 }
 
 /// Any profile and either sender, with the default limits.
@@ -88,6 +113,7 @@ pub(crate) fn neighbour(u: &mut Unstructured<'_>, cx: &Context) -> Context {
         0 => Context { sender: cx.sender.peer(), ..*cx },
         1 => changed(if cx.profile.is_opaque() { "payload=clear" } else { "payload=opaque" }),
         2..=5 => Context { profile: pick(u, &Vec::from_iter(Release::all())).into(), ..*cx },
+        6 | 7 => changed(&rare_change(u)),
         _ => changed(&change(u)),
     }
 }

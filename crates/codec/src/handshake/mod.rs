@@ -11,8 +11,8 @@ use crate::grammar::{Scope, Tracer, map, when};
 use crate::primitive::Wire;
 use crate::profile::HandshakeFormat;
 use crate::{
-    Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Ids, Layer, NetworkVersion,
-    Parsed, Prefix, Profile, RuntimeFeatures, Side,
+    Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Framing, Ids, Layer,
+    NetworkVersion, Parsed, Prefix, Profile, RuntimeFeatures, Side,
 };
 
 pub use ticket::{Ticket, Timestamp};
@@ -161,6 +161,9 @@ pub struct Handshake<'a> {
     pub step: Step,
     /// All that follows the fields of a versioned packet: random bytes, and any that a game adds.
     pub padding: CowBits<'a>,
+    /// The profile's prefix and suffix.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Framing::is_empty"))]
+    pub framing: Framing<'a>,
 }
 
 impl<'a> Handshake<'a> {
@@ -168,12 +171,20 @@ impl<'a> Handshake<'a> {
     #[inline]
     pub fn new(step: Step) -> Self {
         let restart = matches!(step, Step::RestartRequest | Step::RestartResponse { .. });
-        Self { ids: None, restart, header: None, step, padding: CowBits::default() }
+        Self {
+            ids: None,
+            restart,
+            header: None,
+            step,
+            padding: CowBits::default(),
+            framing: Framing::default(),
+        }
     }
 
     /// Appends the datagram to `out`, which is left as it was after an error.
     pub fn encode(&self, cx: &Context, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         crate::datagram::encode(
+            &self.framing,
             cx,
             out,
             #[inline(always)]
@@ -183,8 +194,15 @@ impl<'a> Handshake<'a> {
 
     /// This packet, borrowing nothing.
     pub fn into_owned(self) -> Handshake<'static> {
-        let Self { ids, restart, header, step, padding } = self;
-        Handshake { ids, restart, header, step, padding: padding.into_owned() }
+        let Self { ids, restart, header, step, padding, framing } = self;
+        Handshake {
+            ids,
+            restart,
+            header,
+            step,
+            padding: padding.into_owned(),
+            framing: framing.into_owned(),
+        }
     }
 
     #[inline(always)]
@@ -205,7 +223,14 @@ impl<'a> Handshake<'a> {
         if !padding.is_empty() {
             s.report("padding", padding.offset()..padding.offset() + padding.len(), &padding);
         }
-        Ok(Self { ids, restart, header, step, padding: padding.into() })
+        Ok(Self {
+            ids,
+            restart,
+            header,
+            step,
+            padding: padding.into(),
+            framing: Framing::default(),
+        })
     }
 
     #[inline(always)]

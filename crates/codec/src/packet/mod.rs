@@ -13,7 +13,7 @@ use crate::bits::{Cursor, Writer};
 use crate::bunch::Bunch;
 use crate::error::at_most;
 use crate::grammar::{Scope, Tracer};
-use crate::{Context, DecodeError, EncodeError, Ids, Layer};
+use crate::{Context, DecodeError, EncodeError, Framing, Ids, Layer};
 
 /// A data packet. One with no records is a keep-alive.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +28,9 @@ pub struct Packet<'a> {
     pub records: Records<'a>,
     /// How many zeros, seven at most, stand between the two terminators. Stock engines write none.
     pub terminator_gap: u8,
+    /// The profile's prefix and suffix.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Framing::is_empty"))]
+    pub framing: Framing<'a>,
 }
 
 impl<'a> Packet<'a> {
@@ -37,7 +40,13 @@ impl<'a> Packet<'a> {
         header: PacketHeader,
         records: impl IntoIterator<Item = Record<'a>>,
     ) -> Self {
-        Self { ids, header, records: records.into_iter().collect(), terminator_gap: 0 }
+        Self {
+            ids,
+            header,
+            records: records.into_iter().collect(),
+            terminator_gap: 0,
+            framing: Framing::default(),
+        }
     }
 
     /// The bunches, in wire order.
@@ -59,7 +68,13 @@ impl<'a> Packet<'a> {
     /// This packet, borrowing nothing.
     pub fn into_owned(self) -> Packet<'static> {
         let records = self.records.iter().map(Record::into_owned).collect();
-        Packet { ids: self.ids, header: self.header, records, terminator_gap: self.terminator_gap }
+        Packet {
+            ids: self.ids,
+            header: self.header,
+            records,
+            terminator_gap: self.terminator_gap,
+            framing: self.framing.into_owned(),
+        }
     }
 
     #[inline(never)]
@@ -70,7 +85,13 @@ impl<'a> Packet<'a> {
         body: Cursor<'a>,
     ) -> Result<Self, nom::Err<DecodeError>> {
         let (i, header) = PacketHeader::parse(s, body)?;
-        Ok(Self { ids, header, records: Records::parse(s, i)?, terminator_gap })
+        Ok(Self {
+            ids,
+            header,
+            records: Records::parse(s, i)?,
+            terminator_gap,
+            framing: Framing::default(),
+        })
     }
 
     pub(crate) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {

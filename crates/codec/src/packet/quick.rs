@@ -9,7 +9,7 @@ use super::header::JITTER_BITS;
 use super::{AckHistory, Feedback, FrameTime, Packet, PacketHeader, PacketInfo, Records};
 use crate::bits::{Cursor, Window};
 use crate::profile::PacketFormat;
-use crate::{Context, PacketSeq, Prefix, Side};
+use crate::{Context, Framing, PacketSeq, Prefix, Side};
 
 impl<'a> Packet<'a> {
     /// A clear packet with no extra bits in its header and no gap between its terminators.
@@ -27,7 +27,13 @@ impl<'a> Packet<'a> {
             return None;
         }
         let (i, header) = parse_header(i.take(i.len().checked_sub(zeros as usize + 2)?), cx)?;
-        Some(Self { ids, header, records: Records::checked(i, cx)?, terminator_gap: 0 })
+        Some(Self {
+            ids,
+            header,
+            records: Records::checked(i, cx)?,
+            terminator_gap: 0,
+            framing: Framing::default(),
+        })
     }
 }
 

@@ -19,6 +19,9 @@ pub struct PacketWriter<'a> {
 
 impl<'a> PacketWriter<'a> {
     /// Starts a datagram of at most `max_bytes` at the end of `out`.
+    ///
+    /// It writes no [`Framing`](crate::Framing), so it refuses a profile that has any. Pass the
+    /// [unframed](crate::Profile::unframed) profile, and put the framing around the result.
     #[inline(always)]
     pub fn new(
         ids: Option<Ids>,
@@ -27,6 +30,7 @@ impl<'a> PacketWriter<'a> {
         cx: &'a Context,
         out: &'a mut Vec<u8>,
     ) -> Result<Self, EncodeError> {
+        Layer::Datagram.put("framing", ensure(!cx.profile.is_framed(), EncodeFault::Missing))?;
         let capacity =
             (max_bytes.min(cx.limits.datagram_bytes as usize) * 8).saturating_sub(TERMINATOR_BITS);
         let mut out = Writer::new(out);

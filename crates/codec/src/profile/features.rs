@@ -1,6 +1,7 @@
 //! The named wire features that a profile is made of.
 
 use core::fmt;
+use core::num::NonZeroU8;
 
 /// The engine's own cap on a string from 4.22, and ours on `max-string`.
 pub(super) const LONGEST_STRING: u32 = 1 << 24;
@@ -14,12 +15,14 @@ pub(super) struct Features {
     pub packed_channel_index: bool,
     pub channel_names: bool,
     pub close_reason: bool,
+    pub close_bits: Option<NonZeroU8>,
     pub custom_exports: bool,
     pub hello: HelloFormat,
     pub login: LoginFormat,
     pub player_id: PlayerIdFormat,
     pub wide_net_guids: bool,
     pub max_string: u32,
+    pub framing: FramingLengths,
     pub magic: Option<Magic>,
     pub max_packet: u16,
     pub reliable_bits: u8,
@@ -27,6 +30,20 @@ pub(super) struct Features {
     pub header_bits: u8,
     pub bunch_bits: u8,
     pub opaque: bool,
+}
+
+/// How many bytes stand around each side's datagrams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct FramingLengths {
+    pub client_prefix: u8,
+    pub server_prefix: u8,
+    pub client_suffix: u8,
+    pub server_suffix: u8,
+}
+
+impl FramingLengths {
+    pub const NONE: Self =
+        Self { client_prefix: 0, server_prefix: 0, client_suffix: 0, server_suffix: 0 };
 }
 
 /// The layout and flow of the stateless handshake, oldest first.
@@ -104,21 +121,27 @@ impl PacketFormat {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum HelloFormat {
+#[non_exhaustive]
+#[allow(missing_docs, reason = "spec/profiles.md describes each")]
+pub enum HelloFormat {
     Plain,
     Token,
     Features,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum LoginFormat {
+#[non_exhaustive]
+#[allow(missing_docs, reason = "spec/profiles.md describes each")]
+pub enum LoginFormat {
     NoPlatform,
     UrlBytes,
     UrlString,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum PlayerIdFormat {
+#[non_exhaustive]
+#[allow(missing_docs, reason = "spec/profiles.md describes each")]
+pub enum PlayerIdFormat {
     Sized,
     Flags,
     Accounts,
@@ -153,14 +176,13 @@ pub enum ExtraType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Magic {
     value: u32,
-    width: core::num::NonZeroU8,
+    width: NonZeroU8,
 }
 
 impl Magic {
     /// The lowest `width` bits of `value`, the lowest sent first; `None` unless `width` is 1 to 32.
     pub fn new(value: u32, width: u32) -> Option<Self> {
-        let bits =
-            core::num::NonZeroU8::new(u8::try_from(width).ok().filter(|&width| width <= 32)?)?;
+        let bits = NonZeroU8::new(u8::try_from(width).ok().filter(|&width| width <= 32)?)?;
         Some(Self { value: value & crate::bits::mask(width) as u32, width: bits })
     }
 

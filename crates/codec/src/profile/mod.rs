@@ -11,6 +11,7 @@
 //! # Ok::<(), uewire_codec::profile::ProfileError>(())
 //! ```
 
+mod change;
 mod features;
 mod release;
 mod text;
@@ -18,9 +19,15 @@ mod text;
 pub use features::{ExtraType, HandshakeFormat, Magic, PacketFormat};
 pub use release::{Defaults, Release};
 pub use text::ProfileError;
+#[doc(hidden)]
+pub use {
+    change::Change,
+    features::{HelloFormat, LoginFormat, PlayerIdFormat},
+};
 
+use crate::Side;
 use crate::message::MessageKind;
-use features::{Features, HelloFormat, LoginFormat, PlayerIdFormat};
+use features::{Features, FramingLengths};
 
 /// The most `extra=` fields in one profile.
 const MAX_EXTRAS: usize = 8;
@@ -56,6 +63,34 @@ impl Profile {
     #[doc(alias = "EngineNetVer")]
     pub const fn net_version(&self) -> u32 {
         self.features.net_version as u32
+    }
+
+    /// How many bytes of [`Framing`](crate::Framing) stand before each datagram from `sender`.
+    pub const fn prefix_len(&self, sender: Side) -> usize {
+        match sender {
+            Side::Client => self.features.framing.client_prefix as usize,
+            Side::Server => self.features.framing.server_prefix as usize,
+        }
+    }
+
+    /// How many bytes of [`Framing`](crate::Framing) stand after each datagram from `sender`.
+    pub const fn suffix_len(&self, sender: Side) -> usize {
+        match sender {
+            Side::Client => self.features.framing.client_suffix as usize,
+            Side::Server => self.features.framing.server_suffix as usize,
+        }
+    }
+
+    /// Whether either side's datagrams have a prefix or a suffix.
+    #[inline]
+    pub fn is_framed(&self) -> bool {
+        self.features.framing != FramingLengths::NONE
+    }
+
+    /// This profile with no prefix or suffix: the dialect of what they enclose.
+    pub const fn unframed(mut self) -> Self {
+        self.features.framing = FramingLengths::NONE;
+        self
     }
 
     /// The bits that lead every datagram.
@@ -121,6 +156,14 @@ impl Profile {
     /// Whether a closing bunch gives a reason, not just a dormancy flag.
     pub const fn has_close_reason(&self) -> bool {
         self.features.close_reason
+    }
+
+    /// The width of a close reason, if the game has made it a plain number of its own size.
+    pub const fn close_bits(&self) -> Option<u32> {
+        match self.features.close_bits {
+            Some(bits) => Some(bits.get() as u32),
+            None => None,
+        }
     }
 
     /// Whether a partial bunch has a flag that ends a block of custom exports.

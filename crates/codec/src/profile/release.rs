@@ -3,8 +3,8 @@
 use core::fmt;
 
 use super::features::{
-    Features, HandshakeFormat, HelloFormat, LONGEST_STRING, LoginFormat, PacketFormat,
-    PlayerIdFormat,
+    Features, FramingLengths, HandshakeFormat, HelloFormat, LONGEST_STRING, LoginFormat,
+    PacketFormat, PlayerIdFormat,
 };
 use crate::ChecksumForm;
 
@@ -40,12 +40,14 @@ const OLDEST: (Features, Defaults) = (
         packed_channel_index: false,
         channel_names: false,
         close_reason: false,
+        close_bits: None,
         custom_exports: false,
         hello: HelloFormat::Plain,
         login: LoginFormat::NoPlatform,
         player_id: PlayerIdFormat::Sized,
         wide_net_guids: false,
         max_string: 1024,
+        framing: FramingLengths::NONE,
         magic: None,
         max_packet: 1024,
         reliable_bits: 10,

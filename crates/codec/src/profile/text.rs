@@ -4,6 +4,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
+use core::num::NonZeroU8;
 use core::ops::RangeInclusive;
 use core::str::FromStr;
 
@@ -36,8 +37,16 @@ pub enum ProfileError {
     TooManyExtras,
 }
 
+pub(super) const CLOSE_BITS: RangeInclusive<u8> = 1..=8;
+pub(super) const FRAMING_BYTES: RangeInclusive<u8> = 0..=64;
+pub(super) const MAX_PACKET: RangeInclusive<u16> = 256..=2048;
+pub(super) const RELIABLE_BITS: RangeInclusive<u8> = 10..=16;
+pub(super) const HANDLER_BITS: RangeInclusive<u8> = 0..=8;
+pub(super) const HEADER_BITS: RangeInclusive<u8> = 0..=128;
+pub(super) const BUNCH_BITS: RangeInclusive<u8> = 0..=4;
+
 /// A feature as text. `set` fails with the values that it would have taken.
-struct Change {
+struct Setting {
     name: &'static str,
     differs: fn(&Features, &Features) -> bool,
     get: fn(&Features) -> String,
@@ -45,16 +54,16 @@ struct Change {
 }
 
 macro_rules! change {
-    ($name:literal, $field:ident, $range:expr) => {
-        Change {
+    ($name:literal, $($field:ident).+, $range:expr) => {
+        Setting {
             name: $name,
-            differs: |a, b| a.$field != b.$field,
-            get: |f| f.$field.to_string(),
-            set: |f, text| number(text, $range).map(|value| f.$field = value),
+            differs: |a, b| a.$($field).+ != b.$($field).+,
+            get: |f| f.$($field).+.to_string(),
+            set: |f, text| number(text, $range).map(|value| f.$($field).+ = value),
         }
     };
     ($name:literal, $field:ident in $words:expr) => {
-        Change {
+        Setting {
             name: $name,
             differs: |a, b| a.$field != b.$field,
             get: |f| word_for(f.$field, &$words).into(),
@@ -65,10 +74,10 @@ macro_rules! change {
 
 /// In canonical order.
 #[rustfmt::skip]
-const CHANGES: [Change; 20] = {
+const CHANGES: [Setting; 25] = {
     use {HandshakeFormat::*, PacketFormat::*};
     [
-        change!("net-version", net_version, 1..=43),
+        change!("net-version", net_version, 1..=255),
         change!("handshake", handshake in
             [("h1", H1), ("h2", H2), ("h3", H3), ("h4", H4), ("v1", V1), ("v2", V2), ("v3", V3), ("v4", V4)]),
         change!("handshake-header", long_handshake_header in [("short", false), ("long", true)]),
@@ -76,6 +85,7 @@ const CHANGES: [Change; 20] = {
         change!("channel-index", packed_channel_index in [("bounded", false), ("packed", true)]),
         change!("channel-kind", channel_names in [("type", false), ("name", true)]),
         change!("close", close_reason in [("dormant", false), ("reason", true)]),
+        Setting { name: "close-bits", differs: |a, b| a.close_bits != b.close_bits, get: close_bits_text, set: set_close_bits },
         change!("partial-flags", custom_exports in [("2", false), ("3", true)]),
         change!("hello", hello in
             [("plain", HelloFormat::Plain), ("token", HelloFormat::Token), ("features", HelloFormat::Features)]),
@@ -85,12 +95,16 @@ const CHANGES: [Change; 20] = {
             [("sized", PlayerIdFormat::Sized), ("flags", PlayerIdFormat::Flags), ("accounts", PlayerIdFormat::Accounts)]),
         change!("net-guid-bits", wide_net_guids in [("32", false), ("64", true)]),
         change!("max-string", max_string, 1024..=LONGEST_STRING),
-        Change { name: "magic", differs: |a, b| a.magic != b.magic, get: magic_text, set: set_magic },
-        change!("max-packet", max_packet, 256..=2048),
-        change!("reliable-bits", reliable_bits, 10..=16),
-        change!("handler-bits", handler_bits, 0..=2),
-        change!("header-bits", header_bits, 0..=128),
-        change!("bunch-bits", bunch_bits, 0..=4),
+        change!("client-prefix", framing.client_prefix, FRAMING_BYTES),
+        change!("server-prefix", framing.server_prefix, FRAMING_BYTES),
+        change!("client-suffix", framing.client_suffix, FRAMING_BYTES),
+        change!("server-suffix", framing.server_suffix, FRAMING_BYTES),
+        Setting { name: "magic", differs: |a, b| a.magic != b.magic, get: magic_text, set: set_magic },
+        change!("max-packet", max_packet, MAX_PACKET),
+        change!("reliable-bits", reliable_bits, RELIABLE_BITS),
+        change!("handler-bits", handler_bits, HANDLER_BITS),
+        change!("header-bits", header_bits, HEADER_BITS),
+        change!("bunch-bits", bunch_bits, BUNCH_BITS),
         change!("payload", opaque in [("clear", false), ("opaque", true)]),
     ]
 };
@@ -128,6 +142,20 @@ fn value_for<V: Copy>(text: &str, words: &[(&str, V)]) -> Result<V, String> {
     found.map(|word| word.1).ok_or_else(|| join(words.iter().map(|word| word.0)))
 }
 
+fn close_bits_text(features: &Features) -> String {
+    features.close_bits.map_or_else(|| "stock".into(), |bits| bits.to_string())
+}
+
+fn set_close_bits(features: &mut Features, text: &str) -> Result<(), String> {
+    features.close_bits = match text {
+        "stock" => None,
+        _ => {
+            NonZeroU8::new(number(text, CLOSE_BITS).map_err(|range| format!("{range}, or stock"))?)
+        }
+    };
+    Ok(())
+}
+
 fn magic_text(features: &Features) -> String {
     features.magic.map_or_else(|| "none".into(), |magic| magic.to_string())
 }
@@ -162,14 +190,13 @@ impl Profile {
         for change in changes.split(',').map(str::trim).filter(|change| !change.is_empty()) {
             let change = change.to_ascii_lowercase();
             let (name, value) = change.split_once('=').unwrap_or((&change, ""));
-            let (name, value) = (name.trim(), value.trim());
+            let name = name.trim();
+            let value = value.trim();
             let bad =
                 |name, expected| ProfileError::BadValue { name, value: value.into(), expected };
             if name == "extra" {
                 let extra = parse_extra(value).map_err(|expected| bad("extra", expected))?;
-                let free = self.extras.iter_mut().find(|slot| slot.is_none());
-                *free.ok_or(ProfileError::TooManyExtras)? = Some(extra);
-                self.extras.sort_by_key(|slot| slot.map_or(u8::MAX, |(kind, _)| kind.id()));
+                self.add_extra(extra)?;
             } else {
                 let known = CHANGES.iter().find(|known| known.name == name);
                 let known = known.ok_or_else(|| ProfileError::UnknownChange(name.into()))?;
@@ -178,6 +205,24 @@ impl Profile {
             }
         }
         Ok(self)
+    }
+
+    pub(super) fn add_extra(
+        &mut self,
+        extra: (MessageKind, ExtraType),
+    ) -> Result<(), ProfileError> {
+        let free = self.extras.iter_mut().find(|slot| slot.is_none());
+        *free.ok_or(ProfileError::TooManyExtras)? = Some(extra);
+        self.extras.sort_by_key(|slot| slot.map_or(u8::MAX, |(kind, _)| kind.id()));
+        Ok(())
+    }
+
+    /// The length of [`changes`](Self::changes), found without writing them.
+    #[doc(hidden)]
+    pub fn change_count(&self) -> usize {
+        let stock = self.release.features();
+        let changed = CHANGES.iter().filter(|change| (change.differs)(&self.features, &stock));
+        changed.count() + self.extras.iter().flatten().count()
     }
 
     /// How this profile differs from its release, each change as `name=value`, in canonical order.

@@ -3,6 +3,7 @@
 mod actors;
 mod datagrams;
 mod field_faults;
+mod framing;
 mod messages;
 mod primitives;
 mod profiles;

@@ -49,16 +49,16 @@ fn a_message_exists_in_the_versions_that_the_spec_names() {
     use uewire_codec::message::MessageKind::{self, *};
     for &kind in MessageKind::ALL {
         let versions = match kind {
-            DestructionInfo => 16..=43,
-            CloseReason => 23..=43,
-            NetPing => 30..=43,
-            IrisProtocolMismatch | IrisNetRefHandleError => 34..=43,
-            JoinNoPawn | JoinNoPawnSplit => 40..=43,
+            DestructionInfo => 16..=255,
+            CloseReason => 23..=255,
+            NetPing => 30..=255,
+            IrisProtocolMismatch | IrisNetRefHandleError => 34..=255,
+            JoinNoPawn | JoinNoPawnSplit => 40..=255,
             IrisNetRefHandleErrorWithArray => 40..=42,
-            CloseChildConnection => 43..=43,
-            _ => 1..=43,
+            CloseChildConnection => 43..=255,
+            _ => 1..=255,
         };
-        for version in 1..=43 {
+        for version in 1..=255 {
             let profile = Profile::default().with(&format!("net-version={version}")).unwrap();
             assert_eq!(profile.net_version(), version);
             assert_eq!(profile.has_message(kind), versions.contains(&version), "{kind} {version}");
@@ -70,6 +70,11 @@ fn a_message_exists_in_the_versions_that_the_spec_names() {
 #[test]
 fn a_profile_has_one_text() {
     assert_eq!(canonical(" 4.27.2 , MAX-PACKET = 1024,"), "4.27");
+    assert_eq!(
+        canonical("5.4,server-suffix=2,close-bits=3,client-prefix=8,client-suffix=0"),
+        "5.4,close-bits=3,client-prefix=8,server-suffix=2"
+    );
+    assert_eq!(canonical("5.4,close-bits=3,close-bits=stock"), "5.4");
     assert_eq!(canonical("5.1,magic=0xc0ffee42"), "5.1,magic=0xC0FFEE42");
     assert_eq!(canonical("5.1,magic=10000000000000000000000000000000"), "5.1,magic=0x00000001");
     assert_eq!(
@@ -95,7 +100,12 @@ fn a_bad_profile_says_what_would_do() {
         &long_magic,
         "reliable-bits=9",
         "reliable-bits=17",
-        "handler-bits=3",
+        "handler-bits=9",
+        "net-version=256",
+        "close-bits=0",
+        "close-bits=9",
+        "client-prefix=65",
+        "server-suffix=65",
         "header-bits=129",
         "bunch-bits=5",
         "max-packet=2049",
