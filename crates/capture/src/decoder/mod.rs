@@ -1,8 +1,8 @@
 //! From UDP payloads to the rows of conversations.
 
-mod live;
+mod classify;
 mod output;
-mod placing;
+mod session;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::SocketAddr;
@@ -10,8 +10,8 @@ use std::net::SocketAddr;
 use uewire_codec::{Profile, Side};
 
 use crate::{Captured, Route};
-use live::Live;
 pub use output::{Conversation, ConversationId, Mismatch, Notice, Output, Row, Summary, Undecoded};
+use session::Session;
 
 /// A flow is judged when it has this many datagrams, or at the end of the file.
 const WINDOW: usize = 96;
@@ -69,7 +69,7 @@ pub struct Decoder {
     position: u64,
     waiting_bytes: usize,
     flows: HashMap<FlowKey, Flow>,
-    live: BTreeMap<ConversationId, Box<Live>>,
+    live: BTreeMap<ConversationId, Box<Session>>,
     /// The latest conversation of each server.
     servers: HashMap<SocketAddr, ConversationId>,
     live_bytes: usize,

@@ -14,8 +14,8 @@ use uewire_codec::profile::Magic;
 use uewire_codec::{ChannelSeq, Context, PacketSeq, Profile, Side};
 
 use super::Sample;
-use super::fit::is_plausible_bunch;
-use super::prefix::{Prefix, magic_change, magic_of};
+use super::handshake::{Prefix, magic_change, magic_of};
+use super::score::is_plausible_bunch;
 
 /// How many data packets the layouts are tried on.
 const PROBED: usize = 32;

@@ -4,19 +4,19 @@
 //! none fits, the layout of data packets is searched on its own, and then what is left is mended
 //! one change at a time. Every candidate is judged by the same score.
 
-mod fit;
+mod handshake;
 mod layout;
-mod mend;
-mod prefix;
+mod refine;
+mod score;
 
 use std::cmp::Reverse;
 
 use uewire_codec::profile::Release;
 use uewire_codec::{Profile, Side};
 
-use fit::Fit;
-pub(crate) use fit::{first_kind, is_plausible, reads_well};
-pub(crate) use mend::{mend_messages, neighbours};
+pub(crate) use refine::{mend_messages, neighbours};
+use score::Score;
+pub(crate) use score::{first_kind, is_plausible, reads_well};
 
 /// What [`search`] tries, in words.
 pub const TRIED: &str = "every release from 4.14 to 5.7, alone and with magic headers, handler flags, extra header and bunch bits, and other widths of sequence and length";
@@ -49,14 +49,14 @@ pub struct Dialect {
 struct Candidate {
     profile: Profile,
     swapped: bool,
-    fit: Fit,
+    fit: Score,
     changes: usize,
     is_mended: bool,
 }
 
 impl Candidate {
     fn new(profile: Profile, swapped: bool, samples: &[Sample<'_>]) -> Self {
-        let fit = Fit::of(&profile, samples, swapped);
+        let fit = Score::of(&profile, samples, swapped);
         // Most candidates fit nothing, and counting their changes would cost more than trying them.
         let changes = if fit.points > 0 { profile.changes().len() } else { usize::MAX };
         Self { profile, swapped, fit, changes, is_mended: false }
@@ -115,7 +115,7 @@ impl Search<'_> {
         });
         for mut best in fresh.collect::<Vec<_>>() {
             while best.fit.flaws > 0 && !self.is_settled() {
-                let changed = mend::changes(&best.profile, &best.fit, self.samples, best.swapped);
+                let changed = refine::changes(&best.profile, &best.fit, self.samples, best.swapped);
                 let better = changed
                     .map(|profile| Candidate::new(profile, best.swapped, self.samples))
                     .min_by_key(Candidate::rank);
@@ -154,7 +154,7 @@ impl Search<'_> {
 /// not Unreal's, or too few to tell. With `may_swap`, the senders may be the wrong way round.
 pub fn search(samples: &[Sample<'_>], may_swap: bool) -> Option<Dialect> {
     let (prefixes, has_hello) = (
-        prefix::of_handshake(samples),
+        handshake::of_handshake(samples),
         samples.iter().any(|sample| layout::ends_in_hello(sample.bytes)),
     );
     if prefixes.is_empty() && !has_hello && samples.len() < 2 {

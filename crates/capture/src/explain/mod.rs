@@ -1,6 +1,6 @@
 //! Why a client did or did not get in.
 
-mod judge;
+mod login;
 mod verdict;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -16,7 +16,7 @@ use uewire_proto::observer::Observation;
 pub use verdict::Verdict;
 
 use crate::{Conversation, ConversationId, Output, Row};
-use judge::Judge;
+use login::Judge;
 
 /// The most lines in one chart, and the most actors listed.
 const MAX_STEPS: usize = 64;

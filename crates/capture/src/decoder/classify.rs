@@ -6,7 +6,7 @@ use uewire_codec::handshake::Step;
 use uewire_codec::url::Url;
 use uewire_codec::{Context, Datagram, Prefix, Profile, Side};
 
-use super::{Conversation, ConversationId, Decoder, FlowKey, Live, Place, WINDOW, sender_of};
+use super::{Conversation, ConversationId, Decoder, FlowKey, Place, Session, WINDOW, sender_of};
 use crate::dialect::{self, Dialect, Sample};
 use crate::{Captured, Route};
 
@@ -171,7 +171,7 @@ impl Decoder {
             .live
             .values()
             .filter(|live| live.conversation.ends.is_some_and(|ends| ends.1 == server));
-        let gap = |live: &Live| match original.zip(live.cookie) {
+        let gap = |live: &Session| match original.zip(live.cookie) {
             Some((claimed, cookie)) => (claimed == cookie).then_some(0),
             None => {
                 Some(first_seq?.since(live.latest?)).filter(|gap| (1..=RESTART_GAP).contains(gap))
@@ -209,7 +209,7 @@ impl Decoder {
                 let conversation = Conversation { id, ends, profile, also, lost: [0; 2] };
                 self.live.insert(
                     id,
-                    Box::new(Live::new(conversation, self.options.profile.is_some(), has_data)),
+                    Box::new(Session::new(conversation, self.options.profile.is_some(), has_data)),
                 );
                 self.servers.extend(ends.map(|ends| (ends.1, id)));
                 Place::In(id, ends.map(|ends| ends.0))

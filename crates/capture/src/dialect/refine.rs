@@ -5,7 +5,7 @@ use uewire_codec::message::{MessageKind, Messages};
 use uewire_codec::{Context, Datagram, Profile, Side};
 
 use super::Sample;
-use super::fit::{Fit, first_kind, is_plausible, reads_well};
+use super::score::{Score, first_kind, is_plausible, reads_well};
 
 const FRAMING: [&str; 4] = ["partial-flags=2", "partial-flags=3", "close=dormant", "close=reason"];
 const HELLOS: [&str; 4] = ["", "hello=plain", "hello=token", "hello=features"];
@@ -30,7 +30,7 @@ pub(crate) fn neighbours(profile: &Profile) -> impl Iterator<Item = Profile> + u
 /// Changes worth scoring, given what went wrong.
 pub(super) fn changes(
     profile: &Profile,
-    fit: &Fit,
+    fit: &Score,
     samples: &[Sample<'_>],
     swapped: bool,
 ) -> impl Iterator<Item = Profile> + use<> {

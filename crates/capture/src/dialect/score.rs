@@ -13,7 +13,7 @@ use uewire_codec::{ChannelSeq, Context, Datagram, DecodeError, PacketSeq, Profil
 use uewire_proto::observer::{Observation, Observer};
 
 use super::Sample;
-use super::prefix::HandshakeProof;
+use super::handshake::HandshakeProof;
 use crate::direction::Guesser;
 
 /// How far a sequence number may stray from the one expected before it counts against a profile.
@@ -22,7 +22,7 @@ const NEAR: i32 = 256;
 const SLACK_BYTES: usize = 32;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Fit {
+pub(crate) struct Score {
     /// What speaks for the profile, less what speaks against it.
     pub points: i64,
     /// How many things speak against it.
@@ -101,7 +101,7 @@ struct Trail {
     lengths: BTreeSet<usize>,
 }
 
-impl Fit {
+impl Score {
     pub fn of(profile: &Profile, samples: &[Sample<'_>], swapped: bool) -> Self {
         let (mut fit, mut trail, mut proof) =
             (Self::default(), Trail::default(), HandshakeProof::default());

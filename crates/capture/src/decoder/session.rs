@@ -17,7 +17,7 @@ const REFINEMENTS: u8 = 12;
 const KEPT_HANDSHAKES: usize = 6;
 
 #[derive(Debug)]
-pub(super) struct Live {
+pub(super) struct Session {
     pub conversation: Conversation,
     /// Whether the user is yet to be told of `conversation` as it stands.
     pub is_news: bool,
@@ -44,7 +44,7 @@ pub(super) struct Live {
     settled: u64,
 }
 
-impl Live {
+impl Session {
     /// With `is_fixed`, the user has named the profile.
     pub fn new(conversation: Conversation, is_fixed: bool, has_data: bool) -> Self {
         Self {
