@@ -102,7 +102,7 @@ fn m7_twenty_thousand_reliable_bunches_arrive() {
     }
 }
 
-// Rules: R1
+// Rules: R1 H21
 #[test]
 fn m7_every_first_sequence_joins() {
     // Cookies are drawn, by varying the client's port, until each side has had every first number.
@@ -204,7 +204,7 @@ fn m14_65536_bytes_arrive_and_one_more_is_refused() {
     }
 }
 
-// Rules: R13
+// Rules: R13 R14
 #[test]
 fn m14_endless_empty_export_pieces_hit_the_limit_too() {
     let pieces = (0..5000).map(|seq| {
@@ -320,7 +320,7 @@ fn flags_and_export_pieces_survive_splitting() {
     assert_eq!(server(&mut net).send(id, &bunch), Err(CallError::TooLarge));
 }
 
-// Rules: R4 R9
+// Rules: R4 R9 R15
 #[test]
 fn a_tracked_send_is_told_of_delivery_or_loss() {
     for profile in eras() {
@@ -348,7 +348,7 @@ fn a_tracked_send_is_told_of_delivery_or_loss() {
     }
 }
 
-// Rules: R10
+// Rules: R10 R17
 #[test]
 fn channels_open_under_the_engines_rules() {
     let mut net = pair(profile("4.21"));
@@ -397,7 +397,7 @@ fn channels_open_under_the_engines_rules() {
     assert_eq!(net.servers[0].events.last(), Some(&(id, ServerEvent::Bunch(file))));
 }
 
-// Rules: R11
+// Rules: R11 R16
 #[test]
 fn a_channels_count_outlives_its_close() {
     let profile = profile("4.26");

@@ -4,7 +4,7 @@ fn tail<T: Clone>(events: &[T], count: usize) -> Vec<T> {
     events[events.len() - count..].to_vec()
 }
 
-// Rules: E1 E4
+// Rules: E1 E4 E9
 #[test]
 fn a_close_delivers_what_was_queued_and_ends_once() {
     for profile in eras() {
@@ -157,7 +157,7 @@ fn the_wait_for_join_is_longer_and_can_be_set_for_one_connection() {
     ));
 }
 
-// Rules: E3
+// Rules: E3 E10
 #[test]
 fn a_side_never_times_out_its_own_application() {
     let mut net =

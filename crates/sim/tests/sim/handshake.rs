@@ -78,7 +78,7 @@ fn connections<M>(net: &Net<M>) -> usize {
     server_events(net).iter().filter(|event| matches!(event, ServerEvent::Connected(_))).count()
 }
 
-// Rules: H1 H7
+// Rules: H1 H7 H19 H25 H27
 #[test]
 fn m1_any_handshake_datagram_may_be_lost() {
     for profile in eras() {
@@ -91,7 +91,7 @@ fn m1_any_handshake_datagram_may_be_lost() {
     }
 }
 
-// Rules: H1 H15
+// Rules: H1 H15 H20
 #[test]
 fn m1_two_challenges_make_one_connection() {
     for profile in eras() {
@@ -195,7 +195,7 @@ fn m3_a_cookie_lives_under_40_seconds_and_no_longer_than_its_secret() {
     }
 }
 
-// Rules: H3 H4
+// Rules: H3 H4 H26
 #[test]
 fn m4_a_cookie_survives_one_rotation_and_each_server_has_its_own() {
     for profile in eras() {
@@ -209,7 +209,7 @@ fn m4_a_cookie_survives_one_rotation_and_each_server_has_its_own() {
     }
 }
 
-// Rules: H3
+// Rules: H3 H30
 #[test]
 fn replicas_accept_each_others_cookies() {
     let [mut first, second] = [(1, 0.0), (2, 900.0)].map(|(seed, start)| {
@@ -297,7 +297,7 @@ fn pending_logins_are_capped() {
     assert_eq!(net.servers[0].players().len(), 2);
 }
 
-// Rules: H5 H9
+// Rules: H5 H9 H28 E11
 #[test]
 fn m10_another_eras_initial_packet_leaves_no_state_and_draws_no_larger_reply() {
     for (old, new) in eras().flat_map(|old| eras().map(move |new| (old, new))) {
@@ -324,7 +324,7 @@ fn m10_another_eras_initial_packet_leaves_no_state_and_draws_no_larger_reply() {
     }
 }
 
-// Rules: H10
+// Rules: H10 H23
 #[test]
 fn padding_is_8_to_16_bytes_and_never_looks_like_version_0() {
     for (text, avoided) in
@@ -345,7 +345,7 @@ fn padding_is_8_to_16_bytes_and_never_looks_like_version_0() {
     assert_eq!(ends.listener.handle(at(0.0), HERE, &initial), Answer::Silence);
 }
 
-// Rules: H11
+// Rules: H11 H22
 #[test]
 fn the_client_adopts_the_session_id_and_both_ids_are_checked() {
     let mut ends = Ends::new(profile("5.3"), 1);
@@ -447,7 +447,7 @@ fn m5_a_new_address_restarts_from_4_22_and_times_out_before() {
     }
 }
 
-// Rules: H13
+// Rules: H13 H29
 #[test]
 fn m5_a_wrong_original_cookie_moves_nothing() {
     for profile in eras().filter(|profile| profile.handshake().has_restart()) {
@@ -467,7 +467,7 @@ fn m5_a_wrong_original_cookie_moves_nothing() {
     }
 }
 
-// Rules: H14
+// Rules: H14 H24
 #[test]
 fn an_ack_of_another_cookie_does_not_end_a_restart() {
     let profile = profile("4.26");

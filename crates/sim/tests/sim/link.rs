@@ -25,7 +25,7 @@ fn take(link: &mut Link, packet: &Packet<'_>, now: f64) -> Result<Vec<(u16, bool
     Ok(reports)
 }
 
-// Rules: L1 L3 L10
+// Rules: L1 L3 L10 L12 L13
 #[test]
 fn each_packet_is_judged_once_and_in_order_across_the_wrap() {
     for text in ["4.21", "4.22", "4.26"] {
@@ -55,7 +55,7 @@ fn each_packet_is_judged_once_and_in_order_across_the_wrap() {
     }
 }
 
-// Rules: L2
+// Rules: L2 L15
 #[test]
 fn an_impossible_ack_drops_the_packet() {
     let [mut a, mut b] = links("4.26", 100);
@@ -130,7 +130,7 @@ fn the_history_reaches_back_to_what_the_peer_has_seen() {
     }
 }
 
-// Rules: L6
+// Rules: L6 L14
 #[test]
 fn an_idle_connection_sends_five_packets_a_second() {
     for profile in eras() {

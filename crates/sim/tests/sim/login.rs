@@ -46,7 +46,7 @@ fn login_request<M>(net: &Net<M>) -> LoginRequest {
         .unwrap()
 }
 
-// Rules: K1 K2 K3 K7 S4 S5 S6
+// Rules: K1 K2 K3 K7 S4 S5 S6 K8
 #[test]
 fn a_login_runs_from_hello_to_join() {
     for profile in eras() {
@@ -118,7 +118,7 @@ fn the_application_may_judge_the_version() {
     assert!(matches!(net.clients[0].ending(), Some(EndReason::VersionMismatch { .. })));
 }
 
-// Rules: S2
+// Rules: S2 S13
 #[test]
 fn a_message_out_of_order_closes_with_no_failure() {
     let profile = profile("4.26");
@@ -160,7 +160,7 @@ fn a_big_endian_client_is_told_why_not() {
     );
 }
 
-// Rules: S4 K5 E4
+// Rules: S4 K5 E4 S16
 #[test]
 fn m11_the_reason_comes_before_the_close() {
     for profile in eras() {
@@ -181,7 +181,7 @@ fn m11_the_reason_comes_before_the_close() {
     }
 }
 
-// Rules: E5
+// Rules: E5 E12
 #[test]
 fn m11_a_peer_that_does_not_linger_leaves_a_timeout_that_names_the_bunch() {
     for profile in eras() {
@@ -210,7 +210,7 @@ fn m11_a_peer_that_does_not_linger_leaves_a_timeout_that_names_the_bunch() {
     }
 }
 
-// Rules: S6 S7 K7
+// Rules: S6 S7 K7 S14
 #[test]
 fn join_is_acked_only_once_it_is_accepted() {
     for profile in eras() {
@@ -289,7 +289,7 @@ fn a_map_change_raises_the_session_id() {
     );
 }
 
-// Rules: S10 K6
+// Rules: S10 K6 K9
 #[test]
 fn other_messages_are_events_and_unknown_ones_are_by_choice() {
     let profile = profile("4.26");
@@ -319,7 +319,7 @@ fn other_messages_are_events_and_unknown_ones_are_by_choice() {
     }
 }
 
-// Rules: S10 K2
+// Rules: S10 K2 K10
 #[test]
 fn a_game_can_supply_its_own_login_and_fields() {
     let game = profile("4.21,extra=Login:u32,extra=Welcome:string");

@@ -227,7 +227,7 @@ fn p2_unpolled_events_are_limited_in_bytes() {
     }
 }
 
-// Rules: E6
+// Rules: E6 S15
 #[test]
 fn p2_one_packet_cannot_release_a_flood_of_messages() {
     let events_for = |count| {
