@@ -5,6 +5,7 @@ mod conditions;
 pub mod fuzz;
 mod model;
 mod network;
+pub mod reference;
 pub mod scenario;
 pub mod tables;
 mod watching;

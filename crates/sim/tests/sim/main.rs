@@ -19,6 +19,7 @@ mod observer;
 mod observer_limits;
 mod raw_peer;
 mod recorded;
+mod reference;
 mod scenarios;
 mod spec;
 mod stateful;

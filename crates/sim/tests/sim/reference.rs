@@ -1,0 +1,113 @@
+//! The reference codec against bytes that no code of ours wrote.
+
+use std::fs;
+
+use serde_json::{Value as Json, json};
+use uewire_sim::reference::{self, Fields, Profile, Sender, Value};
+
+const CAPTURES: [(&str, &str); 17] = [
+    ("real/4.18-hello", "4.18,max-packet=512,reliable-bits=12"),
+    ("real/4.21-handshake", "4.21"),
+    ("real/4.22-spellbreak", "4.22,handler-bits=1"),
+    ("real/4.26-hello", "4.26"),
+    ("real/5.0-login", "5.0.2"),
+    ("real/5.7-lyra", "5.7"),
+    ("extra/4.26-handshake", "4.26,magic=1110,handler-bits=2"),
+    ("extra/5.4-prefixed", "5.4,client-prefix=8,server-prefix=8"),
+    ("extra/5.5-handler-byte", "5.5,handler-bits=8"),
+    ("utcp/4.18-login", "4.18,max-packet=512,reliable-bits=12"),
+    ("utcp/4.18-loss", "4.18,max-packet=512,reliable-bits=12"),
+    ("utcp/4.18-partial", "4.18,max-packet=512,reliable-bits=12"),
+    ("utcp/5.0-restart", "5.0"),
+    ("utcp/5.1-login", "5.1"),
+    ("utcp/5.1-magic", "5.1,magic=0xC0FFEE42"),
+    ("utcp/5.1-partial-loss", "5.1"),
+    ("utcp/5.1-utf16", "5.1"),
+];
+
+fn to_json(value: &Value) -> Json {
+    match value {
+        Value::Number(number) => json!(number),
+        Value::Word(word) => json!(word),
+        Value::Bits(bits) => json!(hex::encode(bits.as_raw_slice())),
+        Value::Narrow(units) | Value::Wide(units) => {
+            json!(String::from_utf16_lossy(&units[..units.len().saturating_sub(1)]))
+        }
+        Value::List(items) => items.iter().map(to_json).collect(),
+        Value::Fields(fields) => fields.iter().map(|(name, it)| (*name, to_json(it))).collect(),
+        _ => unreachable!(),
+    }
+}
+
+fn bunches(datagram: &Fields) -> Vec<&Fields> {
+    let Some(Value::List(records)) = datagram.get("records") else { return Vec::new() };
+    let records = records.iter().map(|record| match record {
+        Value::Fields(fields) => fields,
+        _ => unreachable!(),
+    });
+    records.filter(|record| record.contains_key("payload")).collect()
+}
+
+fn check_row(profile: &Profile, sender: Sender, datagram: &Fields, expected: &Json) {
+    let row = to_json(&Value::Fields(datagram.clone()));
+    for key in ["kind", "seq", "cookie"] {
+        assert_eq!(row[key], expected[key], "{key} of {expected}");
+    }
+    if let Some(time) = expected["timestamp"].as_f64() {
+        let narrow = row["timestamp32"] == (time as f32).to_bits();
+        assert!(narrow || row["timestamp64"] == time.to_bits(), "{expected}");
+    }
+
+    let bunches = bunches(datagram);
+    assert_eq!(bunches.len(), expected["bunches"].as_array().map_or(0, Vec::len), "{expected}");
+    let mut messages = Vec::new();
+    for (at, bunch) in bunches.iter().enumerate() {
+        let Value::Bits(payload) = &bunch["payload"] else { unreachable!() };
+        let expected = &expected["bunches"][at];
+        assert_eq!(payload.len(), expected["bits"]);
+        assert_eq!(to_json(&bunch["channel"]), expected["channel"]);
+        for flag in ["reliable", "open", "close", "partial"] {
+            assert_eq!(bunch[flag], Value::from(expected[flag] == true), "{flag} of {expected}");
+        }
+        if expected["channel"] == 0 && expected["partial"] == false {
+            let read = reference::messages(profile, sender, payload).unwrap();
+            assert_eq!(to_json(&read["unread"]), "");
+            messages.extend(to_json(&read["messages"]).as_array().unwrap().clone());
+        }
+    }
+
+    // A row also lists what its datagram reassembles, and leaves out what it retransmits.
+    let expected = expected["messages"].as_array().cloned().unwrap_or_default();
+    if expected.is_empty() || bunches.iter().any(|bunch| bunch["partial"] == true.into()) {
+        return;
+    }
+    assert_eq!(messages.len(), expected.len());
+    for (message, expected) in messages.iter().zip(&expected) {
+        assert_eq!(message["type"], expected["type"]);
+        let places =
+            [("network_version", 1), ("url", 1), ("map", 0), ("game_mode", 1), ("rate", 0)];
+        for (key, at) in places.into_iter().filter(|(key, _)| !expected[key].is_null()) {
+            assert_eq!(message["fields"][at], expected[key]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "reads ../shared"]
+fn reference_codec_reads_the_captures() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/captures");
+    for (name, profile) in CAPTURES {
+        let profile = Profile::parse(profile).unwrap();
+        let transcript = fs::read_to_string(format!("{folder}/{name}.hex")).unwrap();
+        let rows = fs::read_to_string(format!("{folder}/{name}.expected.jsonl")).unwrap();
+        let lines: Vec<_> = transcript.lines().filter(|line| !line.starts_with('#')).collect();
+        assert_eq!(lines.len(), rows.lines().count(), "{name}");
+        for (line, row) in lines.iter().zip(rows.lines()) {
+            let sender = if line.starts_with('C') { Sender::Client } else { Sender::Server };
+            let bytes = hex::decode(line.split_whitespace().last().unwrap()).unwrap();
+            let datagram = reference::datagram(&profile, sender, &bytes)
+                .unwrap_or_else(|refusal| panic!("{name}: {refusal}: {line}"));
+            check_row(&profile, sender, &datagram, &serde_json::from_str(row).unwrap());
+        }
+    }
+}
