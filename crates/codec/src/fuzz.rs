@@ -4,10 +4,14 @@
 //! bytes, as the choices of a [generator](generate), and as that value with a bit flipped.
 //! The value is also offered to other dialects, which must refuse it or read it back.
 //! It panics when a law is broken.
+//!
+//! The laws show only that the codec agrees with itself. So each check has a hidden `_with` form,
+//! which hands all the bits that it reads or writes to a judge: `uewire-sim`'s reference codec.
 
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt::Debug;
 
 use arbitrary::Unstructured;
 use bitvec::field::BitField;
@@ -19,10 +23,13 @@ use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::bunch::{ChannelIndex, ChannelKind};
 use crate::cookie::{Cookie, Secret};
 use crate::handshake::Timestamp;
-use crate::primitive::{self, Guid, Name, NetGuid, NetStr, PlayerId};
+use crate::primitive::{self, Guid, Name, NetGuid, NetStr, PlayerId, Wire};
 use crate::profile::Release;
 use crate::url::{TravelType, Url};
 use crate::{Build, Context, Datagram, Profile, generate, laws};
+
+/// A second opinion on bits of one sort, which need not be valid.
+type Judge<'a, T> = &'a dyn Fn(&T, &Context);
 
 fn split(data: &[u8]) -> (Context, &[u8], Unstructured<'_>) {
     let mut u = Unstructured::new(data);
@@ -47,6 +54,11 @@ fn neighbours(cx: &Context, wire: &[u8]) -> [Context; 4] {
 
 /// The cursor and the writer against bitvec; integers, strings, names and ids.
 pub fn primitives(data: &[u8]) {
+    primitives_with(data, &|_, _| {});
+}
+
+#[doc(hidden)]
+pub fn primitives_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
     laws::profile_survives(&cx.profile);
     cursor_and_writer_agree_with_bitvec(wire, &mut Unstructured::new(wire));
@@ -54,6 +66,7 @@ pub fn primitives(data: &[u8]) {
 
     let offset = u.int_in_range(0..=7).unwrap_or(0);
     let input = Cursor::new(wire).take_from(offset as usize + 8);
+    judge(input.as_bits(), &cx);
     laws::primitive_bits_survive::<NetStr<'_>>(input, &cx);
     laws::primitive_bits_survive::<Name<'_>>(input, &cx);
     laws::primitive_bits_survive::<PlayerId>(input, &cx);
@@ -63,13 +76,26 @@ pub fn primitives(data: &[u8]) {
     laws::primitive_bits_survive::<ChannelKind<'_>>(input, &cx);
 
     bounded_follows_its_definition(&mut u);
-    laws::primitive_survives(&generate::string(&mut u, &cx), offset, &mut Vec::new(), &cx);
-    laws::primitive_survives(&generate::name(&mut u, &cx), offset, &mut Vec::new(), &cx);
-    laws::primitive_survives(&generate::player_id(&mut u, &cx), offset, &mut Vec::new(), &cx);
-    laws::primitive_survives(&generate::net_guid(&mut u, &cx), offset, &mut Vec::new(), &cx);
+    judged_primitive(&generate::string(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
+    judged_primitive(&generate::name(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
+    judged_primitive(&generate::player_id(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
+    judged_primitive(&generate::net_guid(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
     let text = generate::text(&mut u);
     assert_eq!(NetStr::new(&text).text(), text);
     assert_eq!(PlayerId::new(&text, &cx.profile).text(), text);
+}
+
+fn judged_primitive<'a, T: Wire<'a> + PartialEq + Debug>(
+    value: &T,
+    offset: u32,
+    buffer: &'a mut Vec<u8>,
+    cx: &Context,
+    judge: Judge<'_, Bits>,
+) {
+    laws::primitive_survives(value, offset, buffer, cx);
+    let mut written = BitBuf::new();
+    assert_eq!(bits::extend(&mut written, |out| value.write(out, cx)), Ok(()));
+    judge(&written, cx);
 }
 
 /// Cuts `wire` into numbers and runs at random, and writes them out again.
@@ -149,27 +175,36 @@ fn datagram_and_its_neighbours(
     cx: &Context,
     wire: &[u8],
     u: &mut Unstructured<'_>,
+    judge: Judge<'_, [u8]>,
 ) {
+    laws::datagram_bytes_survive(wire, cx);
+    judge(wire, cx);
     for other in neighbours(cx, wire) {
         if datagram.encode(&other, &mut Vec::new()).is_ok() {
-            laws::datagram_survives(datagram, &other);
+            judge(&laws::datagram_survives(datagram, &other), &other);
         }
     }
     let mut bytes = laws::datagram_survives(datagram, cx);
     assert!(laws::datagram_bytes_survive(&bytes, cx));
+    judge(&bytes, cx);
     flip(Bits::from_slice_mut(&mut bytes), u);
     laws::datagram_bytes_survive(&bytes, cx);
+    judge(&bytes, cx);
 }
 
 /// Handshake packets, and the cookies in them.
 pub fn handshake(data: &[u8]) {
+    handshake_with(data, &|_, _| {});
+}
+
+#[doc(hidden)]
+pub fn handshake_with(data: &[u8], judge: Judge<'_, [u8]>) {
     let (cx, wire, mut u) = split(data);
-    laws::datagram_bytes_survive(wire, &cx);
     let handshake = generate::handshake(&mut u, &cx);
     if let Some(ticket) = handshake.step.ticket() {
         cookie_binds_its_inputs(ticket.timestamp, &cx.profile, &mut u);
     }
-    datagram_and_its_neighbours(&Datagram::Handshake(handshake), &cx, wire, &mut u);
+    datagram_and_its_neighbours(&Datagram::Handshake(handshake), &cx, wire, &mut u, judge);
 }
 
 fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unstructured<'_>) {
@@ -196,14 +231,24 @@ fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unst
 
 /// Data packets with their bunches, clear or wrapped.
 pub fn packet(data: &[u8]) {
+    packet_with(data, &|_, _| {});
+}
+
+#[doc(hidden)]
+pub fn packet_with(data: &[u8], judge: Judge<'_, [u8]>) {
     let (cx, wire, mut u) = split(data);
-    laws::datagram_bytes_survive(wire, &cx);
-    datagram_and_its_neighbours(&generate::datagram(&mut u, &cx), &cx, wire, &mut u);
+    datagram_and_its_neighbours(&generate::datagram(&mut u, &cx), &cx, wire, &mut u, judge);
 }
 
 /// Control messages.
 pub fn message(data: &[u8]) {
+    message_with(data, &|_, _| {});
+}
+
+#[doc(hidden)]
+pub fn message_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
+    judge(Bits::from_slice(wire), &cx);
     laws::message_bits_survive(Bits::from_slice(wire), &cx);
     let messages = generate::messages(&mut u, &cx);
     assert!(
@@ -211,30 +256,40 @@ pub fn message(data: &[u8]) {
         "text from the wire must stay text"
     );
     for other in neighbours(&cx, wire).iter().filter(|other| messages.encode(other).is_ok()) {
-        laws::messages_survive(&messages, other);
+        judge(&laws::messages_survive(&messages, other), other);
     }
     let mut payload = laws::messages_survive(&messages, &cx);
     assert!(laws::message_bits_survive(&payload, &cx));
+    judge(&payload, &cx);
     flip(&mut payload, &mut u);
+    judge(&payload, &cx);
     laws::message_bits_survive(&payload, &cx);
 }
 
 /// Exports, and the start of an actor's bunch.
 pub fn actor(data: &[u8]) {
+    actor_with(data, &|_, _| {});
+}
+
+#[doc(hidden)]
+pub fn actor_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
+    judge(Bits::from_slice(wire), &cx);
     laws::actor_bits_survive(Bits::from_slice(wire), &cx);
     let (exports, start) = (generate::exports(&mut u, &cx), generate::actor_start(&mut u, &cx));
     for other in neighbours(&cx, wire) {
         if exports.encode(&other).is_ok() {
-            laws::exports_survive(&exports, &other);
+            judge(&laws::exports_survive(&exports, &other), &other);
         }
         if start.encode(&other).is_ok() {
-            laws::actor_start_survives(&start, &other);
+            judge(&laws::actor_start_survives(&start, &other), &other);
         }
     }
     for mut bits in [laws::exports_survive(&exports, &cx), laws::actor_start_survives(&start, &cx)]
     {
+        judge(&bits, &cx);
         flip(&mut bits, &mut u);
+        judge(&bits, &cx);
         laws::actor_bits_survive(&bits, &cx);
     }
 }

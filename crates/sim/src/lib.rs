@@ -2,9 +2,11 @@
 
 mod apps;
 mod conditions;
+pub mod differential;
 pub mod fuzz;
 mod model;
 mod network;
+#[doc(hidden)]
 pub mod reference;
 pub mod scenario;
 pub mod tables;

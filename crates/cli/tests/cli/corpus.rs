@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 type Check = fn(&[u8]);
 
 const TARGETS: &[(&str, Check)] = &[
-    ("actor", uewire_codec::fuzz::actor),
-    ("handshake", uewire_codec::fuzz::handshake),
-    ("message", uewire_codec::fuzz::message),
-    ("packet", uewire_codec::fuzz::packet),
-    ("primitives", uewire_codec::fuzz::primitives),
-    ("url", uewire_codec::fuzz::url),
+    ("actor", uewire_sim::differential::actor),
+    ("handshake", uewire_sim::differential::handshake),
+    ("message", uewire_sim::differential::message),
+    ("packet", uewire_sim::differential::packet),
+    ("primitives", uewire_sim::differential::primitives),
+    ("url", uewire_sim::differential::url),
     ("dialect", uewire_capture::fuzz::dialect),
     ("file", uewire_capture::fuzz::file),
     ("json_lines", uewire_capture::fuzz::json_lines),

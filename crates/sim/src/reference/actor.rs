@@ -7,7 +7,7 @@ const MAX_OUTERS: usize = 16;
 
 impl Reader<'_> {
     /// An object reference that is `depth` outers deep.
-    pub(super) fn object(&mut self, is_export: bool, depth: usize) -> Read<Fields> {
+    fn object(&mut self, is_export: bool, depth: usize) -> Read<Fields> {
         require(depth <= MAX_OUTERS, "outers nest too deep")?;
         let id = self.object_id()?;
         let mut fields = Fields::from([("id", id.into())]);
@@ -25,16 +25,16 @@ impl Reader<'_> {
         Ok(fields)
     }
 
-    pub(super) fn exports(&mut self) -> Read<Fields> {
+    pub fn exports(&mut self) -> Read<Fields> {
         if self.flag()? {
             return Ok(Fields::from([("layouts", self.rest())]));
         }
-        let count = self.uint(32)? as usize;
+        let count = self.count()?;
         let objects = self.list(count, |reader| reader.object(true, 0).map(Value::Fields))?;
         Ok(Fields::from([("objects", objects)]))
     }
 
-    pub(super) fn actor_payload(&mut self, must_be_mapped: bool, opens: bool) -> Read<Fields> {
+    pub fn actor_payload(&mut self, must_be_mapped: bool, opens: bool) -> Read<Fields> {
         let mut fields = Fields::new();
         if must_be_mapped {
             let count = self.uint(16)? as usize;

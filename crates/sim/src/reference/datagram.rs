@@ -80,8 +80,8 @@ fn unversioned_handshake(reader: &mut Reader<'_>, sender: Sender, fields: &mut F
         }
         Sender::Client if timestamp == 0.0 => "initial",
         Sender::Client => "response",
-        Sender::Server if timestamp > 0.0 => "challenge",
-        Sender::Server => "ack",
+        Sender::Server if timestamp < 0.0 => "ack",
+        Sender::Server => "challenge",
     };
     fields.insert("step", Value::Word(step));
     require(reader.bits.is_empty(), "a handshake packet of another size")
@@ -95,7 +95,7 @@ fn versioned_handshake(reader: &mut Reader<'_>, fields: &mut Fields) -> Read<()>
         "ack",
         "restart_request",
         "restart_response",
-        "upgrade",
+        "version_upgrade",
     ];
     fields.insert("restart", reader.flag()?.into());
     fields.insert("min_version", reader.uint(8)?.into());
@@ -194,7 +194,7 @@ fn bunch(reader: &mut Reader<'_>) -> Read<Fields> {
     let open = flag(reader, "open", open_or_close)?;
     if flag(reader, "close", open_or_close)? {
         let reason = match (profile.word("close"), profile.number("close-bits")) {
-            ("dormant", _) => reader.uint(1)?,
+            ("dormant", 0) => reader.uint(1)?,
             (_, 0) => reader.bounded(15)?,
             (_, width) => reader.uint(width)?,
         };
@@ -202,11 +202,7 @@ fn bunch(reader: &mut Reader<'_>) -> Read<Fields> {
     }
     flag(reader, "paused", true)?;
     let reliable = flag(reader, "reliable", true)?;
-    let channel = match profile.word("channel-index") {
-        "bounded" => reader.bounded(10240)?,
-        _ => reader.packed(32)?,
-    };
-    values.insert("channel", channel.into());
+    values.insert("channel", reader.channel()?.into());
     values.insert("bunch_bits", reader.uint(profile.number("bunch-bits"))?.into());
     flag(reader, "exports", true)?;
     flag(reader, "must_be_mapped", true)?;

@@ -1,38 +1,43 @@
 //! What the spec works out from fields that have been read.
 
-use std::net::SocketAddr;
+use super::{Bits, Profile};
 
-use hmac::{Hmac, KeyInit, Mac};
-use sha1::Sha1;
-
-use super::Bits;
-
-const SEQUENCES: i64 = 16_384;
-
-pub(super) fn is_newer(a: u16, b: u16) -> bool {
-    (1..=8191).contains(&(i64::from(a) - i64::from(b)).rem_euclid(SEQUENCES))
-}
-
-/// Whether a history that starts at `acked` says that `packet` was delivered.
-pub(super) fn is_delivered(acked: u16, history: &Bits, packet: u16) -> bool {
-    let at = (i64::from(acked) - i64::from(packet)).rem_euclid(SEQUENCES);
-    history.get(at as usize).is_some_and(|bit| *bit)
+/// How many places `a` is after `b` among numbers of `width` bits. Half the circle counts as before.
+pub fn distance(a: u16, b: u16, width: usize) -> i32 {
+    let circle = 1 << width;
+    let ahead = (i32::from(a) - i32::from(b)).rem_euclid(circle);
+    if ahead < circle / 2 { ahead } else { ahead - circle }
 }
 
 /// The first packet numbers of the server and of the client.
-pub(super) fn first_packets(cookie: &[u8; 20]) -> [u16; 2] {
+pub fn first_packets(profile: &Profile, cookie: &[u8; 20]) -> [u16; 2] {
+    if profile.word("handshake") == "h1" {
+        return [0, 0];
+    }
     [0, 2].map(|at| (u16::from(cookie[at]) + 256 * u16::from(cookie[at + 1])) % 16_384)
 }
 
-/// The cookie for a timestamp, which is given as its bytes on the wire.
-pub(super) fn cookie(secret: &[u8], timestamp: &[u8], client: SocketAddr) -> Vec<u8> {
-    let address = match client {
-        SocketAddr::V4(client) => format!("{}:{}\0", client.ip(), client.port()),
-        SocketAddr::V6(client) => format!("[{}]:{}\0", client.ip(), client.port()),
-    };
-    let mut mac = Hmac::<Sha1>::new_from_slice(secret).expect("HMAC takes a key of any length");
-    mac.update(timestamp);
-    mac.update(&(address.len() as i32).to_le_bytes());
-    mac.update(address.as_bytes());
-    mac.finalize().into_bytes().to_vec()
+/// The first reliable sequence of a side whose first packet has this number.
+pub fn first_reliable(profile: &Profile, packet: u16) -> u32 {
+    (u32::from(packet) + 1) % (1 << profile.number("reliable-bits"))
+}
+
+/// The network version of a release, for a project named in ASCII and with no custom versions.
+pub fn network_version(release: (u8, u8), project: &str, version: &str, numbers: [u32; 3]) -> u32 {
+    let [changelist, engine, game] = numbers;
+    let project = project.to_ascii_lowercase();
+    if release < (4, 18) {
+        let text = project.chars().chain(version.chars()).map(u32::from);
+        return crc32(changelist, text.chain([engine, game]));
+    }
+    let label = if release < (5, 2) { "netver" } else { "networkversion" };
+    let numbers = format!("netcl: {changelist}, engine{label}: {engine}, game{label}: {game}");
+    crc32(0, format!("{project} {version}, {numbers}").to_ascii_lowercase().chars().map(u32::from))
+}
+
+fn crc32(seed: u32, words: impl Iterator<Item = u32>) -> u32 {
+    let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
+    let step =
+        |crc: u32, bit: bool| (crc >> 1) ^ if (crc & 1 == 1) != bit { 0xedb8_8320 } else { 0 };
+    !Bits::from_slice(&bytes).iter().by_vals().fold(!seed, step)
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bitvec::prelude::{BitSlice, Lsb0};
 
 use super::primitive::Reader;
-use super::{Fields, Profile, Read, Refusal, Sender, Value, require};
+use super::{Fields, Profile, Read, Refusal, Sender, Value};
 
 /// A message's id, name, senders, field types, and the network versions that have it. Where the
 /// dialect decides the fields, `field_types` gives them.
@@ -41,11 +41,11 @@ const TABLE: &[Row] = &[
     (25, "BeaconWelcome", SERVER, "", ALWAYS),
     (26, "BeaconJoin", CLIENT, "string player-id", ALWAYS),
     (27, "BeaconAssignGUID", SERVER, "object", 0..=38),
-    (27, "BeaconAssignGUID", SERVER, "flagged-object", 39..=255),
+    (27, "BeaconAssignGUID", SERVER, "set-bit-object", 39..=255),
     (28, "BeaconNetGUIDAck", CLIENT, "string", ALWAYS),
     (29, "IrisProtocolMismatch", CLIENT, "u64", 34..=255),
     (30, "IrisNetRefHandleError", BOTH, "u32 u64", 34..=42),
-    (30, "IrisNetRefHandleError", BOTH, "u32 u64-array", 43..=255),
+    (30, "IrisNetRefHandleError", BOTH, "u32 u64 u64-array", 43..=255),
     (31, "JoinNoPawn", CLIENT, "", 40..=255),
     (32, "JoinNoPawnSplit", CLIENT, "string player-id", 40..=255),
     (33, "IrisNetRefHandleErrorWithArray", BOTH, "u32 u64 u64-array", 40..=42),
@@ -62,7 +62,7 @@ struct Candidate<'a> {
 
 /// Reads the payload of a whole control bunch into `messages`, and the bits left `unread`.
 ///
-/// A message has its `id`. Then it has a `type`, `fields` and `extras`, or it is `raw`.
+/// A message has its `id` and `type`, and then either `fields` and `extras`, or `raw` bits.
 pub fn messages(
     profile: &Profile,
     sender: Sender,
@@ -93,22 +93,25 @@ pub fn messages(
 
 /// Finds the first message that may be a field which the game added to the one before it.
 fn first_doubted(read: &[Candidate<'_>], sender: Sender) -> Option<usize> {
-    let [_, between @ .., last] = read else { return None };
+    let [_, later @ ..] = read else { return None };
+    let last = later.last()?;
     if last.fields.contains_key("raw") {
-        let is_expected = |row: &Row| row.1 != "Hello" && row.2.contains(&sender);
-        if !between.iter().all(|candidate| candidate.row.is_some_and(is_expected)) {
+        let is_unexpected = |row: &Row| row.1 == "Hello" || !row.2.contains(&sender);
+        if later.iter().any(|candidate| candidate.row.is_some_and(is_unexpected)) {
             return Some(1);
         }
-        return between.iter().position(|candidate| is_text(candidate.start)).map(|at| at + 1);
+        return later.iter().position(|candidate| is_text(candidate.start)).map(|at| at + 1);
     }
     let is_abort = last.row.is_some_and(|row| row.1 == "Abort");
-    (is_abort && is_text(last.start)).then_some(read.len() - 1)
+    let has_extras = last.start.profile.extras("Abort").next().is_some();
+    (is_abort && !has_extras && is_text(last.start)).then_some(later.len())
 }
 
-/// Whether a well-formed string of text begins here.
+/// Whether a text begins here.
 fn is_text(mut reader: Reader<'_>) -> bool {
     let Ok(Value::Narrow(units) | Value::Wide(units)) = reader.string() else { return false };
-    matches!(&units[..], [text @ .., 0] if text.iter().all(|unit| *unit >= 0x20))
+    let [text @ .., 0] = &units[..] else { return false };
+    !text.is_empty() && !text.iter().any(|unit| matches!(unit, 0..=0x1f | 0x7f..=0x9f))
 }
 
 fn message<'a>(reader: &mut Reader<'a>) -> Read<Candidate<'a>> {
@@ -119,23 +122,23 @@ fn message<'a>(reader: &mut Reader<'a>) -> Read<Candidate<'a>> {
     let version = profile.number("net-version");
     let row = TABLE.iter().find(|row| row.0 == id && row.4.contains(&version));
     let row = row.filter(|row| row.1 != "EncryptionAck" || profile.word("hello") != "plain");
-    let is_raw = |row: &Row| {
-        row.3 == "rest" || row.3 == "flagged-object" && reader.bits.first().is_some_and(|bit| !*bit)
-    };
-    let Some(&(_, name, _, stock_types, _)) = row.filter(|row| !is_raw(row)) else {
+    let is_flag_clear = reader.bits.first().is_none_or(|bit| !*bit);
+    let row = row.filter(|row| !(row.3.starts_with("set-bit") && is_flag_clear));
+    fields.insert("type", Value::Word(row.map_or("Raw", |row| row.1)));
+    let Some(&(_, name, _, stock_types, _)) = row.filter(|row| row.3 != "rest") else {
         fields.insert("raw", reader.rest());
         return Ok(Candidate { start, row, fields });
     };
 
     let is_unlimited = name == "Login" && profile.word("login") == "url-string";
-    let limit = if is_unlimited { usize::MAX } else { profile.number("max-string") };
+    let max_string = profile.number("max-string");
+    let limit = if is_unlimited { usize::MAX } else { max_string };
     let is_big_endian = name == "Hello" && { *reader }.uint(8)? == 0;
     let types = field_types(profile, name).unwrap_or(stock_types).split_whitespace();
     let own = types.map(|kind| field(reader, kind, limit, is_big_endian)).collect::<Read<_>>()?;
-    let extras = profile.extras(name).map(|kind| field(reader, kind, limit, is_big_endian));
+    let extras = profile.extras(name).map(|kind| field(reader, kind, max_string, false));
     fields.insert("extras", Value::List(extras.collect::<Read<_>>()?));
     fields.insert("fields", Value::List(own));
-    fields.insert("type", Value::Word(name));
     Ok(Candidate { start, row, fields })
 }
 
@@ -154,20 +157,11 @@ fn field(reader: &mut Reader<'_>, kind: &str, limit: usize, is_big_endian: bool)
     Ok(match kind {
         "flag" => reader.flag()?.into(),
         "u8" => reader.uint(8)?.into(),
-        "u16" => ordered(reader, 16, is_big_endian)?.into(),
-        "u32" => ordered(reader, 32, is_big_endian)?.into(),
-        "u64" => ordered(reader, 64, is_big_endian)?.into(),
-        "i32" => Value::Number((ordered(reader, 32, is_big_endian)? as i32).into()),
-        "string" if is_big_endian => {
-            let length = ordered(reader, 32, true)? as i32;
-            let count = length.unsigned_abs() as usize;
-            require(count <= limit.min(65_536), "a string is over its limit")?;
-            let width = if length < 0 { 16 } else { 8 };
-            let units = (0..count).map(|_| Ok(ordered(reader, width, true)? as u16));
-            let units = units.collect::<Read<_>>()?;
-            if length < 0 { Value::Wide(units) } else { Value::Narrow(units) }
-        }
-        "string" => reader.string_within(limit)?,
+        "u16" => reader.ordered(16, is_big_endian)?.into(),
+        "u32" => reader.ordered(32, is_big_endian)?.into(),
+        "u64" => reader.ordered(64, is_big_endian)?.into(),
+        "i32" => Value::Number((reader.ordered(32, is_big_endian)? as i32).into()),
+        "string" => reader.ordered_string(limit, is_big_endian)?,
         "bytes" => match reader.string_within(usize::MAX)? {
             Value::Wide(_) => return Err("a negative count"),
             bytes => bytes,
@@ -175,7 +169,7 @@ fn field(reader: &mut Reader<'_>, kind: &str, limit: usize, is_big_endian: bool)
         "guid" => reader.guid()?,
         "player-id" => reader.player_id(limit)?,
         "object" => reader.object_id()?.into(),
-        "flagged-object" => {
+        "set-bit-object" => {
             reader.flag()?;
             reader.object_id()?.into()
         }
@@ -185,9 +179,4 @@ fn field(reader: &mut Reader<'_>, kind: &str, limit: usize, is_big_endian: bool)
         }
         _ => return Err("unknown field type"),
     })
-}
-
-fn ordered(reader: &mut Reader<'_>, width: usize, is_big_endian: bool) -> Read<u64> {
-    let value = reader.uint(width)?;
-    Ok(if is_big_endian { value.swap_bytes() >> (64 - width) } else { value })
 }

@@ -15,7 +15,7 @@
 
 mod actor;
 mod datagram;
-mod derived;
+pub(crate) mod derived;
 mod message;
 mod primitive;
 mod profile;
@@ -26,6 +26,7 @@ use bitvec::prelude::{BitSlice, BitVec, Lsb0};
 
 pub use self::datagram::datagram;
 pub use self::message::messages;
+pub(crate) use self::primitive::Reader;
 pub use self::profile::Profile;
 
 /// Why the input is not of the format.

@@ -2,12 +2,12 @@
 
 use super::{Bits, Fields, Profile, Read, Value, require};
 
-/// The most units in a string, whatever the profile allows.
+/// The most units in a string or elements in an array, whatever the profile allows.
 const MAX_UNITS: usize = 65_536;
 
 /// The bits that are left to read, and the dialect that they are in.
 #[derive(Clone, Copy)]
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     pub bits: &'a Bits,
     pub profile: &'a Profile,
 }
@@ -33,13 +33,20 @@ impl<'a> Reader<'a> {
         Ok(bits.iter().by_vals().enumerate().map(|(at, bit)| u64::from(bit) << at).sum())
     }
 
+    /// A number of whole bytes, in either order.
+    pub fn ordered(&mut self, width: usize, is_big_endian: bool) -> Read<u64> {
+        let value = self.uint(width)?;
+        Ok(if is_big_endian { value.swap_bytes() >> (64 - width) } else { value })
+    }
+
     pub fn int32(&mut self) -> Read<i32> {
         Ok(self.uint(32)? as i32)
     }
 
     /// The count that leads an array.
     pub fn count(&mut self) -> Read<usize> {
-        usize::try_from(self.int32()?).map_err(|_| "a negative count")
+        let count = usize::try_from(self.int32()?).map_err(|_| "a negative count")?;
+        require(count <= MAX_UNITS, "an array is over its limit").map(|()| count)
     }
 
     pub fn bounded(&mut self, bound: usize) -> Read<u64> {
@@ -70,6 +77,13 @@ impl<'a> Reader<'a> {
         Err("a packed integer is too long for its type")
     }
 
+    pub fn channel(&mut self) -> Read<u64> {
+        match self.profile.word("channel-index") {
+            "bounded" => self.bounded(10240),
+            _ => self.packed(32),
+        }
+    }
+
     pub fn object_id(&mut self) -> Read<u64> {
         self.packed(self.profile.number("net-guid-bits"))
     }
@@ -87,26 +101,25 @@ impl<'a> Reader<'a> {
     }
 
     pub fn string_within(&mut self, limit: usize) -> Read<Value> {
-        let length = self.int32()?;
+        self.ordered_string(limit, false)
+    }
+
+    pub fn ordered_string(&mut self, limit: usize, is_big_endian: bool) -> Read<Value> {
+        let length = self.ordered(32, is_big_endian)? as i32;
         let count = length.unsigned_abs() as usize;
         require(count <= limit.min(MAX_UNITS), "a string is over its limit")?;
         let width = if length < 0 { 16 } else { 8 };
-        let units = (0..count).map(|_| Ok(self.uint(width)? as u16)).collect::<Read<_>>()?;
+        let units = (0..count)
+            .map(|_| Ok(self.ordered(width, is_big_endian)? as u16))
+            .collect::<Read<_>>()?;
         Ok(if length < 0 { Value::Wide(units) } else { Value::Narrow(units) })
-    }
-
-    /// An i32 count and that many bytes.
-    pub fn byte_array(&mut self) -> Read<Value> {
-        let count = self.count()?;
-        require(count <= MAX_UNITS, "an array is over its limit")?;
-        Ok(self.take(8 * count)?.into())
     }
 
     pub fn name(&mut self) -> Read<Value> {
         let mut name = Fields::new();
         if !self.flag()? {
             name.insert("text", self.string()?);
-            name.insert("number", self.uint(32)?.into());
+            name.insert("number", Value::Number(self.int32()?.into()));
         } else if self.profile.word("channel-kind") == "name" {
             name.insert("index", self.packed(32)?.into());
         } else {
@@ -132,7 +145,8 @@ impl<'a> Reader<'a> {
         let is_empty = is_packed && flags & 2 != 0;
         if flags == 0xf1 && self.profile.word("player-id") == "accounts" {
             id.insert("services", self.uint(8)?.into());
-            id.insert("bytes", self.byte_array()?);
+            let count = self.count()?;
+            id.insert("bytes", self.take(8 * count)?.into());
         } else if !is_empty {
             if flags >> 3 == 31 {
                 id.insert("subsystem_name", self.string_within(limit)?);

@@ -8,7 +8,7 @@ use super::{Read, Refusal, require};
 const OLDEST: &str = "handshake=h1,handshake-header=short,packet=p1,channel-index=bounded,\
     channel-kind=type,close=dormant,partial-flags=2,hello=plain,login=no-platform,player-id=sized,\
     net-guid-bits=32,max-string=1024,magic=none,max-packet=1024,reliable-bits=10,handler-bits=0,\
-    header-bits=0,bunch-bits=0,payload=clear,close-bits=0,client-prefix=0,server-prefix=0,\
+    header-bits=0,bunch-bits=0,payload=clear,close-bits=stock,client-prefix=0,server-prefix=0,\
     client-suffix=0,server-suffix=0";
 
 const RELEASES: &[(&str, &str)] = &[
@@ -75,11 +75,12 @@ impl Profile {
         Ok(Self { values, extras })
     }
 
-    pub(super) fn word(&self, name: &str) -> &str {
+    pub(crate) fn word(&self, name: &str) -> &str {
         &self.values[name]
     }
 
-    pub(super) fn number(&self, name: &str) -> usize {
+    /// The value as a number, which is 0 for a word such as `stock`.
+    pub(crate) fn number(&self, name: &str) -> usize {
         self.word(name).parse().unwrap_or(0)
     }
 

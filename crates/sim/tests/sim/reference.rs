@@ -1,8 +1,11 @@
-//! The reference codec against bytes that no code of ours wrote.
+//! The reference codec against bytes that no code of ours wrote, and the codec against it.
 
 use std::fs;
 
+use proptest::prelude::*;
 use serde_json::{Value as Json, json};
+use uewire_codec::{Context, Side, strategy};
+use uewire_sim::differential;
 use uewire_sim::reference::{self, Fields, Profile, Sender, Value};
 
 const CAPTURES: [(&str, &str); 17] = [
@@ -96,8 +99,8 @@ fn check_row(profile: &Profile, sender: Sender, datagram: &Fields, expected: &Js
 #[ignore = "reads ../shared"]
 fn reference_codec_reads_the_captures() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/captures");
-    for (name, profile) in CAPTURES {
-        let profile = Profile::parse(profile).unwrap();
+    for (name, text) in CAPTURES {
+        let profile = Profile::parse(text).unwrap();
         let transcript = fs::read_to_string(format!("{folder}/{name}.hex")).unwrap();
         let rows = fs::read_to_string(format!("{folder}/{name}.expected.jsonl")).unwrap();
         let lines: Vec<_> = transcript.lines().filter(|line| !line.starts_with('#')).collect();
@@ -108,6 +111,46 @@ fn reference_codec_reads_the_captures() {
             let datagram = reference::datagram(&profile, sender, &bytes)
                 .unwrap_or_else(|refusal| panic!("{name}: {refusal}: {line}"));
             check_row(&profile, sender, &datagram, &serde_json::from_str(row).unwrap());
+            let side = if sender == Sender::Client { Side::Client } else { Side::Server };
+            differential::same_datagram(&bytes, &Context::new(text.parse().unwrap(), side));
         }
+    }
+}
+
+fn input() -> impl Strategy<Value = Vec<u8>> {
+    prop::collection::vec(any::<u8>(), 0..400)
+}
+
+proptest! {
+    #![proptest_config(strategy::seeded(1000))]
+
+    #[test]
+    fn both_codecs_agree_on_primitives(data in input()) {
+        differential::primitives(&data);
+    }
+
+    #[test]
+    fn both_codecs_agree_on_handshakes(data in input()) {
+        differential::handshake(&data);
+    }
+
+    #[test]
+    fn both_codecs_agree_on_packets(data in input()) {
+        differential::packet(&data);
+    }
+
+    #[test]
+    fn both_codecs_agree_on_messages(data in input()) {
+        differential::message(&data);
+    }
+
+    #[test]
+    fn both_codecs_agree_on_actor_openings(data in input()) {
+        differential::actor(&data);
+    }
+
+    #[test]
+    fn both_codecs_agree_on_network_versions(data in input()) {
+        differential::url(&data);
     }
 }

@@ -1,0 +1,73 @@
+//! What the codec's fuzz targets run: its own laws, and a comparison with the reference codec.
+//!
+//! The reference codec is a second reader, written from `spec/` alone. On all the bits that a check
+//! reads or writes, the two must both refuse, or give the same field values. So a mistake that the
+//! codec makes alike in reading and in writing is caught, though it obeys both laws.
+//!
+//! Random input seldom lands exactly on a limit. So each check starts, once in a process, with the
+//! values on both sides of the spec's limits.
+//!
+//! # Panics
+//!
+//! Each check panics when a law is broken or the codecs differ, and names the field.
+
+mod compare;
+mod derived;
+mod edges;
+mod fields;
+
+use std::sync::Once;
+
+use uewire_codec::fuzz;
+
+pub use self::compare::{same_datagram, same_messages};
+
+/// Integers, strings, names and ids; sequence numbers.
+pub fn primitives(data: &[u8]) {
+    static EDGES: Once = Once::new();
+    once(&EDGES, edges::primitives);
+    fuzz::primitives_with(data, &compare::same_primitives);
+    derived::sequences(data);
+}
+
+/// Handshake packets, cookies, and the first sequence numbers that follow from them.
+pub fn handshake(data: &[u8]) {
+    static EDGES: Once = Once::new();
+    once(&EDGES, edges::datagrams);
+    fuzz::handshake_with(data, &same_datagram);
+    derived::cookie(data);
+}
+
+/// Data packets with their acks and bunches; sequence numbers.
+pub fn packet(data: &[u8]) {
+    static EDGES: Once = Once::new();
+    once(&EDGES, edges::datagrams);
+    fuzz::packet_with(data, &same_datagram);
+    derived::sequences(data);
+}
+
+/// Control messages.
+pub fn message(data: &[u8]) {
+    static EDGES: Once = Once::new();
+    once(&EDGES, edges::messages);
+    fuzz::message_with(data, &same_messages);
+}
+
+/// Exports, and the start of an actor's bunch.
+pub fn actor(data: &[u8]) {
+    static EDGES: Once = Once::new();
+    once(&EDGES, edges::actors);
+    fuzz::actor_with(data, &compare::same_actor);
+}
+
+/// URLs, profiles and network versions. Only the last are compared.
+pub fn url(data: &[u8]) {
+    fuzz::url(data);
+    derived::network_version(data);
+}
+
+/// Runs `check` until it has passed once, so that a test which shrinks its input sees the same
+/// failure each time.
+fn once(state: &Once, check: fn()) {
+    state.call_once_force(|_| check());
+}
