@@ -2,7 +2,8 @@
 //!
 //! Each check first draws a context from its input. It then takes the rest three ways: as wire
 //! bytes, as the choices of a [generator](generate), and as that value with a bit flipped.
-//! The value is also offered to other dialects, which must refuse it or read it back.
+//! The value is also offered to other dialects, and with one field changed at random: the writer
+//! must refuse it, or it must read back.
 //! It panics when a law is broken.
 //!
 //! The laws show only that the codec agrees with itself. So each check has a hidden `_with` form,
@@ -19,14 +20,17 @@ use hmac::{Hmac, KeyInit, Mac};
 use nom::Input;
 use sha1::Sha1;
 
+use crate::actor::{ActorStart, Exports};
 use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::bunch::{ChannelIndex, ChannelKind};
 use crate::cookie::{Cookie, Secret};
+use crate::generate::perturb;
 use crate::handshake::Timestamp;
+use crate::message::Messages;
 use crate::primitive::{self, Guid, Name, NetGuid, NetStr, PlayerId, Wire};
 use crate::profile::Release;
 use crate::url::{TravelType, Url};
-use crate::{Build, Context, Datagram, Profile, generate, laws};
+use crate::{Build, Context, Datagram, EncodeFault, Profile, generate, laws};
 
 /// A second opinion on bits of one sort, which need not be valid.
 type Judge<'a, T> = &'a dyn Fn(&T, &Context);
@@ -45,9 +49,14 @@ fn flip(bits: &mut Bits, u: &mut Unstructured<'_>) {
     }
 }
 
-/// Four contexts close to `cx`, chosen by the end of the input, which the generators seldom reach.
+/// Choices from the end of the input, which the generators seldom reach.
+fn from_the_end(wire: &[u8]) -> Vec<u8> {
+    wire.iter().rev().take(32).copied().collect()
+}
+
+/// Four contexts close to `cx`.
 fn neighbours(cx: &Context, wire: &[u8]) -> [Context; 4] {
-    let choices: Vec<u8> = wire.iter().rev().take(32).copied().collect();
+    let choices = from_the_end(wire);
     let mut u = Unstructured::new(&choices);
     [(); 4].map(|()| generate::neighbour(&mut u, cx))
 }
@@ -80,6 +89,10 @@ pub fn primitives_with(data: &[u8], judge: Judge<'_, Bits>) {
     judged_primitive(&generate::name(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
     judged_primitive(&generate::player_id(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
     judged_primitive(&generate::net_guid(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
+    let id = perturb::player_id(&mut Unstructured::new(&from_the_end(wire)), &cx);
+    if id.write(&mut Writer::new(&mut Vec::new()), &cx).is_ok() {
+        judged_primitive(&id, offset, &mut Vec::new(), &cx, judge);
+    }
     let text = generate::text(&mut u);
     assert_eq!(NetStr::new(&text).text(), text);
     assert_eq!(PlayerId::new(&text, &cx.profile).text(), text);
@@ -171,7 +184,7 @@ fn bounded_follows_its_definition(u: &mut Unstructured<'_>) {
 }
 
 fn datagram_and_its_neighbours(
-    datagram: &Datagram<'_>,
+    datagram: &Datagram<'static>,
     cx: &Context,
     wire: &[u8],
     u: &mut Unstructured<'_>,
@@ -183,6 +196,11 @@ fn datagram_and_its_neighbours(
         if datagram.encode(&other, &mut Vec::new()).is_ok() {
             judge(&laws::datagram_survives(datagram, &other), &other);
         }
+    }
+    let mut changed = datagram.clone();
+    perturb::datagram(&mut Unstructured::new(&from_the_end(wire)), &mut changed, cx);
+    if changed.encode(cx, &mut Vec::new()).is_ok() {
+        judge(&laws::datagram_survives(&changed, cx), cx);
     }
     let mut bytes = laws::datagram_survives(datagram, cx);
     assert!(laws::datagram_bytes_survive(&bytes, cx));
@@ -250,7 +268,13 @@ pub fn message_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
     judge(Bits::from_slice(wire), &cx);
     laws::message_bits_survive(Bits::from_slice(wire), &cx);
-    let messages = generate::messages(&mut u, &cx);
+    let messages = generate::any_messages(&mut u, &cx);
+    if let Err(error) = messages.encode(&cx) {
+        assert_eq!(error.fault, EncodeFault::Ambiguous, "encoding {messages:?} in {cx:?}");
+        let read = messages.concatenate(&cx).map(|payload| Messages::decode(&payload, &cx));
+        assert_ne!(read, Ok(Ok(messages.clone())), "refused, but not ambiguous in {cx:?}");
+    }
+    let messages = generate::unambiguous(messages, &cx);
     assert!(
         !format!("{messages:?}").contains(char::is_control),
         "text from the wire must stay text"
@@ -276,15 +300,30 @@ pub fn actor_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
     judge(Bits::from_slice(wire), &cx);
     laws::actor_bits_survive(Bits::from_slice(wire), &cx);
-    let (exports, start) = (generate::exports(&mut u, &cx), generate::actor_start(&mut u, &cx));
+    let exports = generate::exports(&mut u, &cx);
+    let start = generate::actor_start(&mut u, &cx);
+    let refused_or_read_back = |exports: &Exports, start: &ActorStart, cx: &Context| {
+        if exports.encode(cx).is_ok() {
+            judge(&laws::exports_survive(exports, cx), cx);
+        }
+        if start.encode(cx).is_ok() {
+            judge(&laws::actor_start_survives(start, cx), cx);
+        }
+    };
     for other in neighbours(&cx, wire) {
-        if exports.encode(&other).is_ok() {
-            judge(&laws::exports_survive(&exports, &other), &other);
-        }
-        if start.encode(&other).is_ok() {
-            judge(&laws::actor_start_survives(&start, &other), &other);
-        }
+        refused_or_read_back(&exports, &start, &other);
     }
+
+    let choices = from_the_end(wire);
+    let choices = &mut Unstructured::new(&choices);
+    let mut changed_start = start.clone();
+    perturb::actor_start(choices, &mut changed_start, &cx);
+    let mut changed_exports = exports.clone();
+    if let Some(object) = changed_exports.objects.iter_mut().flatten().next() {
+        perturb::object(choices, object, &cx);
+    }
+    refused_or_read_back(&changed_exports, &changed_start, &cx);
+
     for mut bits in [laws::exports_survive(&exports, &cx), laws::actor_start_survives(&start, &cx)]
     {
         judge(&bits, &cx);

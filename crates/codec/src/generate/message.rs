@@ -1,39 +1,60 @@
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use arbitrary::Unstructured;
 
 use super::primitive::bytes;
 use super::{any, bits, net_guid, one_in, pick, player_id, string, within};
+use crate::bits::BitBuf;
 use crate::message::{
     ControlMessage, Extra, Hello, Login, Message, MessageKind, Messages, Upgrade, Welcome,
 };
-use crate::primitive::{Encoding, Guid, NetString};
+use crate::primitive::{Encoding, Guid, NetString, Wire};
 use crate::profile::ExtraType;
 use crate::{Context, NetworkVersion, RuntimeFeatures};
 
 /// A payload of the control channel: several messages, perhaps a raw one last, perhaps unread bits.
 pub fn messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
+    unambiguous(any_messages(u, cx), cx)
+}
+
+/// Any messages of the dialect in any order, and any bits after them. Since messages have no length,
+/// some such payloads would read back as others, and the writer must refuse those.
+pub(crate) fn any_messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
     let count = pick(u, &[1, 1, 1, 2, 3, 4, 0]);
-    let mut list: Vec<ControlMessage> = (0..count).map(|_| message(u, cx)).collect();
-    // What takes the rest of the bunch can only come last, and vouches for one message before it.
-    if let Some(open_ended) = list.iter().position(|message| message.body.takes_the_rest()) {
-        list.truncate(open_ended + 1);
-        if open_ended > 0 {
-            // With these bits after it, the id cannot be the start of a string's length.
-            let mut body = bits(u, 200);
-            crate::bits::extend(&mut body, |out| out.uint(0x7f_ffff, 24));
-            body.rotate_right(24);
-            list.splice(1.., [Message::Raw { id: within(u, 35..=255), body }.into()]);
+    let mut messages: Messages = (0..count).map(|_| message(u, cx)).collect();
+    match within(u, 0..=7_u8) {
+        5 => messages.list.push(Message::Raw { id: any(u), body: bits(u, 40) }.into()),
+        6 => messages.unread = bits(u, 200),
+        7 => {
+            let look_alike = string_as_messages(u, cx);
+            messages.list.extend(look_alike.list);
+            messages.unread = look_alike.unread;
         }
-        return list.into_iter().collect();
+        _ => {}
     }
-    // With an odd first number, an Abort cannot be taken for a string that a game has added.
-    if let [_, .., ControlMessage { body: Message::Abort { guid }, .. }] = &mut list[..] {
-        guid.0[0] |= 1;
+    messages
+}
+
+/// The messages that have the same bits as a string. Its length is taken for the first id.
+fn string_as_messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
+    let id = pick(u, MessageKind::ALL).id();
+    let letters: String = (1..id).map(|_| char::from(within(u, b' '..=b'~'))).collect();
+    let mut payload = BitBuf::new();
+    let written = crate::bits::extend(&mut payload, |out| NetString::new(&letters).write(out, cx));
+    written.ok().and_then(|()| Messages::decode(&payload, cx).ok()).unwrap_or_default()
+}
+
+/// `messages` if the writer takes them, or else what their bits read as.
+pub(crate) fn unambiguous(messages: Messages, cx: &Context) -> Messages {
+    if messages.encode(cx).is_ok() {
+        return messages;
     }
-    // Fewer bits than an id are never a message.
-    let unread = if list.len() == 1 && one_in(u, 8) { bits(u, 7) } else { Default::default() };
-    Messages { list, unread }
+    messages
+        .concatenate(cx)
+        .ok()
+        .and_then(|bits| Messages::decode(&bits, cx).ok())
+        .unwrap_or_default()
 }
 
 /// Any one message of the dialect, whichever side should send it, or a raw one.

@@ -7,6 +7,7 @@
 mod actor;
 mod datagram;
 mod message;
+pub(crate) mod perturb;
 mod primitive;
 mod profile;
 mod url;
@@ -17,6 +18,7 @@ use arbitrary::{Arbitrary, Unstructured, unstructured::Int};
 
 pub use actor::{actor_start, exports};
 pub use datagram::{bunch, datagram, handshake, packet};
+pub(crate) use message::{any_messages, unambiguous};
 pub use message::{message, message_of_kind, messages};
 pub use primitive::{bits, name, net_guid, player_id, string, text};
 pub(crate) use profile::neighbour;

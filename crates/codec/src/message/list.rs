@@ -67,17 +67,23 @@ impl Messages {
 
     /// The payload.
     pub fn encode(&self, cx: &Context) -> Result<BitBuf, EncodeError> {
-        let mut payload = BitBuf::new();
-        bits::extend(&mut payload, |out| {
-            self.list.iter().try_for_each(|message| message.write(out, cx))
-        })?;
-        bits::append(&mut payload, (&self.unread).into());
+        let payload = self.concatenate(cx)?;
         // Only raw bits can make a payload read back as something else.
         if !self.unread.is_empty() || self.list.iter().any(|message| message.body.takes_the_rest())
         {
             let reads_back = Self::decode(&payload, cx).as_ref() == Ok(self);
             Layer::Message.put("raw bits", ensure(reads_back, EncodeFault::Ambiguous))?;
         }
+        Ok(payload)
+    }
+
+    /// The bits of each message and then the unread ones, whatever they would read back as.
+    pub(crate) fn concatenate(&self, cx: &Context) -> Result<BitBuf, EncodeError> {
+        let mut payload = BitBuf::new();
+        bits::extend(&mut payload, |out| {
+            self.list.iter().try_for_each(|message| message.write(out, cx))
+        })?;
+        bits::append(&mut payload, (&self.unread).into());
         Ok(payload)
     }
 }
