@@ -65,15 +65,13 @@ impl Messages {
         decoded
     }
 
-    /// The payload.
+    /// The payload. It fails as [`Ambiguous`](EncodeFault::Ambiguous) if the bits would read back as
+    /// other messages.
     pub fn encode(&self, cx: &Context) -> Result<BitBuf, EncodeError> {
         let payload = self.concatenate(cx)?;
-        // Only raw bits can make a payload read back as something else.
-        if !self.unread.is_empty() || self.list.iter().any(|message| message.body.takes_the_rest())
-        {
-            let reads_back = Self::decode(&payload, cx).as_ref() == Ok(self);
-            Layer::Message.put("raw bits", ensure(reads_back, EncodeFault::Ambiguous))?;
-        }
+        // Which messages a reader believes depends on all the bits, so only the reader can tell.
+        let reads_back = Self::decode(&payload, cx).as_ref() == Ok(self);
+        Layer::Message.put("payload", ensure(reads_back, EncodeFault::Ambiguous))?;
         Ok(payload)
     }
 

@@ -1,11 +1,12 @@
-//! What has gone wrong in other codecs.
+//! What has gone wrong in other codecs, and, in the tests named with `p`, in this one.
 
+use arbitrary::Unstructured;
 use uewire_codec::bits::Cursor;
 use uewire_codec::message::*;
-use uewire_codec::primitive::{NetStr, Wire};
+use uewire_codec::primitive::{Guid, NetStr, Wire};
 use uewire_codec::profile::Release;
 use uewire_codec::url::{Url, UrlError};
-use uewire_codec::{Datagram, DecodeFault, Layer, laws};
+use uewire_codec::{Datagram, DecodeFault, EncodeFault, Layer, generate, laws};
 
 use crate::{bytes, client, fields, hex_bits, server, unhex};
 
@@ -155,5 +156,36 @@ fn c8_an_added_string_yields_no_phantom() {
                 assert_eq!(stock.unread.len(), (len + 5) * 8);
             }
         }
+    }
+}
+
+#[test]
+fn p4_messages_that_would_read_back_as_others_do_not_encode() {
+    // With its id, 13, this Abort has the bits of a string of twelve letters.
+    let like_text = [0x6100_0000, 0x6161_6161, 0x6161_6161, 0x0061_6161];
+    let unterminated = [0x6100_0000, 0x6161_6161, 0x6161_6161, 0x6161_6161];
+    let abort = |guid| ControlMessage::from(Message::Abort { guid: Guid(guid) });
+    let join = ControlMessage::from(Message::Join);
+    let raw = ControlMessage::from(Message::Raw { id: 99, body: hex_bits("") });
+
+    for cx in Release::all().flat_map(|it| [client(&it.to_string()), server(&it.to_string())]) {
+        let fault = |list: &[&ControlMessage]| {
+            let messages: Messages = list.iter().copied().cloned().collect();
+            let fault = messages.encode(&cx).err().map(|error| error.fault);
+            if fault.is_none() {
+                laws::messages_survive(&messages, &cx);
+            }
+            fault
+        };
+        let kinds = MessageKind::ALL.iter().filter(|&&kind| cx.profile.has_message(kind));
+        for &kind in kinds.filter(|&&kind| kind != MessageKind::DestructionInfo) {
+            let first = generate::message_of_kind(&mut Unstructured::new(&[]), kind, &cx);
+            assert_eq!(fault(&[&first, &abort(like_text)]), Some(EncodeFault::Ambiguous));
+            assert_eq!(fault(&[&first, &join, &abort(like_text)]), Some(EncodeFault::Ambiguous));
+            assert_eq!(fault(&[&first, &abort(like_text), &raw]), Some(EncodeFault::Ambiguous));
+            assert_eq!(fault(&[&first, &abort(like_text), &join]), None);
+            assert_eq!(fault(&[&first, &abort(unterminated)]), None);
+        }
+        assert_eq!(fault(&[&abort(like_text)]), None);
     }
 }
