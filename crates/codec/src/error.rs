@@ -22,6 +22,10 @@ pub enum Layer {
     Message,
     /// Exports, or the start of an actor's bunch. Its bit offsets count from the start of either.
     Actor,
+    /// A content block of an actor's bunch, or the properties and fields in it.
+    Block,
+    /// What a parser of your own reads.
+    Game,
 }
 
 impl fmt::Display for Layer {
@@ -35,6 +39,8 @@ impl fmt::Display for Layer {
             Self::Bunch => "bunch",
             Self::Message => "message",
             Self::Actor => "actor",
+            Self::Block => "block",
+            Self::Game => "game data",
         })
     }
 }
@@ -45,7 +51,7 @@ impl fmt::Display for Layer {
 pub struct DecodeError {
     /// The layer of the field.
     pub layer: Layer,
-    /// Which ack, bunch or message it is, counted from 1; 0 in other layers.
+    /// Which ack, bunch, message or block it is, counted from 1; 0 in other layers.
     pub item: u32,
     /// The name of the field.
     pub field: &'static str,
@@ -90,6 +96,9 @@ pub enum DecodeFault {
     /// A nom combinator in a parser of your own failed.
     #[error("does not match the grammar")]
     Grammar,
+    /// A value ends before the field that holds it does.
+    #[error("{0} bits are left unread")]
+    Unread(u32),
 }
 
 impl DecodeError {

@@ -9,6 +9,8 @@
 //! The laws show only that the codec agrees with itself. So each check has a hidden `_with` form,
 //! which hands all the bits that it reads or writes to a judge: `uewire-sim`'s reference codec.
 
+mod blocks;
+
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -20,6 +22,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use nom::Input;
 use sha1::Sha1;
 
+pub use self::blocks::{blocks, blocks_with};
 use crate::actor::{ActorStart, Exports};
 use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::bunch::{ChannelIndex, ChannelKind};

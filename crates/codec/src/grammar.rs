@@ -15,7 +15,7 @@ pub type Parsed<'a, T> = nom::IResult<Cursor<'a>, T, DecodeError>;
 pub struct Field<'a> {
     /// The layer that it belongs to.
     pub layer: Layer,
-    /// Which ack, bunch or message it is in, counted from 1; 0 in other layers.
+    /// Which ack, bunch, message or block it is in, counted from 1; 0 in other layers.
     pub item: u32,
     /// Its name.
     pub name: &'static str,

@@ -7,12 +7,15 @@
 //!
 //! Each check panics, saying what differs, when its law is broken.
 
+mod actor;
+
 use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::fmt::Debug;
 
 use nom::Input;
 
+pub use self::actor::{actor_bunch_survives, actor_payload_survives, fields_survive, rpc_survives};
 use crate::actor::{ActorStart, Exports};
 use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
 use crate::message::Messages;

@@ -11,6 +11,7 @@ pub mod bunch;
 mod context;
 pub mod cookie;
 mod datagram;
+mod dissector;
 mod error;
 mod framing;
 #[cfg(feature = "arbitrary")]
@@ -30,12 +31,14 @@ mod serde_forms;
 #[cfg(feature = "proptest")]
 pub mod strategy;
 pub mod url;
+pub mod value;
 mod version;
 
 pub use {bitvec, nom};
 
 pub use context::{Context, Limits, Side};
 pub use datagram::{Datagram, Ids, Opaque, Prefix};
+pub use dissector::Dissector;
 pub use error::{DecodeError, DecodeFault, EncodeError, EncodeFault, Layer};
 pub use framing::Framing;
 pub use grammar::{Field, Parsed};

@@ -1,12 +1,18 @@
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 
 use arbitrary::Unstructured;
 
-use super::{any, bits, net_guid, one_in, pick, string, within};
-use crate::Context;
-use crate::actor::{ActorStart, Exports, ObjectPath, ObjectRef, Opening};
+use super::value::{quantized, rotator, vector};
+use super::{any, bits, localized_text, name, net_guid, one_in, pick, sized, string, within};
+use crate::actor::{
+    ActorBunch, ActorStart, Block, ControllerRpc, Exports, FieldBound, FieldIndex, LocalPlayer,
+    NetField, ObjectPath, ObjectRef, Opening, SpawnVector, Target, Transform,
+};
 use crate::bits::BitBuf;
-use crate::primitive::NetGuid;
+use crate::primitive::{Guid, NetGuid};
+use crate::url::TravelType;
+use crate::{Context, Side};
 
 /// An object with up to `outers` objects around it.
 fn object(u: &mut Unstructured<'_>, exported: bool, outers: u8, cx: &Context) -> ObjectRef {
@@ -50,5 +56,141 @@ pub fn actor_start(u: &mut Unstructured<'_>, cx: &Context) -> ActorStart {
         must_be_mapped,
         opening,
         rest: if ends_early { BitBuf::new() } else { bits(u, 200) },
+    }
+}
+
+/// A reference as parameters and properties have it.
+pub fn object_ref(u: &mut Unstructured<'_>, cx: &Context) -> ObjectRef {
+    object(u, false, 16, cx)
+}
+
+/// A reference to something, where id 0 has no meaning or another one.
+fn some_object(u: &mut Unstructured<'_>, cx: &Context) -> ObjectRef {
+    let object = object_ref(u, cx);
+    if object.guid.0 == 0 { ObjectRef::new(NetGuid(2)) } else { object }
+}
+
+fn maybe<'a, T>(
+    u: &mut Unstructured<'a>,
+    value: impl FnOnce(&mut Unstructured<'a>) -> T,
+) -> Option<T> {
+    any::<bool>(u).then(|| value(u))
+}
+
+fn transform(u: &mut Unstructured<'_>, cx: &Context) -> Transform {
+    let spawn_vector = |u: &mut Unstructured<'_>| {
+        if cx.profile.has_plain_spawn_vectors() && one_in(u, 3) {
+            SpawnVector::Plain(vector(u, cx))
+        } else {
+            SpawnVector::Quantized(quantized(u, cx))
+        }
+    };
+    Transform {
+        location: maybe(u, spawn_vector),
+        rotation: maybe(u, rotator),
+        scale: maybe(u, spawn_vector),
+        velocity: maybe(u, spawn_vector),
+    }
+}
+
+/// A content block of any kind that the sender has.
+pub fn block(u: &mut Unstructured<'_>, cx: &Context) -> Block<'static> {
+    let kinds = if cx.sender == Side::Server { 4 } else { 1_u8 };
+    let target = match within(u, 0..=kinds) {
+        0 => Target::Actor,
+        1 => Target::Existing(some_object(u, cx)),
+        2 => Target::Deleted(some_object(u, cx)),
+        3 if cx.profile.has_subobject_destroy() => {
+            Target::Destroyed { object: some_object(u, cx), reason: any(u) }
+        }
+        _ => Target::Created {
+            object: some_object(u, cx),
+            class: some_object(u, cx),
+            outer: (cx.profile.has_subobject_outer() && any(u)).then(|| object_ref(u, cx)),
+        },
+    };
+    let payload = if target.has_payload() { bits(u, 300) } else { BitBuf::new() };
+    Block::new(target, any(u), payload)
+}
+
+/// A whole bunch of an actor channel.
+pub fn actor_bunch(u: &mut Unstructured<'_>, cx: &Context) -> ActorBunch<'static> {
+    let exports = one_in(u, 6).then(|| exports(u, cx).objects).flatten();
+    let must_be_mapped =
+        one_in(u, 4).then(|| (0..within(u, 0..=4_u8)).map(|_| net_guid(u, cx)).collect());
+    let mut bunch = ActorBunch { exports, must_be_mapped, ..ActorBunch::default() };
+    match within(u, 0..=7_u8) {
+        0..=1 => {}
+        2 => bunch.opening = Some(Opening::placed(NetGuid(net_guid(u, cx).0 | 1))),
+        kind => {
+            let actor = ObjectRef::new(NetGuid((net_guid(u, cx).0 & !1).max(2)));
+            if kind == 3 {
+                // A spawned actor goes without its archetype only where the bunch ends.
+                let opening = Some(Opening { actor, archetype: None, level: None });
+                return ActorBunch { opening, ..bunch };
+            }
+            let archetype = Some(object_ref(u, cx));
+            let level = cx.profile.has_spawn_level().then(|| object_ref(u, cx));
+            bunch.opening = Some(Opening { actor, archetype, level });
+            bunch.transform = Some(transform(u, cx));
+            bunch.player = maybe(u, |u| LocalPlayer {
+                index: sized(u, 8) as u8,
+                first_id: cx.profile.has_first_player_id().then(|| any(u)),
+                second_id: cx.profile.has_second_player_id().then(|| any(u)),
+            });
+        }
+    }
+    bunch.blocks = (0..within(u, 0..=3_u8)).map(|_| block(u, cx)).collect();
+    bunch
+}
+
+/// Changes one part of a bunch, with no care to keep it valid.
+pub(crate) fn perturb_bunch(u: &mut Unstructured<'_>, bunch: &mut ActorBunch<'_>, cx: &Context) {
+    let small_id = |u: &mut Unstructured<'_>| ObjectRef::new(NetGuid(within(u, 0..=3)));
+    let target = match within(u, 0..=7_u8) {
+        0 => return bunch.transform = maybe(u, |u| transform(u, cx)),
+        1 => {
+            let player = LocalPlayer { index: any(u), first_id: any(u), second_id: any(u) };
+            return bunch.player = Some(player);
+        }
+        2 => {
+            let (archetype, level) = (maybe(u, small_id), maybe(u, small_id));
+            return bunch.opening = maybe(u, |u| Opening { actor: small_id(u), archetype, level });
+        }
+        3 => Target::Existing(small_id(u)),
+        4 => Target::Deleted(small_id(u)),
+        5 => Target::Destroyed { object: small_id(u), reason: any(u) },
+        _ => Target::Created { object: small_id(u), class: small_id(u), outer: maybe(u, small_id) },
+    };
+    bunch.blocks.push(Block::new(target, any(u), bits(u, 2)));
+}
+
+/// The bound of a class, and some of its fields.
+pub fn net_fields(u: &mut Unstructured<'_>) -> (FieldBound, Vec<NetField<'static>>) {
+    let bound = sized(u, 32) as u32;
+    let field = |_| NetField {
+        index: FieldIndex(within(u, 0..=bound.max(2) - 1)),
+        bits: bits(u, 200).into(),
+    };
+    (FieldBound(bound), (0..bound % 4).map(field).collect())
+}
+
+/// A stock call on a player controller.
+pub fn controller_rpc(u: &mut Unstructured<'_>, cx: &Context) -> ControllerRpc {
+    let types = [TravelType::Absolute, TravelType::Partial, TravelType::Relative];
+    match within(u, 0..=5_u8) {
+        0 => ControllerRpc::ClientRestart { pawn: maybe(u, |u| object_ref(u, cx)) },
+        1 => ControllerRpc::ServerAcknowledgePossession { pawn: maybe(u, |u| object_ref(u, cx)) },
+        2 => ControllerRpc::ClientTravelInternal {
+            url: maybe(u, |u| string(u, cx)),
+            travel_type: maybe(u, |u| pick(u, &types)),
+            seamless: any(u),
+            map_guid: maybe(u, |u| Guid(any(u))),
+        },
+        3 => ControllerRpc::ServerNotifyLoadedWorld { world: maybe(u, |u| name(u, cx)) },
+        4 => ControllerRpc::ClientWasKicked { reason: maybe(u, |u| localized_text(u, cx)) },
+        _ => ControllerRpc::ClientReturnToMainMenuWithTextReason {
+            reason: maybe(u, |u| localized_text(u, cx)),
+        },
     }
 }

@@ -11,12 +11,14 @@ pub(crate) mod perturb;
 mod primitive;
 mod profile;
 mod url;
+mod value;
 
 use core::ops::RangeInclusive;
 
 use arbitrary::{Arbitrary, Unstructured, unstructured::Int};
 
-pub use actor::{actor_start, exports};
+pub(crate) use actor::perturb_bunch;
+pub use actor::{actor_bunch, actor_start, block, controller_rpc, exports, net_fields, object_ref};
 pub use datagram::{bunch, datagram, handshake, packet};
 pub(crate) use message::{any_messages, unambiguous};
 pub use message::{message, message_of_kind, messages};
@@ -24,6 +26,7 @@ pub use primitive::{bits, name, net_guid, player_id, string, text};
 pub(crate) use profile::neighbour;
 pub use profile::{clear_profile, context, profile};
 pub use url::url;
+pub use value::{localized_text, movement, quantized, rotator, vector};
 
 use crate::message::Messages;
 use crate::url::Url;

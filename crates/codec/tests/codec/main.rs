@@ -1,5 +1,6 @@
 //! Expected bits here are worked out from `spec/`.
 
+mod actor_bunches;
 mod actors;
 mod datagrams;
 mod field_faults;
@@ -10,6 +11,7 @@ mod profiles;
 mod properties;
 mod texts;
 mod urls;
+mod values;
 
 use uewire_codec::bits::BitBuf;
 use uewire_codec::{Context, Side};

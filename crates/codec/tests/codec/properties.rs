@@ -38,6 +38,11 @@ proptest! {
     }
 
     #[test]
+    fn blocks_and_values_obey_both_laws(data in input()) {
+        fuzz::blocks(&data);
+    }
+
+    #[test]
     fn urls_print_and_parse(text in r"[a1 .:/\[\]?#=-]{0,12}", url in strategy::url()) {
         fuzz::url(text.as_bytes());
         laws::url_survives(&url);
