@@ -12,6 +12,7 @@ type Check = fn(&[u8]);
 
 const TARGETS: &[(&str, Check)] = &[
     ("actor", uewire_sim::differential::actor),
+    ("blocks", uewire_sim::differential::blocks),
     ("handshake", uewire_sim::differential::handshake),
     ("message", uewire_sim::differential::message),
     ("packet", uewire_sim::differential::packet),

@@ -72,7 +72,7 @@ pub(super) fn same_primitives(bits: &Bits, cx: &Context) {
     }
 }
 
-fn same_primitive<'a, T: Wire<'a>>(
+pub(super) fn same_primitive<'a, T: Wire<'a>>(
     what: &str,
     input: Cursor<'a>,
     cx: &Context,
@@ -88,7 +88,7 @@ fn same_primitive<'a, T: Wire<'a>>(
     agree(what, ours, expected, input.as_bits(), cx);
 }
 
-fn sender(cx: &Context) -> Sender {
+pub(super) fn sender(cx: &Context) -> Sender {
     match cx.sender {
         Side::Client => Sender::Client,
         Side::Server => Sender::Server,
@@ -114,7 +114,7 @@ pub(super) fn dialect(cx: &Context) -> Rc<reference::Profile> {
     })
 }
 
-fn agree(
+pub(super) fn agree(
     what: &str,
     ours: Result<Value, impl Display>,
     expected: Result<Value, Refusal>,

@@ -1,11 +1,13 @@
 //! Inputs on both sides of each limit and threshold in the spec, which random input seldom hits.
 
+use uewire_codec::actor::Layout;
 use uewire_codec::bits::{BitBuf, Bits};
 use uewire_codec::bunch::{ChannelIndex, ChannelKind, CloseReason};
 use uewire_codec::primitive::Name;
 use uewire_codec::profile::Release;
 use uewire_codec::{Context, Side};
 
+use super::blocks::{same_actor_bunch, same_blocks};
 use super::compare::{dialect, same_actor, same_datagram, same_messages, same_primitives};
 
 fn context(profile: &str, sender: Side) -> Context {
@@ -140,5 +142,27 @@ pub fn actors() {
     }
     for count in [65_536, 65_537] {
         same_actor(&layout(&[(0, 1), (count, 32), (0, 8 * count as usize)]), &client("4.21"));
+    }
+}
+
+pub fn blocks() {
+    // Each of these reads differently on the two sides of one step of the network version, or more.
+    let opening = (0x0e_0a04, 24);
+    let empty_block = (0b10, 10);
+    let samples = [
+        layout(&[(0, 400)]),
+        layout(&[(0, 32), (0xff, 8), (0, 32)]),
+        layout(&[opening, (1, 1), (0, 14), empty_block]),
+        layout(&[opening, (0, 12), empty_block]),
+        layout(&[opening, (0, 44), empty_block]),
+        layout(&[(0, 2), (12, 8), (0, 1), (18, 8), (0, 8)]),
+        layout(&[(0, 2), (12, 8), (0, 1), (18, 8), (1, 1), (0, 8)]),
+    ];
+    for version in 1..=44 {
+        let cx = context(&format!("5.7,net-version={version}"), Side::Server);
+        samples.iter().for_each(|sample| same_blocks(sample, &cx));
+    }
+    for count in [65_536, 65_537] {
+        same_actor_bunch(&layout(&[empty_block].repeat(count)), Layout::default(), &client("4.21"));
     }
 }

@@ -16,19 +16,19 @@ use crate::reference::{Fields, Value};
 
 /// Builds a structure, leaving out the fields that are absent.
 #[derive(Default)]
-struct Builder(Fields);
+pub struct Builder(Fields);
 
 impl Builder {
-    fn set(&mut self, name: &'static str, value: impl Into<Option<Value>>) -> &mut Self {
+    pub fn set(&mut self, name: &'static str, value: impl Into<Option<Value>>) -> &mut Self {
         self.0.extend(value.into().map(|value| (name, value)));
         self
     }
 
-    fn number(&mut self, name: &'static str, value: impl Into<i128>) -> &mut Self {
+    pub fn number(&mut self, name: &'static str, value: impl Into<i128>) -> &mut Self {
         self.set(name, number(value))
     }
 
-    fn finish(&mut self) -> Value {
+    pub fn finish(&mut self) -> Value {
         Value::Fields(std::mem::take(&mut self.0))
     }
 }
@@ -37,7 +37,7 @@ pub fn number(value: impl Into<i128>) -> Value {
     Value::Number(value.into())
 }
 
-fn raw(bits: &Bits) -> Value {
+pub fn raw(bits: &Bits) -> Value {
     bits.into()
 }
 
@@ -45,7 +45,7 @@ fn bytes(bytes: &[u8]) -> Value {
     raw(Bits::from_slice(bytes))
 }
 
-fn list<T>(items: impl IntoIterator<Item = T>, describe: impl FnMut(T) -> Value) -> Value {
+pub fn list<T>(items: impl IntoIterator<Item = T>, describe: impl FnMut(T) -> Value) -> Value {
     Value::List(items.into_iter().map(describe).collect())
 }
 
@@ -321,7 +321,7 @@ fn extra(extra: &Extra) -> Value {
     }
 }
 
-fn object(reference: &ObjectRef) -> Value {
+pub fn object(reference: &ObjectRef) -> Value {
     let out = &mut Builder::default();
     out.number("id", reference.guid.0).set("flags", reference.flags.map(number));
     if let Some(path) = &reference.path {

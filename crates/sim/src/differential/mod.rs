@@ -11,6 +11,7 @@
 //!
 //! Each check panics when a law is broken or the codecs differ, and names the field.
 
+mod blocks;
 mod compare;
 mod derived;
 mod edges;
@@ -20,6 +21,7 @@ use std::sync::Once;
 
 use uewire_codec::fuzz;
 
+pub use self::blocks::same_actor_bunch;
 pub use self::compare::{same_datagram, same_messages};
 
 /// Integers, strings, names and ids; sequence numbers.
@@ -58,6 +60,13 @@ pub fn actor(data: &[u8]) {
     static EDGES: Once = Once::new();
     once(&EDGES, edges::actors);
     fuzz::actor_with(data, &compare::same_actor);
+}
+
+/// Whole actor bunches, the properties and RPCs in their blocks, and the value types.
+pub fn blocks(data: &[u8]) {
+    static EDGES: Once = Once::new();
+    once(&EDGES, edges::blocks);
+    fuzz::blocks_with(data, &blocks::same_blocks);
 }
 
 /// URLs, profiles and network versions. Only the last are compared.

@@ -7,7 +7,7 @@ const MAX_OUTERS: usize = 16;
 
 impl Reader<'_> {
     /// An object reference that is `depth` outers deep.
-    fn object(&mut self, is_export: bool, depth: usize) -> Read<Fields> {
+    pub(super) fn object(&mut self, is_export: bool, depth: usize) -> Read<Fields> {
         require(depth <= MAX_OUTERS, "outers nest too deep")?;
         let id = self.object_id()?;
         let mut fields = Fields::from([("id", id.into())]);
@@ -35,6 +35,12 @@ impl Reader<'_> {
     }
 
     pub fn actor_payload(&mut self, must_be_mapped: bool, opens: bool) -> Read<Fields> {
+        let mut fields = self.actor_start(must_be_mapped, opens)?;
+        fields.insert("rest", self.rest());
+        Ok(fields)
+    }
+
+    pub(super) fn actor_start(&mut self, must_be_mapped: bool, opens: bool) -> Read<Fields> {
         let mut fields = Fields::new();
         if must_be_mapped {
             let count = self.uint(16)? as usize;
@@ -51,7 +57,6 @@ impl Reader<'_> {
                 }
             }
         }
-        fields.insert("rest", self.rest());
         Ok(fields)
     }
 }

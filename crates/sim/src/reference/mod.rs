@@ -14,16 +14,19 @@
 //! ```
 
 mod actor;
+mod block;
 mod datagram;
 pub(crate) mod derived;
 mod message;
 mod primitive;
 mod profile;
+mod value;
 
 use std::collections::BTreeMap;
 
 use bitvec::prelude::{BitSlice, BitVec, Lsb0};
 
+pub(crate) use self::block::Told;
 pub use self::datagram::datagram;
 pub use self::message::messages;
 pub(crate) use self::primitive::Reader;

@@ -150,6 +150,11 @@ proptest! {
     }
 
     #[test]
+    fn both_codecs_agree_on_blocks_and_values(data in input()) {
+        differential::blocks(&data);
+    }
+
+    #[test]
     fn both_codecs_agree_on_network_versions(data in input()) {
         differential::url(&data);
     }
