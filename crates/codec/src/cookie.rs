@@ -6,14 +6,18 @@ use core::net::{IpAddr, SocketAddr};
 use hmac::{Hmac, KeyInit, Mac};
 use sha1::Sha1;
 
-use crate::handshake::Timestamp;
-use crate::{PacketSeq, Profile, Side};
+use crate::bits::{Cursor, Writer};
+use crate::primitive::{Wire, uint};
+use crate::timestamp::Timestamp;
+use crate::{Context, EncodeFault, PacketSeq, Parsed, Profile, Side};
 
 /// Twenty bytes that a client must echo. Only the server that made them can check them.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Cookie(pub [u8; 20]);
 
 impl Cookie {
+    pub(crate) const BITS: usize = 160;
+
     /// The number of the first packet that `sender` sends on the connection with this cookie.
     pub fn first_seq(&self, sender: Side, profile: &Profile) -> PacketSeq {
         let [server_low, server_high, client_low, client_high, ..] = self.0;
@@ -22,6 +26,32 @@ impl Cookie {
             Side::Server => u16::from_le_bytes([server_low, server_high]),
             Side::Client => u16::from_le_bytes([client_low, client_high]),
         })
+    }
+}
+
+impl<'a> Wire<'a> for Cookie {
+    #[inline(always)]
+    fn read(input: Cursor<'a>, _: &Context) -> Parsed<'a, Self> {
+        let (rest, first) = uint(64)(input)?;
+        let (rest, second) = uint(64)(rest)?;
+        let (rest, third) = uint(32)(rest)?;
+        let mut cookie = [0; 20];
+        cookie[..8].copy_from_slice(&first.to_le_bytes());
+        cookie[8..16].copy_from_slice(&second.to_le_bytes());
+        cookie[16..].copy_from_slice(&(third as u32).to_le_bytes());
+        Ok((rest, Self(cookie)))
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut Writer<'_>, _: &Context) -> Result<(), EncodeFault> {
+        let (words, tail) = self.0.as_chunks();
+        for word in words {
+            out.uint(u64::from_le_bytes(*word), 64);
+        }
+        for word in tail.as_chunks().0 {
+            out.uint(u32::from_le_bytes(*word).into(), 32);
+        }
+        Ok(())
     }
 }
 
@@ -59,7 +89,7 @@ impl Secret {
 
     #[inline(always)]
     fn mac(&self, timestamp: Timestamp, address: SocketAddr) -> Hmac<Sha1> {
-        let mut input = Input { bytes: [0; 72], len: 0 };
+        let mut input = MacInput { bytes: [0; 72], len: 0 };
         input.push(timestamp.to_bits().to_le_bytes(), timestamp.width() as usize / 8);
         input.address(address);
         self.0.clone().chain_update(&input.bytes[..input.len])
@@ -73,12 +103,12 @@ impl fmt::Debug for Secret {
 }
 
 /// What the HMAC is taken of. The longest has 60 bytes.
-struct Input {
+struct MacInput {
     bytes: [u8; 72],
     len: usize,
 }
 
-impl Input {
+impl MacInput {
     /// Keeps the first `len` of `bytes`. Writing them all costs less than counting them out.
     #[inline(always)]
     fn push<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
@@ -102,7 +132,9 @@ impl Input {
             // Writing to this type never fails.
             IpAddr::V6(ip) => _ = write!(self, "[{ip}]:"),
         }
-        let (high, low) = (usize::from(address.port() / 100), usize::from(address.port() % 100));
+        // The table stops at 655, so the port is printed as its hundreds and the rest.
+        let high = usize::from(address.port() / 100);
+        let low = usize::from(address.port() % 100);
         self.number(high, high > 0);
         self.push([b'0'], usize::from(high > 0 && low < 10));
         self.number(low, true);
@@ -111,7 +143,7 @@ impl Input {
         self.bytes[start - 4..start].copy_from_slice(&length.to_le_bytes());
     }
 
-    /// A number up to the hundreds of the highest port, if it `is_wanted`.
+    /// Appends the digits of a number up to 655, unless `is_wanted` is false.
     #[inline(always)]
     fn number(&mut self, number: usize, is_wanted: bool) {
         let digits @ [.., len] = DIGITS[number];
@@ -121,7 +153,8 @@ impl Input {
 
 /// For each number, its digits in three bytes, then their count.
 static DIGITS: [[u8; 4]; 656] = {
-    let (mut table, mut number) = ([[0; 4]; 656], 0);
+    let mut table = [[0; 4]; 656];
+    let mut number = 0;
     while number < table.len() {
         let [a, b, c] = [
             b'0' + (number / 100) as u8,
@@ -138,7 +171,7 @@ static DIGITS: [[u8; 4]; 656] = {
     table
 };
 
-impl fmt::Write for Input {
+impl fmt::Write for MacInput {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         text.bytes().for_each(|byte| self.push([byte], 1));
         Ok(())

@@ -180,7 +180,7 @@ impl From<EncodeFault> for EncodeError {
 }
 
 impl Layer {
-    /// Names the field of a failed write.
+    /// Names the layer and the field in the error of a write.
     #[inline(always)]
     pub(crate) fn put<T>(
         self,

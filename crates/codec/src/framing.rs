@@ -1,11 +1,12 @@
 //! Bytes that a game or a proxy puts around each datagram.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::fmt;
 use core::hash::{Hash, Hasher};
 
 use crate::bits::Writer;
-use crate::error::ensure;
+use crate::error::{at_most, ensure};
 use crate::{Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Layer};
 
 /// The raw bytes before and after a datagram: a game's own header, or a proxy's routing token.
@@ -93,33 +94,46 @@ impl<'a> Framing<'a> {
 
     /// Whether encoding has nothing to write and nothing to check, as with every stock profile.
     #[inline]
-    pub(crate) fn is_absent(&self, cx: &Context) -> bool {
+    fn is_absent(&self, cx: &Context) -> bool {
         matches!(self.0, Repr::Empty) && !cx.profile.is_framed()
     }
 
     #[cold]
-    pub(crate) fn write_prefix(
-        &self,
-        out: &mut Writer<'_>,
-        cx: &Context,
-    ) -> Result<(), EncodeError> {
+    fn write_prefix(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         check_len("prefix", self.prefix(), cx.profile.prefix_len(cx.sender))?;
         out.bytes(self.prefix());
         Ok(())
     }
 
     #[cold]
-    pub(crate) fn write_suffix(
-        &self,
-        out: &mut Writer<'_>,
-        cx: &Context,
-    ) -> Result<(), EncodeError> {
+    fn write_suffix(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         check_len("suffix", self.suffix(), cx.profile.suffix_len(cx.sender))?;
         // The suffix starts on a byte, after the zeros that follow the last terminator.
         out.uint(0, (out.len().wrapping_neg() % 8) as u32);
         out.bytes(self.suffix());
         Ok(())
     }
+}
+
+/// Appends what `write` writes inside `framing`, unless it fails or is too long for a datagram.
+#[inline(always)]
+pub(crate) fn encode_framed(
+    framing: &Framing<'_>,
+    cx: &Context,
+    out: &mut Vec<u8>,
+    write: impl FnOnce(&mut Writer<'_>) -> Result<(), EncodeError>,
+) -> Result<(), EncodeError> {
+    let mut out = Writer::new(out);
+    let is_bare = framing.is_absent(cx);
+    let started = if is_bare { Ok(()) } else { framing.write_prefix(&mut out, cx) };
+    let written = started.and_then(|()| write(&mut out)).and_then(|()| {
+        if !is_bare {
+            framing.write_suffix(&mut out, cx)?;
+        }
+        let fits = at_most(out.len().div_ceil(8) as u64, cx.limits.datagram_bytes.into());
+        Layer::Datagram.put("length in bytes", fits)
+    });
+    written.inspect_err(|_| out.abandon())
 }
 
 fn check_len(field: &'static str, bytes: &[u8], expected: usize) -> Result<(), EncodeError> {

@@ -11,20 +11,19 @@
 
 mod blocks;
 
+mod fast_paths;
+
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::Debug;
 
 use arbitrary::Unstructured;
-use bitvec::field::BitField;
-use hmac::{Hmac, KeyInit, Mac};
 use nom::Input;
-use sha1::Sha1;
 
 pub use self::blocks::{blocks, blocks_with};
 use crate::actor::{ActorStart, Exports};
-use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
+use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
 use crate::bunch::{ChannelIndex, ChannelKind};
 use crate::cookie::{Cookie, Secret};
 use crate::generate::perturb;
@@ -73,8 +72,8 @@ pub fn primitives(data: &[u8]) {
 pub fn primitives_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
     laws::profile_survives(&cx.profile);
-    cursor_and_writer_agree_with_bitvec(wire, &mut Unstructured::new(wire));
-    copies_agree_with_bitvec(wire, &mut Unstructured::new(wire));
+    fast_paths::cursor_and_writer_agree_with_bitvec(wire, &mut Unstructured::new(wire));
+    fast_paths::copies_agree_with_bitvec(wire, &mut Unstructured::new(wire));
 
     let offset = u.int_in_range(0..=7).unwrap_or(0);
     let input = Cursor::new(wire).take_from(offset as usize + 8);
@@ -114,61 +113,6 @@ fn judged_primitive<'a, T: Wire<'a> + PartialEq + Debug>(
     judge(&written, cx);
 }
 
-/// Cuts `wire` into numbers and runs at random, and writes them out again.
-fn cursor_and_writer_agree_with_bitvec(wire: &[u8], u: &mut Unstructured<'_>) {
-    let (mut cursor, mut oracle, mut copy) =
-        (Cursor::new(wire), Bits::from_slice(wire), Vec::new());
-    let mut out = Writer::new(&mut copy);
-    for _ in 0..24 {
-        let width = usize::from(u.arbitrary::<u8>().unwrap_or(1));
-        let Some((rest, run)) = cursor.split(width) else { break };
-        let expected;
-        (expected, oracle) = oracle.split_at(width);
-        assert_eq!(run.as_bits(), expected);
-        let terminator = expected.last_one().filter(|&last| width - last <= 8);
-        assert_eq!(run.strip_terminator().map(|(body, _)| body.len()), terminator);
-        match cursor.uint(width as u32) {
-            Some((_, value)) if width > 0 => {
-                assert_eq!(value, expected.load_le::<u64>());
-                out.uint(value, width as u32);
-            }
-            _ => out.bits(expected),
-        }
-        cursor = rest;
-    }
-    out.bits(oracle);
-    drop(out);
-    assert_eq!(copy, wire);
-}
-
-/// Copies two runs of `wire`, of any length and alignment, in each way that there is.
-fn copies_agree_with_bitvec(wire: &[u8], u: &mut Unstructured<'_>) {
-    let [first, second] = [(); 2].map(|()| {
-        let rest = Cursor::new(wire).take_from(u.int_in_range(0..=wire.len() * 8).unwrap_or(0));
-        rest.take(u.int_in_range(0..=rest.len()).unwrap_or(0))
-    });
-    let joined: BitBuf = first.iter_elements().chain(second.iter_elements()).collect();
-
-    let mut copy = CowBits::from(first).copy_in(wire.into());
-    assert_eq!(copy.as_raw_slice(), bits::to_bytes(first.as_bits()));
-    bits::append(&mut copy, second);
-    assert_eq!(copy, joined);
-    // bitvec's own copy keeps the alignment of its source.
-    let mut unaligned = BitBuf::from_bitslice(first.as_bits());
-    assert_eq!(CowBits::from(&unaligned), first.as_bits().into());
-    bits::append(&mut unaligned, second);
-    assert_eq!(unaligned, joined);
-    assert_eq!(CowBits::from(first) == second.into(), first.as_bits() == second.as_bits());
-
-    let (mut written, keep) = (BitBuf::new(), u.int_in_range(0..=joined.len()).unwrap_or(0));
-    bits::extend(&mut written, |out| {
-        [first, second].into_iter().for_each(|run| out.copy(run));
-        out.truncate(keep);
-        out.flag(false);
-    });
-    assert_eq!(written, joined[..keep].iter().by_vals().chain([false]).collect::<BitBuf>());
-}
-
 /// "The bit of weight w is present only while the value so far plus w is below the bound."
 fn bounded_follows_its_definition(u: &mut Unstructured<'_>) {
     let bound = (u.arbitrary::<u32>().unwrap_or(0) >> u.int_in_range(0..=31).unwrap_or(0)).max(1);
@@ -193,6 +137,10 @@ fn datagram_and_its_neighbours(
     u: &mut Unstructured<'_>,
     judge: Judge<'_, [u8]>,
 ) {
+    let judge = |bytes: &[u8], cx: &Context| {
+        fast_paths::parsers_agree(bytes, cx);
+        judge(bytes, cx);
+    };
     laws::datagram_bytes_survive(wire, cx);
     judge(wire, cx);
     for other in neighbours(cx, wire) {
@@ -233,14 +181,11 @@ fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unst
         let ip = u.arbitrary().unwrap_or(core::net::IpAddr::from([127, 0, 0, 1]));
         core::net::SocketAddr::new(ip.to_canonical(), u.arbitrary().unwrap_or(0))
     };
-    let (here, there, secret) = (address(), address(), Secret::new(&[7; 64]));
+    let here = address();
+    let there = address();
+    fast_paths::cookie_agrees_with_fmt(timestamp, here);
+    let secret = Secret::new(&[7; 64]);
     let cookie = secret.cookie(timestamp, here);
-    let (time, text) = (timestamp.to_bits().to_le_bytes(), format!("{here}\0"));
-    let by_the_spec = Hmac::<Sha1>::new(&[7; 64].into())
-        .chain_update(&time[..timestamp.width() as usize / 8])
-        .chain_update((text.len() as u32).to_le_bytes())
-        .chain_update(text);
-    assert!(by_the_spec.verify_slice(&cookie.0).is_ok(), "the cookie of {here}");
     assert!(secret.verify(&cookie, timestamp, here));
     assert_eq!(secret.verify(&cookie, timestamp, there), here == there, "{here} and {there}");
     let other_time = Timestamp::from_bits(timestamp.to_bits() ^ 1, profile);
@@ -338,7 +283,8 @@ pub fn actor_with(data: &[u8], judge: Judge<'_, Bits>) {
 
 /// URLs, and the other text that the codec takes: profiles, and a project's name.
 pub fn url(data: &[u8]) {
-    let (text, base) = (String::from_utf8_lossy(data), generate::url(&mut Unstructured::new(data)));
+    let text = String::from_utf8_lossy(data);
+    let base = generate::url(&mut Unstructured::new(data));
     laws::url_survives(&base);
     let resolved = [TravelType::Absolute, TravelType::Partial, TravelType::Relative]
         .map(|how| base.resolve(&text, how));

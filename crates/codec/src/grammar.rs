@@ -3,12 +3,20 @@
 use core::fmt;
 use core::ops::Range;
 
-use crate::bits::Cursor;
-use crate::primitive::Wire;
-use crate::{Context, DecodeError, DecodeFault, Layer};
+use crate::bits::{Cursor, Writer};
+use crate::{Context, DecodeError, DecodeFault, EncodeFault, Layer};
 
 /// The result of a parser: the input that is left and the value, as nom has it.
 pub type Parsed<'a, T> = nom::IResult<Cursor<'a>, T, DecodeError>;
+
+/// A value whose type and context say how it lies on the wire.
+pub trait Wire<'a>: Sized {
+    /// Reads one value.
+    fn read(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self>;
+
+    /// Writes the value. After an error, `out` may hold a part of it.
+    fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault>;
+}
 
 /// One field, as reported while dissecting.
 #[non_exhaustive]
@@ -31,15 +39,15 @@ impl fmt::Debug for Field<'_> {
     }
 }
 
-/// Who hears of each field. The plain decoders pass `()`, which compiles to nothing.
+/// Receives each field as it is parsed. The plain decoders pass `()`, which compiles to nothing.
 pub(crate) trait Tracer: Copy {
-    /// Whether fields go unreported, so that a parser may take a short cut.
-    const IS_DEAF: bool = false;
+    /// Whether fields go unreported, so that a parser may take its fast path.
+    const IS_NOOP: bool = false;
     fn report(self, field: Field<'_>);
 }
 
 impl Tracer for () {
-    const IS_DEAF: bool = true;
+    const IS_NOOP: bool = true;
     #[inline(always)]
     fn report(self, _: Field<'_>) {}
 }

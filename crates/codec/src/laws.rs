@@ -17,7 +17,7 @@ use nom::Input;
 
 pub use self::actor::{actor_bunch_survives, actor_payload_survives, fields_survive, rpc_survives};
 use crate::actor::{ActorStart, Exports};
-use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
+use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::message::Messages;
 use crate::packet::Record;
 use crate::primitive::Wire;
@@ -90,11 +90,13 @@ pub fn message_bits_survive(payload: &Bits, cx: &Context) -> bool {
     assert_eq!(
         Messages::dissect(payload, cx, fields_tile(payload.len())),
         decoded,
-        "dissecting {payload} in {cx:?}"
+        "dissecting {:?} in {cx:?}",
+        CowBits::from(payload)
     );
     decoded
         .inspect(|messages| {
-            assert_eq!(messages_survive(messages, cx), payload, "encoding {messages:?} in {cx:?}")
+            let again = CowBits::from(messages_survive(messages, cx));
+            assert_eq!(again, payload.into(), "encoding {messages:?} in {cx:?}");
         })
         .is_ok()
 }
@@ -160,8 +162,8 @@ pub fn primitive_bits_survive<'a, T: Wire<'a> + Debug>(input: Cursor<'a>, cx: &C
         "encoding {value:?} in {cx:?}"
     );
     assert_eq!(
-        again,
-        input.take(input.len() - rest.len()).as_bits(),
+        CowBits::from(again),
+        input.take(input.len() - rest.len()).into(),
         "encoding {value:?} in {cx:?}"
     );
     true

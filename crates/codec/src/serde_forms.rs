@@ -8,9 +8,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::bits::CowBits;
 use crate::cookie::Cookie;
-use crate::handshake::Timestamp;
 use crate::packet::{AckHistory, Record, Records};
 use crate::primitive::{Encoding, NetStr, NetString};
+use crate::timestamp::Timestamp;
 use crate::url::Url;
 use crate::{ChannelSeq, Framing, Ids, Profile};
 
@@ -144,7 +144,8 @@ impl StringForm {
 /// Plain text if that says it all and the format is one for people; else the text with its spelling.
 impl Serialize for NetStr<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (text, encoding) = (self.text(), self.encoding());
+        let text = self.text();
+        let encoding = self.encoding();
         if !serializer.is_human_readable() {
             return (encoding, self.units()).serialize(serializer);
         }

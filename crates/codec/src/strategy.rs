@@ -24,6 +24,7 @@ use crate::{Context, Datagram, Profile, Side, generate};
 
 /// A configuration that repeats itself: a fixed seed and `cases` cases, unless `PROPTEST_RNG_SEED`
 /// or `PROPTEST_CASES` say otherwise.
+#[doc(hidden)]
 pub fn seeded(cases: u32) -> ProptestConfig {
     let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {

@@ -176,23 +176,26 @@ impl Url {
         if !is_name && host.parse::<Ipv6Addr>().is_err() {
             return Err(UrlError::Host(host.into()));
         }
-        (self.host, self.port) = (host.into(), port);
+        self.host = host.into();
+        self.port = port;
         Ok(())
     }
 
     /// Sets the host and the port to an address.
     pub fn set_socket_addr(&mut self, address: SocketAddr) {
-        (self.host, self.port) = (format!("{}", address.ip()), address.port());
+        self.host = format!("{}", address.ip());
+        self.port = address.port();
     }
 
     /// Makes this a URL on this machine.
     pub fn clear_host(&mut self) {
-        (self.host, self.port) = (String::new(), Self::DEFAULT_PORT);
+        self.host = String::new();
+        self.port = Self::DEFAULT_PORT;
     }
 
     /// Sets the map. A path gains its leading `/`, and a short name loses it.
     pub fn set_map(&mut self, map: &str) -> Result<(), UrlError> {
-        if unseparated(map)?.contains("//") {
+        if without_separators(map)?.contains("//") {
             return Err(UrlError::DoubleSlash);
         }
         let name = map.strip_prefix('/').unwrap_or(map);
@@ -203,13 +206,13 @@ impl Url {
 
     /// Adds an option, or replaces in place the one with the same key.
     pub fn set_option(&mut self, key: &str, value: Option<&str>) -> Result<(), UrlError> {
-        if unseparated(key)?.contains('=')
+        if without_separators(key)?.contains('=')
             || key.starts_with('-')
             || (key.is_empty() && value.is_none())
         {
             return Err(UrlError::Key(key.into()));
         }
-        let option = (key.into(), value.map(unseparated).transpose()?.map(String::from));
+        let option = (key.into(), value.map(without_separators).transpose()?.map(String::from));
         match self.options.iter().position(|old| old.0.eq_ignore_ascii_case(key)) {
             Some(index) => self.options[index] = option,
             None if self.options.len() < Self::MAX_OPTIONS => self.options.push(option),
@@ -225,7 +228,7 @@ impl Url {
 
     /// Sets the portal.
     pub fn set_portal(&mut self, portal: &str) -> Result<(), UrlError> {
-        unseparated(portal).map(|portal| self.portal = portal.into())
+        without_separators(portal).map(|portal| self.portal = portal.into())
     }
 
     fn read_head(&mut self, mut head: &str) -> Result<(), UrlError> {
@@ -291,7 +294,7 @@ fn looks_like_host(segment: &str) -> bool {
         || segment.rsplit_once('.').is_some_and(|(_, extension)| !is_file(extension))
 }
 
-fn unseparated(text: &str) -> Result<&str, UrlError> {
+fn without_separators(text: &str) -> Result<&str, UrlError> {
     if text.contains(SEPARATORS) { Err(UrlError::Separator(text.into())) } else { Ok(text) }
 }
 
@@ -315,11 +318,12 @@ impl FromStr for Url {
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { protocol, host, port, map, .. } = self;
-        let disguised = !host.is_empty() && !looks_like_host(host);
-        if disguised || protocol != Self::DEFAULT_PROTOCOL {
+        // A host such as `localhost` would read back as a map, unless it has a protocol and a port.
+        let is_like_a_map = !host.is_empty() && !looks_like_host(host);
+        if is_like_a_map || protocol != Self::DEFAULT_PROTOCOL {
             write!(f, "{protocol}://")?;
         }
-        match (disguised || *port != Self::DEFAULT_PORT, host.contains(':')) {
+        match (is_like_a_map || *port != Self::DEFAULT_PORT, host.contains(':')) {
             (false, _) => f.write_str(host)?,
             (true, false) => write!(f, "{host}:{port}")?,
             (true, true) => write!(f, "[{host}]:{port}")?,

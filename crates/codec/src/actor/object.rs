@@ -8,7 +8,7 @@ use core::fmt;
 use nom::{Parser, combinator::cond};
 
 use super::{collect_bits, parse_start};
-use crate::bits::{BitBuf, Bits, Cursor, Writer};
+use crate::bits::{BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::error::at_most;
 use crate::grammar::{Scope, Tracer};
 use crate::primitive::{NetGuid, NetString, Wire, count, write_count};
@@ -174,7 +174,7 @@ impl fmt::Display for ObjectRef {
 }
 
 /// A block of the package map's exports, which gives objects their ids.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Exports {
@@ -183,6 +183,15 @@ pub struct Exports {
     /// What follows: those layouts, or the payload of a bunch that was not split.
     #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::bits"))]
     pub rest: BitBuf,
+}
+
+impl fmt::Debug for Exports {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exports")
+            .field("objects", &self.objects)
+            .field("rest", &CowBits::from(&self.rest))
+            .finish()
+    }
 }
 
 impl Exports {

@@ -1,12 +1,13 @@
 //! The start of a bunch: the ids that must be mapped, and which actor the channel is for.
 
 use alloc::vec::Vec;
+use core::fmt;
 
 use nom::{Parser, combinator::cond};
 
 use super::object::Form;
 use super::{ObjectRef, collect_bits, parse_start};
-use crate::bits::{BitBuf, Bits, Cursor, Writer};
+use crate::bits::{BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::error::ensure;
 use crate::grammar::{Scope, Tracer};
 use crate::primitive::{NetGuid, Wire, take_bits, write_uint};
@@ -75,7 +76,7 @@ impl Opening {
 /// The start of a whole bunch on an actor channel, with the rest left raw.
 ///
 /// It reads even where a game has changed what follows. [`ActorBunch`](super::ActorBunch) reads all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct ActorStart {
@@ -86,6 +87,16 @@ pub struct ActorStart {
     /// The rest of the payload.
     #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::bits"))]
     pub rest: BitBuf,
+}
+
+impl fmt::Debug for ActorStart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ActorStart")
+            .field("must_be_mapped", &self.must_be_mapped)
+            .field("opening", &self.opening)
+            .field("rest", &CowBits::from(&self.rest))
+            .finish()
+    }
 }
 
 impl ActorStart {

@@ -100,7 +100,9 @@ impl<'a> Cursor<'a> {
     /// Replaces all after the first `keep` bytes of `out` with the bits that are left.
     #[inline(always)]
     pub(super) fn copy_to(self, out: &mut Vec<u8>, keep: usize) {
-        let (from, skip, len) = (&self.bytes[self.position / 8..], self.position % 8, self.len());
+        let from = &self.bytes[self.position / 8..];
+        let skip = self.position % 8;
+        let len = self.len();
         out.resize(keep + len.div_ceil(8), 0);
         let to = &mut out[keep..];
         match from.get(..=to.len()) {
@@ -111,7 +113,7 @@ impl<'a> Cursor<'a> {
                 .zip(self.words())
                 .for_each(|(to, word)| to.copy_from_slice(&word.to_le_bytes()[..to.len()])),
         }
-        if let Some(last) = to.last_mut().filter(|_| len % 8 > 0) {
+        if let Some(last) = to.last_mut().filter(|_| !len.is_multiple_of(8)) {
             *last &= mask(len as u32 % 8) as u8;
         }
     }
@@ -134,6 +136,7 @@ impl<'a> Cursor<'a> {
         let Some(last) = self.bytes.len().checked_sub(8) else {
             return short_word(self.bytes) >> position;
         };
+        // Near the end the word starts earlier, so that one load never runs past the bytes.
         let start = last.min(position / 8);
         let word = self.bytes[start..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
         word.wrapping_shr((position - start * 8) as u32)

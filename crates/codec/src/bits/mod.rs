@@ -24,7 +24,8 @@ pub type BitBuf = BitVec<u8, Lsb0>;
 /// are aligned differently.
 #[inline]
 pub fn append(buffer: &mut BitBuf, bits: Cursor<'_>) {
-    let (len, start) = (buffer.len(), Cursor::from(&*buffer).offset());
+    let len = buffer.len();
+    let start = Cursor::from(&*buffer).offset();
     if start > 0 || !len.is_multiple_of(8) {
         return extend(buffer, |out| out.copy(bits));
     }
@@ -81,11 +82,13 @@ fn shift_down(from: &[u8], skip: u32, to: &mut [u8]) {
     let word = |here: &[u8; 8], next: &[u8; 8]| {
         (u64::from_le_bytes(*here) >> skip | u64::from_le_bytes(*next) << (8 - skip)).to_le_bytes()
     };
-    let (here, next) = (&from[..to.len()], &from[1..=to.len()]);
+    let here = &from[..to.len()];
+    let next = &from[1..=to.len()];
     let loads = here.as_chunks().0.iter().zip(next.as_chunks().0);
     for (to, (here, next)) in to.as_chunks_mut().0.iter_mut().zip(loads) {
         *to = word(here, next);
     }
+    // The bytes after the last whole word are covered by one more word, which overlaps it.
     if let (Some(to), Some(here), Some(next)) =
         (to.last_chunk_mut(), here.last_chunk(), next.last_chunk())
     {

@@ -1,3 +1,5 @@
+//! What the fast paths read their fields with.
+
 use super::mask;
 
 /// A word of input from which several small fields are read with no check, and so in a few
@@ -26,8 +28,10 @@ impl Window {
     /// A number of up to 32 bits.
     #[inline(always)]
     pub fn uint(&mut self, width: u32) -> u32 {
+        // The `& 63` tells the compiler that `mask` needs no branch for a width of 64.
         let value = self.bits & mask(width & 63);
-        (self.bits, self.taken) = (self.bits >> width, self.taken + width);
+        self.bits >>= width;
+        self.taken += width;
         value as u32
     }
 
@@ -40,7 +44,8 @@ impl Window {
     #[inline(always)]
     pub fn bounded(&mut self, bound: u32) -> u32 {
         let low_bits = (bound | 1).ilog2();
-        let (low, top) = (self.uint(low_bits), 1 << low_bits);
+        let low = self.uint(low_bits);
+        let top = 1 << low_bits;
         if low + top < bound { low | self.uint(1) << low_bits } else { low }
     }
 

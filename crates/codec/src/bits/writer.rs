@@ -71,12 +71,14 @@ impl<'a> Writer<'a> {
     /// Writes the lowest `width` bits of `value`, 64 at most.
     #[inline(always)]
     pub fn uint(&mut self, value: u64, width: u32) {
-        let (value, width) = (value & mask(width), width.min(64));
+        let value = value & mask(width);
+        let width = width.min(64);
         self.pending |= value << self.used;
         self.used += width;
         if self.used >= 64 {
             self.bytes.extend_from_slice(&self.pending.to_le_bytes());
             self.used -= 64;
+            // This keeps the bits that did not fit. One shift would overflow when there are none.
             self.pending = value >> 1 >> (width - self.used - 1);
         }
     }
@@ -92,6 +94,7 @@ impl<'a> Writer<'a> {
         self.many_bytes(bytes);
     }
 
+    /// Writes a long run in one pass over the buffer, instead of a word at a time.
     fn many_bytes(&mut self, bytes: &[u8]) {
         self.flush();
         if self.used == 0 {
@@ -107,6 +110,7 @@ impl<'a> Writer<'a> {
     /// Writes the bits that a cursor has left.
     #[inline(always)]
     pub fn copy(&mut self, bits: Cursor<'_>) {
+        // The bits up to a byte boundary of the source go first, so that the rest is whole bytes.
         let head = (bits.offset().wrapping_neg() % 8).min(bits.len()) as u32;
         let (body, tail) = self.copy_few(bits, head).whole_bytes();
         self.bytes(body);
@@ -148,10 +152,12 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     fn flush(&mut self) {
         if self.used >= 8 {
+            // Appending a whole word and cutting it back avoids a copy of variable length.
             let len = self.bytes.len() + self.used as usize / 8;
             self.bytes.extend_from_slice(&self.pending.to_le_bytes());
             self.bytes.truncate(len);
-            (self.pending, self.used) = (self.pending >> (self.used & !7), self.used % 8);
+            self.pending >>= self.used & !7;
+            self.used %= 8;
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::primitive::{
 use crate::{Context, EncodeFault, Parsed};
 
 /// One more than the highest index that a dialect without packed indices can send.
-pub(super) const BOUNDED_INDICES: u32 = 10_240;
+pub(crate) const BOUNDED_INDICES: u32 = 10_240;
 
 /// Which channel of a connection a bunch is on.
 #[doc(alias = "ChIndex")]

@@ -1,12 +1,13 @@
-//! Bunches: the pieces of channel data that a packet carries.
+//! Bunches: the units of channel data that a packet carries.
 
 mod channel;
-mod quick;
+mod fast_path;
 
 use core::fmt;
 
+pub(crate) use channel::BOUNDED_INDICES;
 pub use channel::{ChannelIndex, ChannelKind};
-pub(crate) use quick::Usual;
+pub(crate) use fast_path::FastBunch;
 
 use crate::bits::{CowBits, Cursor, Writer};
 use crate::error::ensure;
@@ -56,23 +57,24 @@ impl fmt::Display for CloseReason {
     }
 }
 
-/// Where a piece stands in a bunch that was split.
+/// The flags of a partial bunch: one fragment of a bunch that the receiver reassembles.
+#[doc(alias("fragment", "bPartial"))]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Partial {
-    /// This is the first piece.
+    /// This is the first fragment.
     #[doc(alias = "bPartialInitial")]
     pub first: bool,
-    /// This piece ends a block of custom exports; from 5.5.
+    /// This fragment ends a block of custom exports; from 5.5.
     pub ends_custom_exports: bool,
-    /// This is the last piece.
+    /// This is the last fragment.
     #[doc(alias = "bPartialFinal")]
     pub last: bool,
 }
 
 impl Partial {
-    /// A piece that ends no block of custom exports.
+    /// A fragment that ends no block of custom exports.
     pub const fn new(first: bool, last: bool) -> Self {
         Self { first, ends_custom_exports: false, last }
     }
@@ -87,7 +89,7 @@ impl Partial {
     }
 }
 
-/// One bunch, or one piece of a bunch that was split.
+/// One bunch, or one fragment of a bunch that was split.
 #[doc(alias("FInBunch", "FOutBunch"))]
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -111,7 +113,8 @@ pub struct Bunch<'a> {
     pub exports: bool,
     /// Whether the payload lists ids that must be mapped first.
     pub must_be_mapped: bool,
-    /// Where this stands among the pieces, if it is one.
+    /// Where this stands among the fragments, if it is one.
+    #[doc(alias = "fragment")]
     pub partial: Option<Partial>,
     /// The channel's kind: present exactly when the bunch is reliable or opens.
     pub kind: Option<ChannelKind<'a>>,
@@ -142,7 +145,7 @@ impl<'a> Bunch<'a> {
     /// This bunch's header, borrowing nothing, on another payload.
     #[inline(always)]
     pub fn with_payload<'b>(&self, payload: impl Into<CowBits<'b>>) -> Bunch<'b> {
-        self.rebuilt(self.kind.as_ref().map(ChannelKind::to_static), payload.into())
+        self.with_parts(self.kind.as_ref().map(ChannelKind::to_static), payload.into())
     }
 
     /// This bunch, borrowing nothing.
@@ -154,11 +157,11 @@ impl<'a> Bunch<'a> {
     /// This bunch, borrowed from `self`.
     #[inline(always)]
     pub fn borrowed(&self) -> Bunch<'_> {
-        self.rebuilt(self.kind.as_ref().map(ChannelKind::borrowed), self.payload.cursor().into())
+        self.with_parts(self.kind.as_ref().map(ChannelKind::borrowed), self.payload.cursor().into())
     }
 
     #[inline(always)]
-    fn rebuilt<'b>(&self, kind: Option<ChannelKind<'b>>, payload: CowBits<'b>) -> Bunch<'b> {
+    fn with_parts<'b>(&self, kind: Option<ChannelKind<'b>>, payload: CowBits<'b>) -> Bunch<'b> {
         let Self {
             channel,
             open,
@@ -197,7 +200,8 @@ impl<'a> Bunch<'a> {
         let (i, control) = s.flag("open or close")(i)?;
         let (i, open) = when(control, s.flag("open"))(i)?;
         let (i, closes) = when(control, s.flag("close"))(i)?;
-        let (open, closes) = (open == Some(true), closes == Some(true));
+        let open = open == Some(true);
+        let closes = closes == Some(true);
         let (i, close) = when(closes, s.field("close reason", reason))(i)?;
         let (i, paused) = s.flag("paused")(i)?;
         let (i, is_reliable) = s.flag("reliable")(i)?;
@@ -216,26 +220,25 @@ impl<'a> Bunch<'a> {
         let (length_at, kind) = when(is_reliable || open, s.read("channel kind"))(i)?;
         let (i, length) =
             s.field("payload length", bounded(profile.max_packet() as u32 * 8))(length_at)?;
+        // A payload that overruns the packet is the fault of its length, so the error points there.
         let (i, payload) = take_bits(i, length.into()).map_err(|error| {
             s.error("payload length", length_at, DecodeError::from(error).fault)
         })?;
         s.report("payload", payload.offset()..i.offset(), &payload);
 
-        let (idle_control, extra_flags) = (control && !open && !closes, extra.unwrap_or(0) as u8);
-        let payload = payload.into();
         let bunch = Self {
             channel,
             open,
             close,
-            idle_control,
+            idle_control: control && !open && !closes,
             paused,
             reliable,
-            extra_flags,
+            extra_flags: extra.unwrap_or(0) as u8,
             exports,
             must_be_mapped,
             partial,
             kind,
-            payload,
+            payload: payload.into(),
         };
         Ok((i, bunch))
     }
@@ -250,10 +253,14 @@ impl<'a> Bunch<'a> {
         const L: Layer = Layer::Bunch;
         let profile = &cx.profile;
         let bit = |flag: bool, place: u32| u64::from(flag) << place;
-        let ends = self.open || self.close.is_some();
-        L.put("idle control", ensure(!(ends && self.idle_control), EncodeFault::Ambiguous))?;
+        let opens_or_closes = self.open || self.close.is_some();
+        L.put(
+            "idle control",
+            ensure(!(opens_or_closes && self.idle_control), EncodeFault::Ambiguous),
+        )?;
+        // Neighbouring flags are gathered into one number, since each write has a fixed cost.
         let flags = bit(self.paused, 0) | bit(self.reliable.is_some(), 1);
-        if ends || self.idle_control {
+        if opens_or_closes || self.idle_control {
             out.uint(1 | bit(self.open, 1) | bit(self.close.is_some(), 2), 3);
             if let Some(CloseReason(reason)) = self.close {
                 let bound = CloseReason::bound(profile);
@@ -270,8 +277,8 @@ impl<'a> Bunch<'a> {
         let flags =
             bit(self.exports, 0) | bit(self.must_be_mapped, 1) | bit(self.partial.is_some(), 2);
         let (seq, width) = self.reliable.map_or((0, 0), |seq| (seq.get(), seq.bits()));
-        let is_ours = self.reliable.is_none() || width == profile.reliable_bits();
-        L.put("reliable sequence", ensure(is_ours, EncodeFault::NotInDialect))?;
+        let has_right_width = self.reliable.is_none() || width == profile.reliable_bits();
+        L.put("reliable sequence", ensure(has_right_width, EncodeFault::NotInDialect))?;
         out.uint(flags | u64::from(seq) << 3, 3 + width);
         if let Some(partial) = self.partial {
             out.flag(partial.first);

@@ -16,11 +16,9 @@ use crate::primitive::Name;
 use crate::profile::PacketFormat;
 use crate::{
     ChannelSeq, Context, Datagram, Framing, Ids, NetworkVersion, Opaque, PacketSeq,
-    RuntimeFeatures, Side,
+    RuntimeFeatures, Side, size,
 };
 
-/// More than any prefix, packet header and terminators take.
-const PACKET_OVERHEAD_BITS: usize = 512;
 /// More than any record's header takes, with the names that [`name`] makes.
 const RECORD_OVERHEAD_BITS: usize = 576;
 
@@ -45,17 +43,17 @@ fn framing(u: &mut Unstructured<'_>, cx: &Context) -> Framing<'static> {
 }
 
 fn opaque(u: &mut Unstructured<'_>, cx: &Context) -> Opaque<'static> {
-    let (ids, mut wrapped) = (ids(u, cx), bits(u, 1600));
+    let ids = ids(u, cx);
+    let mut body = bits(u, 1600);
     if cx.profile.is_opaque() {
-        let prefix =
-            cx.profile.magic().map_or(0, |magic| magic.width() as usize) + ids.map_or(1, |_| 6);
-        wrapped.resize((prefix + wrapped.len()).next_multiple_of(8) - prefix, false);
+        let prefix = size::prefix_bits(&cx.profile);
+        body.resize((prefix + body.len()).next_multiple_of(8) - prefix, false);
     } else {
         let flags = cx.profile.handler_bits() as usize;
-        wrapped.resize(wrapped.len().max(flags), false);
-        wrapped.set(within(u, 0..=flags - 1), true);
+        body.resize(body.len().max(flags), false);
+        body.set(within(u, 0..=flags - 1), true);
     }
-    Opaque { framing: framing(u, cx), ..Opaque::new(ids, wrapped) }
+    Opaque { framing: framing(u, cx), ..Opaque::new(ids, body) }
 }
 
 fn ticket(u: &mut Unstructured<'_>, cx: &Context) -> Ticket {
@@ -72,7 +70,8 @@ fn ticket(u: &mut Unstructured<'_>, cx: &Context) -> Ticket {
 /// A handshake packet.
 pub fn handshake(u: &mut Unstructured<'_>, cx: &Context) -> Handshake<'static> {
     let format = cx.profile.handshake();
-    let (choice, ticket) = (within(u, 0..=6_u8), ticket(u, cx));
+    let choice = within(u, 0..=6_u8);
+    let ticket = ticket(u, cx);
     let step = match (choice, format.version().is_some()) {
         (0, true) => Step::Initial(ticket),
         (1, true) => Step::Challenge(ticket),
@@ -88,8 +87,8 @@ pub fn handshake(u: &mut Unstructured<'_>, cx: &Context) -> Handshake<'static> {
     let mut handshake = Handshake::new(step);
     handshake.ids = ids(u, cx);
     handshake.restart |= format.has_restart() && any(u);
-    if let Some(usual) = format.version() {
-        let version = if one_in(u, 3) { pick(u, &[1, 2, 3, 4, 5, 255]) } else { usual };
+    if let Some(stock) = format.version() {
+        let version = if one_in(u, 3) { pick(u, &[1, 2, 3, 4, 5, 255]) } else { stock };
         let header = VersionHeader::new(
             any(u),
             version,
@@ -148,12 +147,13 @@ pub fn packet(u: &mut Unstructured<'_>, cx: &Context) -> Packet<'static> {
     packet.framing = framing(u, cx);
     let framing_bytes = packet.framing.prefix().len() + packet.framing.suffix().len();
     let mut room = cx.profile.max_packet().min(cx.limits.datagram_bytes as usize) * 8;
-    room = room.saturating_sub(PACKET_OVERHEAD_BITS + framing_bytes * 8);
+    room = room.saturating_sub(size::max_packet_overhead_bits(&cx.profile) + framing_bytes * 8);
     for _ in 0..within(u, 0..=6_u8) {
         let Some(payload_room) = room.checked_sub(RECORD_OVERHEAD_BITS) else { break };
         room = payload_room;
         let record = if cx.profile.packet().has_inline_acks() && any(u) {
-            let (seq, incoming_kibps) = (PacketSeq::wrapping(any(u)), sized(u, 32) as u32);
+            let seq = PacketSeq::wrapping(any(u));
+            let incoming_kibps = sized(u, 32) as u32;
             Record::Ack(InlineAck { seq, frame_time: frame_time(u, cx), incoming_kibps })
         } else {
             let bunch = bunch(u, cx, room);
@@ -184,7 +184,9 @@ pub fn bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Bunch<'stat
     let profile = &cx.profile;
     let flags: u16 = any(u);
     let flag = |place: u32| flags >> place & 1 == 1;
-    let (open, closes, reliable) = (flag(0), flag(1) && flag(2), flag(3));
+    let open = flag(0);
+    let closes = flag(1) && flag(2);
+    let reliable = flag(3);
     let channel = match within(u, 0..=2_u8) {
         0 => within(u, 0..=3),
         1 if profile.has_packed_channel_index() => sized(u, 32) as u32,

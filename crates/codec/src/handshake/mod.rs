@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use crate::bits::{CowBits, Cursor, Writer};
 use crate::cookie::Cookie;
 use crate::error::ensure;
+use crate::framing::encode_framed;
 use crate::grammar::{Scope, Tracer, map, when};
 use crate::primitive::Wire;
 use crate::profile::HandshakeFormat;
@@ -15,9 +16,8 @@ use crate::{
     NetworkVersion, Parsed, Prefix, Profile, RuntimeFeatures, Side,
 };
 
-pub use ticket::{Ticket, Timestamp};
-
-const COOKIE_BITS: usize = 160;
+pub use crate::timestamp::Timestamp;
+pub use ticket::Ticket;
 
 /// Which packet of the handshake this is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +77,7 @@ impl Step {
         self.row().1
     }
 
+    /// The type field of a versioned packet, and the name.
     #[inline]
     fn row(&self) -> (u8, &'static str) {
         match self {
@@ -134,11 +135,16 @@ impl VersionHeader {
         profile: &Profile,
     ) -> Self {
         let (has_checksum, has_features) = Self::layout(version, profile);
-        let (network_version, features) =
-            (has_checksum.then_some(network_version), has_features.then_some(features));
-        Self { min_version, version, send_count: 0, network_version, features }
+        Self {
+            min_version,
+            version,
+            send_count: 0,
+            network_version: has_checksum.then_some(network_version),
+            features: has_features.then_some(features),
+        }
     }
 
+    /// Whether a header of this version has the network version, and whether it has the features.
     #[inline]
     fn layout(version: u8, profile: &Profile) -> (bool, bool) {
         (version >= 2, version >= 2 && profile.has_long_handshake_header())
@@ -183,7 +189,7 @@ impl<'a> Handshake<'a> {
 
     /// Appends the datagram to `out`, which is left as it was after an error.
     pub fn encode(&self, cx: &Context, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        crate::datagram::encode(
+        encode_framed(
             &self.framing,
             cx,
             out,
@@ -280,6 +286,7 @@ impl<'a> Handshake<'a> {
         Ok(())
     }
 
+    /// With no type field, a step can be written only if a reader would infer the same one.
     #[inline]
     fn check_implied_step(&self, sender: Side) -> Result<(), EncodeFault> {
         match (self.step, self.step.ticket()) {
@@ -309,13 +316,13 @@ fn parse_by_size<'a>(
     restart: bool,
     i: Cursor<'a>,
 ) -> Parsed<'a, Step> {
-    let ticket_bits = 1 + Timestamp::new(0.0, &s.cx.profile).width() as usize + COOKIE_BITS;
+    let ticket_bits = Ticket::bits(&s.cx.profile);
     match i.len() {
         0 if restart => Ok((i, Step::RestartRequest)),
         len if len == ticket_bits => {
             Ticket::parse(s, i).map(|(i, ticket)| (i, Step::implied(ticket, s.cx.sender)))
         }
-        len if len == ticket_bits + COOKIE_BITS && restart => parse_restart_response(s, i),
+        len if len == ticket_bits + Cookie::BITS && restart => parse_restart_response(s, i),
         len => {
             let flags_and_terminator = 2 + u32::from(format.has_restart());
             Err(s.error("size", i, DecodeFault::HandshakeSize(len as u32 + flags_and_terminator)))

@@ -8,11 +8,13 @@ use super::{Hello, Login, MessageKind, Upgrade, Welcome};
 use crate::bits::{self, BitBuf, Cursor, Writer};
 use crate::error::ensure;
 use crate::grammar::{Scope, Tracer};
-use crate::primitive::{Guid, NetGuid, NetString, PlayerId, Wire, count, write_count};
+use crate::primitive::{
+    Guid, NetGuid, NetString, PlayerId, Wire, count, string_field, write_count,
+};
 use crate::{Context, EncodeError, EncodeFault, Layer, Parsed, Profile};
 
 /// A control message as the stock engine defines it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 #[cfg_attr(
     feature = "serde",
     derive(serde::Serialize, serde::Deserialize),
@@ -100,13 +102,6 @@ pub enum Message {
     },
 }
 
-pub(super) fn string<'a>(
-    s: Scope<'_, impl Tracer>,
-    name: &'static str,
-) -> impl FnMut(Cursor<'a>) -> Parsed<'a, NetString> {
-    s.field(name, move |i| NetString::read_owned(i, s.cx))
-}
-
 fn rest<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, BitBuf> {
     s.field("raw bits", nom::combinator::rest)
         .map(|body: Cursor<'_>| bits::copy(body.as_bits()))
@@ -129,6 +124,25 @@ fn typed_kind(id: u8, first_bit: Option<bool>, profile: &Profile) -> Option<Mess
 }
 
 impl Message {
+    /// Which message this is; `None` for a raw one.
+    pub const fn kind(&self) -> Option<MessageKind> {
+        macro_rules! same_name {
+            ($($name:ident)*) => {
+                match self {
+                    $(Self::$name { .. } => Some(MessageKind::$name),)*
+                    Self::Raw { .. } => None,
+                }
+            };
+        }
+        same_name! {
+            Hello Welcome Upgrade Challenge Netspeed Login Failure Join JoinSplit Skip Abort
+            PCSwap ActorChannelFailure DebugText NetGUIDAssign SecurityViolation GameSpecific
+            EncryptionAck DestructionInfo CloseReason NetPing BeaconWelcome BeaconJoin
+            BeaconAssignGUID BeaconNetGUIDAck IrisProtocolMismatch IrisNetRefHandleError
+            JoinNoPawn JoinNoPawnSplit IrisNetRefHandleErrorWithArray CloseChildConnection
+        }
+    }
+
     /// The byte that leads the message.
     pub const fn id(&self) -> u8 {
         match (self, self.kind()) {
@@ -155,19 +169,19 @@ impl Message {
         let Some(kind) = typed_kind(id, i.iter_elements().next(), profile) else {
             return rest(s, i).map(|(i, body)| (i, Self::Raw { id, body }));
         };
-        let player = |name| (string(s, name), s.read("player id"));
-        let tagged = || (s.read("subtype"), string(s, "text"));
+        let player = |name| (string_field(s, name), s.read("player id"));
+        let tagged = || (s.read("subtype"), string_field(s, "text"));
         let iris = || (s.read("error"), s.read("handle"));
         match kind {
             K::Hello => Hello::parse(s, i).map(|(i, hello)| (i, Self::Hello(hello))),
             K::Welcome => Welcome::parse(s, i).map(|(i, welcome)| (i, Self::Welcome(welcome))),
             K::Upgrade => Upgrade::parse(s, i).map(|(i, upgrade)| (i, Self::Upgrade(upgrade))),
             K::Challenge => {
-                string(s, "challenge").map(|challenge| Self::Challenge { challenge }).parse(i)
+                string_field(s, "challenge").map(|challenge| Self::Challenge { challenge }).parse(i)
             }
             K::Netspeed => s.read("rate").map(|rate| Self::Netspeed { rate }).parse(i),
             K::Login => Login::parse(s, i).map(|(i, login)| (i, Self::Login(login))),
-            K::Failure => string(s, "reason").map(|reason| Self::Failure { reason }).parse(i),
+            K::Failure => string_field(s, "reason").map(|reason| Self::Failure { reason }).parse(i),
             K::Join => Ok((i, Self::Join)),
             K::JoinSplit => {
                 player("url").map(|(url, player_id)| Self::JoinSplit { url, player_id }).parse(i)
@@ -178,12 +192,12 @@ impl Message {
             K::ActorChannelFailure => {
                 s.read("channel").map(|channel| Self::ActorChannelFailure { channel }).parse(i)
             }
-            K::DebugText => string(s, "text").map(|text| Self::DebugText { text }).parse(i),
-            K::NetGUIDAssign => (s.read("guid"), string(s, "path"))
+            K::DebugText => string_field(s, "text").map(|text| Self::DebugText { text }).parse(i),
+            K::NetGUIDAssign => (s.read("guid"), string_field(s, "path"))
                 .map(|(guid, path)| Self::NetGUIDAssign { guid, path })
                 .parse(i),
             K::SecurityViolation => {
-                string(s, "reason").map(|reason| Self::SecurityViolation { reason }).parse(i)
+                string_field(s, "reason").map(|reason| Self::SecurityViolation { reason }).parse(i)
             }
             K::GameSpecific => {
                 tagged().map(|(subtype, text)| Self::GameSpecific { subtype, text }).parse(i)
@@ -191,7 +205,7 @@ impl Message {
             K::EncryptionAck => Ok((i, Self::EncryptionAck)),
             K::DestructionInfo => rest(s, i).map(|(i, body)| (i, Self::DestructionInfo { body })),
             K::CloseReason => {
-                string(s, "reason").map(|reason| Self::CloseReason { reason }).parse(i)
+                string_field(s, "reason").map(|reason| Self::CloseReason { reason }).parse(i)
             }
             K::NetPing => tagged().map(|(subtype, text)| Self::NetPing { subtype, text }).parse(i),
             K::BeaconWelcome => Ok((i, Self::BeaconWelcome)),
@@ -203,7 +217,7 @@ impl Message {
                     .map(|(_, guid)| Self::BeaconAssignGUID { guid })
                     .parse(i)
             }
-            K::BeaconNetGUIDAck => string(s, "beacon type")
+            K::BeaconNetGUIDAck => string_field(s, "beacon type")
                 .map(|beacon_type| Self::BeaconNetGUIDAck { beacon_type })
                 .parse(i),
             K::IrisProtocolMismatch => {

@@ -1,9 +1,8 @@
 use nom::Parser;
 
-use super::body::string;
 use crate::bits::{Cursor, Writer};
 use crate::grammar::{Scope, Tracer};
-use crate::primitive::{Guid, NetString, PlayerId, Wire};
+use crate::primitive::{Guid, NetString, PlayerId, Wire, string_field};
 use crate::profile::ExtraType;
 use crate::{Context, EncodeFault, Parsed, Profile};
 
@@ -56,7 +55,7 @@ impl Extra {
             ExtraType::U32 => s.read(NAME).map(Self::U32).parse(i),
             ExtraType::U64 => s.read(NAME).map(Self::U64).parse(i),
             ExtraType::I32 => s.read(NAME).map(Self::I32).parse(i),
-            ExtraType::String => string(s, NAME).map(Self::String).parse(i),
+            ExtraType::String => string_field(s, NAME).map(Self::String).parse(i),
             ExtraType::Guid => s.read(NAME).map(Self::Guid).parse(i),
             ExtraType::PlayerId => s.read(NAME).map(Self::PlayerId).parse(i),
         }

@@ -1,3 +1,5 @@
+//! The messages of one bunch, and which of them to believe.
+
 use alloc::vec::Vec;
 use core::cell::RefCell;
 
@@ -15,7 +17,7 @@ use crate::{Context, DecodeError, EncodeError, EncodeFault, Field, Layer};
 /// Messages have no length, so a field that a game has added looks like the start of the next
 /// message. To invent none, only the first message is believed of a payload that does not read to
 /// its end; the rest is kept in [`unread`](Self::unread).
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Messages {
@@ -31,7 +33,7 @@ impl Messages {
     pub fn decode(payload: &Bits, cx: &Context) -> Result<Self, DecodeError> {
         let bytes = bits::to_bytes(payload);
         let mut input = Cursor::new(&bytes).take(payload.len());
-        // Each message, and what follows it.
+        // Each message is kept with the bits after it, which stay unread if it is the last one believed.
         let mut read: Vec<(ControlMessage, Cursor<'_>)> = Vec::new();
         while !input.is_empty() {
             let s = Scope::new(cx, (), Layer::Message).enter(Layer::Message, read.len() as u32 + 1);
@@ -56,7 +58,8 @@ impl Messages {
         visit: impl FnMut(Field<'_>),
     ) -> Result<Self, DecodeError> {
         let decoded = Self::decode(payload, cx);
-        let (bytes, visit) = (bits::to_bytes(payload), RefCell::new(visit));
+        let bytes = bits::to_bytes(payload);
+        let visit = RefCell::new(visit);
         let mut input = Cursor::new(&bytes).take(payload.len());
         for item in 1..=decoded.as_ref().map_or(1, |messages| messages.list.len()) {
             let s = Scope::new(cx, &visit, Layer::Message).enter(Layer::Message, item as u32);

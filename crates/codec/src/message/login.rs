@@ -2,10 +2,9 @@
 
 use nom::{Parser, combinator::cond};
 
-use super::body::string;
 use crate::bits::{Cursor, Writer};
 use crate::grammar::{Scope, Tracer, map};
-use crate::primitive::{Encoding, NetString, PlayerId, Wire};
+use crate::primitive::{Encoding, NetString, PlayerId, Wire, string_field};
 use crate::{Context, EncodeError, Layer, NetworkVersion, Parsed, Profile, RuntimeFeatures};
 
 const L: Layer = Layer::Message;
@@ -43,7 +42,8 @@ impl Hello {
     }
 
     pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
-        let (cx, profile) = (s.cx, &s.cx.profile);
+        let cx = s.cx;
+        let profile = &cx.profile;
         let (i, little_endian) = s.read("little endian")(i)?;
         let order = ByteOrder::of(little_endian);
         let version = map(|i| NetworkVersion::read(i, cx), |version| order.version(version));
@@ -198,11 +198,11 @@ impl Login {
         let as_bytes = cx.profile.has_login_url_bytes();
         let url =
             |i| if as_bytes { NetString::read_utf8(i, cx) } else { NetString::read_owned(i, cx) };
-        let (i, response) = string(s, "response")(i)?;
+        let (i, response) = string_field(s, "response")(i)?;
         let (i, url) = s.field("url", url)(i)?;
         let (i, player_id) = s.read("player id")(i)?;
         let (i, platform) =
-            cond(cx.profile.has_login_platform(), string(s, "platform")).parse(i)?;
+            cond(cx.profile.has_login_platform(), string_field(s, "platform")).parse(i)?;
         Ok((i, Self { response, url, player_id, platform }))
     }
 
@@ -248,7 +248,7 @@ impl Welcome {
     }
 
     pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
-        (string(s, "map"), string(s, "game mode"), string(s, "redirect url"))
+        (string_field(s, "map"), string_field(s, "game mode"), string_field(s, "redirect url"))
             .map(|(map, game_mode, redirect_url)| Self { map, game_mode, redirect_url })
             .parse(i)
     }

@@ -1,8 +1,8 @@
 //! Control messages: what the two ends say on channel 0.
 
 mod body;
+mod debug;
 mod extra;
-mod kind;
 mod list;
 mod login;
 
@@ -10,9 +10,10 @@ use alloc::vec::Vec;
 
 pub use body::Message;
 pub use extra::Extra;
-pub use kind::MessageKind;
 pub use list::Messages;
 pub use login::{Hello, Login, Upgrade, Welcome};
+
+pub use crate::message_kind::MessageKind;
 
 use crate::bits::{self, BitBuf, Cursor, Writer};
 use crate::grammar::{Scope, Tracer};

@@ -7,7 +7,7 @@ use crate::primitive::{packed, uint, write_packed, write_uint};
 use crate::profile::PacketFormat;
 use crate::{Context, DecodeFault, EncodeError, EncodeFault, Layer, PacketSeq, Parsed, Side};
 
-pub(super) const JITTER_BITS: u32 = 10;
+pub(crate) const JITTER_BITS: u32 = 10;
 
 /// The exchange by which a client learns how long the server's frames take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -89,6 +89,7 @@ impl InlineAck {
 }
 
 /// Which of the latest packets were delivered: one to eight words, the newest packet in the lowest bit.
+#[doc(alias("ack bitmap", "selective ack"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(
     feature = "serde",
@@ -161,7 +162,7 @@ pub enum PacketInfo {
 }
 
 /// The acks in a header; from 4.22.
-#[doc(alias = "FNetPacketNotify")]
+#[doc(alias("FNetPacketNotify", "acks"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -215,8 +216,8 @@ impl PacketHeader {
             let (i, extra_bits) = parse_extra_bits(s, i)?;
             return Ok((i, Self { seq, feedback: None, extra_bits }));
         }
-        let (i, len) =
-            s.field("history words", map(uint(4), |less_one| less_one as u8 + 1))(input)?;
+        let word_count = map(uint(4), |less_one| less_one as u8 + 1);
+        let (i, len) = s.field("history words", word_count)(input)?;
         let mut history = AckHistory { len, ..AckHistory::default() };
         let Some(words) = history.words.get_mut(..len.into()) else {
             let fault =

@@ -1,13 +1,15 @@
 //! Data packets: a header, then bunches and, up to 4.21, acks.
 
+mod fast_path;
 mod header;
-mod quick;
 mod records;
 mod writer;
 
+pub(crate) use header::JITTER_BITS;
 pub use header::{AckHistory, Feedback, FrameTime, InlineAck, PacketHeader, PacketInfo};
 pub use records::{Record, Records};
 pub use writer::PacketWriter;
+pub(crate) use writer::TERMINATOR_BITS;
 
 use crate::bits::{Cursor, Writer};
 use crate::bunch::Bunch;

@@ -1,9 +1,11 @@
+//! The bunches and inline acks that follow a packet's header.
+
 use alloc::vec::Vec;
 use core::fmt;
 
 use super::InlineAck;
 use crate::bits::{Cursor, Writer};
-use crate::bunch::{Bunch, Usual};
+use crate::bunch::{Bunch, FastBunch};
 use crate::grammar::{Scope, Tracer};
 use crate::primitive::flag;
 use crate::{Context, DecodeError, EncodeError, Layer, Parsed, Profile};
@@ -91,18 +93,26 @@ pub(super) fn write_bunch_header(
     bunch.write_header(bunch.payload.len(), out, cx)
 }
 
+/// The bits of a packet's records, which have been parsed once without error.
+#[derive(Clone)]
+struct Checked<'a> {
+    bits: Cursor<'a>,
+    cx: Context,
+    counts: Counts,
+}
+
 /// The records of a packet: the checked bits of a datagram, read again on demand, or a list.
 #[derive(Clone)]
 pub struct Records<'a> {
-    /// Bits that are known to parse. While there are any, `list` is empty.
-    wire: Option<(Cursor<'a>, Context, Counts)>,
+    /// While this is there, `list` is empty.
+    wire: Option<Checked<'a>>,
     list: Vec<Record<'a>>,
 }
 
 impl<'a> Records<'a> {
     /// Reads and checks all that stands between a packet's header and its terminators.
     pub fn decode(bits: Cursor<'a>, cx: &Context) -> Result<Self, DecodeError> {
-        Self::checked(bits, cx)
+        Self::parse_fast(bits, cx)
             .map_or_else(|| Ok(Self::parse(Scope::new(cx, (), Layer::Packet), bits)?), Ok)
     }
 
@@ -121,14 +131,14 @@ impl<'a> Records<'a> {
     #[inline(always)]
     pub(super) fn bunches(&self) -> Bunches<'_> {
         Bunches {
-            wire: self.wire.as_ref().map(|(bits, cx, _)| (*bits, cx)),
+            wire: self.wire.as_ref().map(|wire| (wire.bits, &wire.cx)),
             list: self.list.iter(),
         }
     }
 
     /// The records as a list that can be changed.
     pub fn to_mut(&mut self) -> &mut Vec<Record<'a>> {
-        if let Some((mut bits, cx, _)) = self.wire.take() {
+        if let Some(Checked { mut bits, cx, .. }) = self.wire.take() {
             self.list.extend(core::iter::from_fn(|| next_record(&mut bits, &cx)));
         }
         &mut self.list
@@ -139,56 +149,61 @@ impl<'a> Records<'a> {
     pub fn bunch_count(&self) -> usize {
         self.wire
             .as_ref()
-            .map_or_else(|| self.list.len() - self.ack_count(), |wire| wire.2.bunches as usize)
+            .map_or_else(|| self.list.len() - self.ack_count(), |wire| wire.counts.bunches as usize)
     }
 
     /// How many of the records are acks.
     #[inline]
     pub(super) fn ack_count(&self) -> usize {
         let listed = || self.list.iter().filter(|record| matches!(record, Record::Ack(_))).count();
-        self.wire.as_ref().map_or_else(listed, |wire| wire.2.acks as usize)
+        self.wire.as_ref().map_or_else(listed, |wire| wire.counts.acks as usize)
     }
 
-    /// As [`decode`](Self::decode), with no error.
+    /// The fast path of [`parse`](Self::parse), which it leaves to report any error.
     #[inline(always)]
-    pub(super) fn checked(bits: Cursor<'a>, cx: &Context) -> Option<Self> {
-        let (mut rest, mut counts) = (bits, Counts::default());
+    pub(super) fn parse_fast(bits: Cursor<'a>, cx: &Context) -> Option<Self> {
+        let mut rest = bits;
+        let mut counts = Counts::default();
         while !rest.is_empty() {
-            match usual_bunch(rest, &cx.profile) {
-                Some((after, _)) => (rest, counts.bunches) = (after, counts.bunches + 1),
+            match fast_bunch(rest, &cx.profile) {
+                Some((after, _)) => {
+                    rest = after;
+                    counts.bunches += 1;
+                }
                 None => (rest, counts) = skip(rest, counts, cx)?,
             }
         }
-        Some(Self { wire: Some((bits, *cx, counts)), list: Vec::new() })
+        Some(Self { wire: Some(Checked { bits, cx: *cx, counts }), list: Vec::new() })
     }
 
     pub(super) fn parse(
         s: Scope<'_, impl Tracer>,
         bits: Cursor<'a>,
     ) -> Result<Self, nom::Err<DecodeError>> {
-        let (mut rest, mut counts) = (bits, Counts::default());
+        let mut rest = bits;
+        let mut counts = Counts::default();
         while !rest.is_empty() {
             rest = Record::parse(s, &mut counts, rest)?.0;
         }
-        Ok(Self { wire: Some((bits, *s.cx, counts)), list: Vec::new() })
+        Ok(Self { wire: Some(Checked { bits, cx: *s.cx, counts }), list: Vec::new() })
     }
 }
 
-/// Passes over a record of any sort, and counts it.
+/// Passes over a record that the fast path does not take, and counts it.
 #[inline(never)]
 fn skip<'a>(i: Cursor<'a>, mut counts: Counts, cx: &Context) -> Option<(Cursor<'a>, Counts)> {
     let (rest, _) = Record::parse(Scope::new(cx, (), Layer::Packet), &mut counts, i).ok()?;
     Some((rest, counts))
 }
 
-/// The next record, if it is a bunch of the usual sort.
+/// The next record, if it is a bunch that the fast path takes.
 #[inline(always)]
-fn usual_bunch<'a>(i: Cursor<'a>, profile: &Profile) -> Option<(Cursor<'a>, Usual<'a>)> {
+fn fast_bunch<'a>(i: Cursor<'a>, profile: &Profile) -> Option<(Cursor<'a>, FastBunch<'a>)> {
     let i = match profile.packet().has_inline_acks() {
         true => i.uint(1).filter(|&(_, is_ack)| is_ack == 0)?.0,
         false => i,
     };
-    Usual::parse(i, profile)
+    FastBunch::parse(i, profile)
 }
 
 pub(super) struct Bunches<'a> {
@@ -205,17 +220,17 @@ impl<'a> Iterator for Bunches<'a> {
             if bits.is_empty() {
                 return None;
             }
-            if let Some((rest, bunch)) = usual_bunch(*bits, &cx.profile) {
+            if let Some((rest, bunch)) = fast_bunch(*bits, &cx.profile) {
                 *bits = rest;
                 return Some(bunch.into_bunch(&cx.profile));
             }
         }
-        self.next_of_any_sort()
+        self.next_general()
     }
 }
 
 impl<'a> Bunches<'a> {
-    fn next_of_any_sort(&mut self) -> Option<Bunch<'a>> {
+    fn next_general(&mut self) -> Option<Bunch<'a>> {
         let bunch = |record| match record {
             Record::Bunch(bunch) => Some(bunch),
             Record::Ack(_) => None,

@@ -1,3 +1,5 @@
+//! Writing a data packet.
+
 use alloc::vec::Vec;
 
 use super::{InlineAck, PacketHeader, records};
@@ -6,7 +8,7 @@ use crate::bunch::Bunch;
 use crate::error::ensure;
 use crate::{Context, EncodeError, EncodeFault, Ids, Layer, Prefix};
 
-const TERMINATOR_BITS: usize = 2;
+pub(crate) const TERMINATOR_BITS: usize = 2;
 
 /// Writes a data packet record by record, for a sender that fills datagrams up to a size.
 #[derive(Debug)]
@@ -93,6 +95,7 @@ impl<'a> PacketWriter<'a> {
     }
 }
 
+/// Writes all that comes before the records.
 #[inline(always)]
 pub(super) fn begin(
     ids: Option<Ids>,

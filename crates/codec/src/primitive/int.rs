@@ -62,10 +62,13 @@ pub fn write_bounded(out: &mut Writer<'_>, value: u64, bound: u32) -> Result<(),
 pub fn packed(width: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u64> {
     #[inline(always)]
     move |input| {
-        let (mut rest, mut value, mut shift) = (input, 0, 0);
+        let mut rest = input;
+        let mut value = 0;
+        let mut shift = 0;
         while shift < width.min(64) {
             let group;
             (rest, group) = uint(8)(rest)?;
+            // A last group of zero would not be written again, which breaks the second law.
             if group >> 1 > mask(width.min(64) - shift) || (group == 0 && shift > 0) {
                 break;
             }

@@ -5,7 +5,7 @@ use core::fmt;
 use super::{Wire, count, take_bits, write_count};
 use crate::bits::{self, BitBuf, CowBits, Cursor, Writer};
 use crate::error::{at_most, ensure};
-use crate::grammar::fail;
+use crate::grammar::{Scope, Tracer, fail};
 use crate::{Context, DecodeFault, EncodeFault, Parsed};
 
 /// How the units of a string stand for characters.
@@ -160,7 +160,8 @@ impl<'a> NetStr<'a> {
 
     fn read_units(input: Cursor<'a>, length: i32, cx: &Context) -> Parsed<'a, Self> {
         let encoding = if length < 0 { Encoding::Utf16 } else { Encoding::Latin1 };
-        let (len, limit) = (length.unsigned_abs(), Self::limit(cx));
+        let len = length.unsigned_abs();
+        let limit = Self::limit(cx);
         if len > limit {
             return fail(input, DecodeFault::TooLarge { value: len.into(), limit });
         }
@@ -215,6 +216,14 @@ impl<'a> Wire<'a> for NetStr<'a> {
         out.copy(self.units.cursor());
         Ok(())
     }
+}
+
+/// A field that is a string, read into a value of its own.
+pub(crate) fn string_field<'a>(
+    s: Scope<'_, impl Tracer>,
+    name: &'static str,
+) -> impl FnMut(Cursor<'a>) -> Parsed<'a, NetString> {
+    s.field(name, move |i| NetString::read_owned(i, s.cx))
 }
 
 impl From<&str> for NetString {

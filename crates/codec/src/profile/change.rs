@@ -6,7 +6,7 @@ use super::text::{
 };
 use super::{ExtraType, HandshakeFormat, Magic, PacketFormat, Profile};
 use crate::Side;
-use crate::message::MessageKind;
+use crate::message_kind::MessageKind;
 
 /// One change of a profile's text. It serves `uewire-capture`; other programs use [`Profile::with`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

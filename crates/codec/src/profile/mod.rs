@@ -26,7 +26,7 @@ pub use {
 };
 
 use crate::Side;
-use crate::message::MessageKind;
+use crate::message_kind::MessageKind;
 use features::{Features, FramingLengths};
 
 /// The most `extra=` fields in one profile.
@@ -123,7 +123,7 @@ impl Profile {
         self.features.bunch_bits as u32
     }
 
-    /// Whether every data packet is in a wrapping that we do not know.
+    /// Whether every data packet is encrypted or compressed in a way that we do not know.
     pub const fn is_opaque(&self) -> bool {
         self.features.opaque
     }

@@ -10,7 +10,7 @@ use core::str::FromStr;
 
 use super::features::{Features, HelloFormat, LONGEST_STRING, LoginFormat, PlayerIdFormat};
 use super::{ExtraType, HandshakeFormat, MAX_EXTRAS, Magic, PacketFormat, Profile, Release};
-use crate::message::MessageKind;
+use crate::message_kind::MessageKind;
 
 /// Why a text is not a profile.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

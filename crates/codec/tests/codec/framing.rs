@@ -12,8 +12,8 @@ const FRAMED: &str = "4.21,client-prefix=2,client-suffix=1,server-suffix=2";
 
 #[test]
 fn each_side_keeps_its_own_framing() {
-    let rows: [(Side, &[u8], &[u8], &[u8]); 2] = [
-        (Side::Client, &[0xaa, 0xbb, 0x0a, 0x80, 0x01, 0], &[0xaa, 0xbb], &[0]),
+    let rows = [
+        (Side::Client, &[0xaa, 0xbb, 0x0a, 0x80, 0x01, 0][..], &[0xaa, 0xbb][..], &[0][..]),
         (Side::Server, &[0x0a, 0x80, 0x01, 0xcc, 0xdd], &[], &[0xcc, 0xdd]),
     ];
     for (sender, bytes, prefix, suffix) in rows {

@@ -9,6 +9,7 @@ mod messages;
 mod primitives;
 mod profiles;
 mod properties;
+mod sizes;
 mod texts;
 mod urls;
 mod values;

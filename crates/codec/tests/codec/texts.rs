@@ -7,7 +7,7 @@ use uewire_codec::bits::{CowBits, Cursor};
 use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason};
 use uewire_codec::cookie::{Cookie, Secret};
 use uewire_codec::handshake::Timestamp;
-use uewire_codec::message::MessageKind;
+use uewire_codec::message::{Message, MessageKind, Messages};
 use uewire_codec::packet::{Record, Records};
 use uewire_codec::primitive::*;
 use uewire_codec::*;
@@ -66,6 +66,10 @@ fn debug_output_shows_all_but_secrets() {
         (&NetString::new("a"), r#""a""#),
         (&unterminated, r#""a" (Latin1 6101)"#),
         (&Records::from_iter([]), "[]"),
+        (&Message::Join, "Join"),
+        (&Message::Netspeed { rate: 7 }, "Netspeed { rate: 7 }"),
+        (&Message::Raw { id: 99, body: fields(&[(5, 3)]) }, "Raw { id: 99, body: 3 bits [05] }"),
+        (&Messages::default(), "Messages { list: [], unread: 0 bits [] }"),
     ];
     for (value, text) in values {
         assert_eq!(format!("{value:?}"), *text);

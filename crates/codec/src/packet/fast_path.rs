@@ -1,11 +1,12 @@
-//! A short cut through the grammar of a datagram, for the data packets that stock engines write.
+//! The fast path of [`Packet::parse`], for the data packets that stock engines write.
 //!
-//! It reports no error: what it does not take is left to [`Packet::parse`]. A dissection never comes
-//! this way, and the laws compare the two.
+//! It reports no error, and leaves all that it does not take to the general parser. The `packet`
+//! fuzz target compares the two.
 
 use nom::Input;
 
 use super::header::JITTER_BITS;
+use super::writer::TERMINATOR_BITS;
 use super::{AckHistory, Feedback, FrameTime, Packet, PacketHeader, PacketInfo, Records};
 use crate::bits::{Cursor, Window};
 use crate::profile::PacketFormat;
@@ -14,23 +15,23 @@ use crate::{Context, Framing, PacketSeq, Prefix, Side};
 impl<'a> Packet<'a> {
     /// A clear packet with no extra bits in its header and no gap between its terminators.
     #[inline(always)]
-    pub(crate) fn parse_usual(bytes: &'a [u8], cx: &Context) -> Option<Self> {
-        let (i, Prefix { ids, handshake }) = Prefix::parse_quickly(bytes, cx)?;
-        let end = u16::from_le_bytes(*bytes.last_chunk()?);
-        let zeros = end.leading_zeros();
-        if handshake
-            || cx.profile.is_opaque()
-            || cx.profile.header_bits() > 0
-            || zeros > 7
-            || end << zeros < 0xc000
-        {
+    pub(crate) fn parse_fast(bytes: &'a [u8], cx: &Context) -> Option<Self> {
+        let (i, Prefix { ids, handshake }) = Prefix::parse_fast(bytes, cx)?;
+        if handshake || cx.profile.is_opaque() || cx.profile.header_bits() > 0 {
             return None;
         }
-        let (i, header) = parse_header(i.take(i.len().checked_sub(zeros as usize + 2)?), cx)?;
+        // The datagram must end in two set bits, the terminators, and then at most seven zeros.
+        let end = u16::from_le_bytes(*bytes.last_chunk()?);
+        let zeros = end.leading_zeros();
+        if zeros > 7 || end << zeros < 0xc000 {
+            return None;
+        }
+        let body = i.take(i.len().checked_sub(zeros as usize + TERMINATOR_BITS)?);
+        let (i, header) = parse_header(body, cx)?;
         Some(Self {
             ids,
             header,
-            records: Records::checked(i, cx)?,
+            records: Records::parse_fast(i, cx)?,
             terminator_gap: 0,
             framing: Framing::default(),
         })
@@ -47,11 +48,15 @@ fn parse_header<'a>(i: Cursor<'a>, cx: &Context) -> Option<(Cursor<'a>, PacketHe
         let header = PacketHeader::new(seq(&mut w), None);
         return Some((i.after(w)?, header));
     }
-    let (len, acked, seq) = (w.uint(4) as u8 + 1, seq(&mut w), seq(&mut w));
-    let (mut i, mut history) = (i.after(w)?, AckHistory { len, ..AckHistory::default() });
+    let len = w.uint(4) as u8 + 1;
+    let acked = seq(&mut w);
+    let seq = seq(&mut w);
+    let mut i = i.after(w)?;
+    let mut history = AckHistory { len, ..AckHistory::default() };
     for word in history.words.get_mut(..len.into())? {
         let mut w = i.window();
-        (*word, i) = (w.uint(32), i.after(w)?);
+        *word = w.uint(32);
+        i = i.after(w)?;
     }
     let mut w = i.window();
     let info = if cx.profile.packet() == PacketFormat::P2 {

@@ -1,7 +1,7 @@
-//! A short cut through the grammar of a bunch, for those that make up nearly all traffic.
+//! The fast path of [`Bunch::parse`], for the bunches that make up nearly all traffic.
 //!
-//! It reports no error: what it does not take is left to [`Bunch::parse`]. A dissection never comes
-//! this way, and the laws compare the two.
+//! It reports no error, and leaves all that it does not take to the general parser. The `packet`
+//! fuzz target compares the two.
 
 use super::channel::BOUNDED_INDICES;
 use super::{Bunch, ChannelIndex, ChannelKind, Partial};
@@ -9,7 +9,9 @@ use crate::bits::Cursor;
 use crate::{ChannelSeq, Profile};
 
 /// A bunch that neither opens nor closes, and whose index and name are numbers below 16,384.
-pub(crate) struct Usual<'a> {
+///
+/// Unlike a [`Bunch`] it owns nothing, so checking a packet costs no code to drop one.
+pub(crate) struct FastBunch<'a> {
     channel: ChannelIndex,
     paused: bool,
     reliable: Option<ChannelSeq>,
@@ -22,18 +24,22 @@ pub(crate) struct Usual<'a> {
     payload: Cursor<'a>,
 }
 
-impl<'a> Usual<'a> {
+impl<'a> FastBunch<'a> {
     #[inline(always)]
     pub fn parse(i: Cursor<'a>, profile: &Profile) -> Option<(Cursor<'a>, Self)> {
         let mut w = i.window();
-        let (control, paused, is_reliable) = (w.flag(), w.flag(), w.flag());
+        let opens_or_closes = w.flag();
+        let paused = w.flag();
+        let is_reliable = w.flag();
         let channel = match profile.has_packed_channel_index() {
-            _ if control => return None,
+            _ if opens_or_closes => return None,
             true => ChannelIndex(w.packed()?),
             false => ChannelIndex(w.bounded(BOUNDED_INDICES)),
         };
         let extra_flags = w.uint(profile.bunch_bits()) as u8;
-        let (exports, must_be_mapped, is_partial) = (w.flag(), w.flag(), w.flag());
+        let exports = w.flag();
+        let must_be_mapped = w.flag();
+        let is_partial = w.flag();
         let reliable = is_reliable
             .then(|| ChannelSeq::wrapping(w.uint(profile.reliable_bits()) as u16, profile));
         let partial = is_partial.then(|| Partial {
@@ -42,6 +48,7 @@ impl<'a> Usual<'a> {
             last: w.flag(),
         });
 
+        // The fields so far take up to 45 bits, so the rest need a window of their own.
         let i = i.after(w)?;
         let mut w = i.window();
         let kind = match (is_reliable, profile.has_channel_names()) {

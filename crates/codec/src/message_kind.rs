@@ -1,10 +1,12 @@
+//! The ids of the control messages. Profiles name them too, so they stand apart from the messages.
+
 use core::fmt;
 
 use crate::Side;
 
 macro_rules! kinds {
     ($($id:literal $name:ident $alias:literal $sender:expr;)*) => {
-        /// Which control message it is, without its fields. See [`Message`](super::Message).
+        /// Which control message it is, without its fields. See [`Message`](crate::message::Message).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[non_exhaustive]
         #[repr(u8)]
@@ -35,16 +37,6 @@ macro_rules! kinds {
             pub const fn sender(self) -> Option<Side> {
                 match self {
                     $(Self::$name => $sender,)*
-                }
-            }
-        }
-
-        impl super::Message {
-            /// Which message this is; `None` for a raw one.
-            pub const fn kind(&self) -> Option<MessageKind> {
-                match self {
-                    $(Self::$name { .. } => Some(MessageKind::$name),)*
-                    Self::Raw { .. } => None,
                 }
             }
         }
