@@ -15,6 +15,7 @@ pub mod login;
 mod marks;
 pub mod observer;
 mod path;
+pub mod player;
 mod rng;
 mod server;
 mod time;

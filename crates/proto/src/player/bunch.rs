@@ -1,0 +1,80 @@
+//! Between whole bunches and what an actor channel holds.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use uewire_codec::actor::{ActorBunch, ActorStart, Block, Exports, FieldBound, Layout};
+use uewire_codec::actor::{NetField, ObjectRef, Opening, Target};
+use uewire_codec::bunch::ChannelIndex;
+use uewire_codec::{Context, DecodeError, EncodeError};
+
+use crate::WholeBunch;
+
+impl WholeBunch {
+    /// Which parts the payload has, if this bunch is on an actor channel.
+    pub fn actor_layout(&self) -> Layout {
+        let mut layout = Layout::default();
+        layout.exports = self.inline_exports;
+        layout.must_be_mapped = self.must_be_mapped;
+        layout.open = self.open;
+        layout
+    }
+
+    /// Splits the payload of a bunch on an actor channel into its opening and its blocks.
+    pub fn frame(&self, cx: &Context) -> Result<ActorBunch<'_>, DecodeError> {
+        ActorBunch::frame((&self.payload).into(), self.actor_layout(), cx)
+    }
+
+    /// The objects that this bunch exports. A block of exports that does not read is left out.
+    pub fn exported_objects(&self, cx: &Context) -> impl Iterator<Item = ObjectRef> {
+        let pieces = self.exports.iter().filter(|piece| !piece.custom).map(|piece| &piece.bits);
+        let blocks = pieces.chain(self.inline_exports.then_some(&self.payload));
+        blocks.filter_map(|bits| Exports::decode(bits, cx).ok()?.objects).flatten()
+    }
+
+    /// The actor that this bunch opens an actor channel for. It reads even if the rest does not frame.
+    pub fn actor_opening(&self, cx: &Context) -> Option<Opening> {
+        if !self.open {
+            return None;
+        }
+        let after_exports;
+        let payload = if self.inline_exports {
+            after_exports = Exports::decode(&self.payload, cx).ok()?.rest;
+            &after_exports
+        } else {
+            &self.payload
+        };
+        ActorStart::decode(payload, self.must_be_mapped, true, cx).ok()?.opening
+    }
+}
+
+/// A bunch of these blocks, for a channel that is open.
+pub(super) fn of_blocks(
+    channel: ChannelIndex,
+    blocks: Vec<Block<'_>>,
+    reliable: bool,
+    cx: &Context,
+) -> Result<WholeBunch, EncodeError> {
+    let mut bunch = WholeBunch::unreliable(channel, ActorBunch::new(blocks).encode(cx)?);
+    bunch.reliable = reliable;
+    Ok(bunch)
+}
+
+/// The blocks that make one call on an actor.
+pub(super) fn call_blocks(
+    rpc: &NetField<'_>,
+    bound: FieldBound,
+) -> Result<Vec<Block<'static>>, EncodeError> {
+    Ok(vec![Block::of_fields(Target::Actor, core::slice::from_ref(rpc), bound)?])
+}
+
+/// The calls in a block; `None` unless the block is the actor's own, and is fields to its last bit.
+///
+/// One field that does not fit means that the bound is wrong, so none of the others is believed (P6).
+pub(super) fn calls_in(
+    block: &Block<'_>,
+    bound: Option<FieldBound>,
+) -> Option<Vec<NetField<'static>>> {
+    let fields = block.fields(bound?).filter(|_| block.target == Target::Actor)?;
+    fields.map(|field| field.ok().map(NetField::into_owned)).collect()
+}

@@ -1,0 +1,340 @@
+//! The client's end: the controller, the other actors, possession, and orders to travel.
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use uewire_codec::actor::{Block, ControllerRpc, FieldBound, NetField, Opening};
+use uewire_codec::bunch::{ChannelIndex, ChannelKind, CloseReason};
+use uewire_codec::primitive::{Name, NetGuid};
+use uewire_codec::url::{TravelType, Url};
+use uewire_codec::value::Text;
+use uewire_codec::{Context, Side};
+
+use super::{Actor, ClientPlayerEvent, PackageMap, PlayerConfig, PlayerError, TravelOrder, bunch};
+use crate::travel::{LoadKind, TravelState};
+use crate::{Client, ClientEvent, WholeBunch};
+
+/// A part of a bunch that is yet to become an event.
+///
+/// A block is split into calls only when its turn comes, so that the application can first give the
+/// bound of an actor that has just opened.
+#[derive(Clone, Debug)]
+enum Pending {
+    Event(ClientPlayerEvent),
+    Block(NetGuid, Block<'static>),
+    Call(NetGuid, NetField<'static>),
+    Close(ChannelIndex, CloseReason),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct OpenActor {
+    channel: ChannelIndex,
+    bound: Option<FieldBound>,
+}
+
+/// All that ends with the connection.
+#[derive(Clone, Debug)]
+struct World {
+    map: PackageMap,
+    actors: BTreeMap<NetGuid, OpenActor>,
+    by_channel: BTreeMap<ChannelIndex, NetGuid>,
+    has_sent_join: bool,
+    controller: Option<NetGuid>,
+    pawn: Option<NetGuid>,
+    /// The pawn that the last ClientRestart named, until that is acknowledged.
+    offered_pawn: Option<NetGuid>,
+    /// The URL of the server and its map.
+    url: Option<Box<Url>>,
+    /// Whether a seamless travel has begun that the server is yet to hear the end of.
+    is_loading_seamlessly: bool,
+}
+
+impl World {
+    const fn new(config: &PlayerConfig) -> Self {
+        Self {
+            map: PackageMap::new(config.package_map_bytes),
+            actors: BTreeMap::new(),
+            by_channel: BTreeMap::new(),
+            has_sent_join: false,
+            controller: None,
+            pawn: None,
+            offered_pawn: None,
+            url: None,
+            is_loading_seamlessly: false,
+        }
+    }
+}
+
+/// The player layer of a [`Client`]. Pass the same client to every call.
+#[derive(Clone, Debug)]
+pub struct PlayerClient {
+    config: PlayerConfig,
+    world: World,
+    pending: VecDeque<Pending>,
+}
+
+fn context(client: &Client, sender: Side) -> Context {
+    Context::new(client.config().common.profile, sender)
+}
+
+impl PlayerClient {
+    /// A layer with no controller.
+    pub const fn new(config: PlayerConfig) -> Self {
+        Self { world: World::new(&config), config, pending: VecDeque::new() }
+    }
+
+    /// The configuration.
+    pub const fn config(&self) -> &PlayerConfig {
+        &self.config
+    }
+
+    /// The player's controller.
+    pub const fn controller(&self) -> Option<NetGuid> {
+        self.world.controller
+    }
+
+    /// The pawn that the player controls.
+    pub const fn pawn(&self) -> Option<NetGuid> {
+        self.world.pawn
+    }
+
+    /// The paths that the server has exported on this connection.
+    pub const fn package_map(&self) -> &PackageMap {
+        &self.world.map
+    }
+
+    /// Gives the bound of an actor's class, so that its RPCs can be read and called. In answer to
+    /// `ActorOpened`, it applies from the actor's first block.
+    pub fn set_bound(&mut self, actor: NetGuid, bound: FieldBound) -> Result<(), PlayerError> {
+        self.world.actors.get_mut(&actor).ok_or(PlayerError::NotOpen)?.bound = Some(bound);
+        Ok(())
+    }
+
+    /// Calls an RPC on an actor, reliably. A server drops it unless the player owns the actor.
+    pub fn call(
+        &self,
+        client: &mut Client,
+        actor: NetGuid,
+        rpc: &NetField<'_>,
+    ) -> Result<(), PlayerError> {
+        let bound = self.actor(actor)?.bound.ok_or(PlayerError::NoBound)?;
+        self.send(client, actor, bunch::call_blocks(rpc, bound)?, true)
+    }
+
+    /// Sends any blocks on an actor's channel: unreliable RPCs, or those of a sub-object.
+    pub fn send(
+        &self,
+        client: &mut Client,
+        actor: NetGuid,
+        blocks: Vec<Block<'_>>,
+        reliable: bool,
+    ) -> Result<(), PlayerError> {
+        let cx = context(client, Side::Client);
+        Ok(client.send(&bunch::of_blocks(self.actor(actor)?.channel, blocks, reliable, &cx)?)?)
+    }
+
+    /// The next event. Call this in place of [`Client::poll_event`], and again after `map_loaded`.
+    pub fn poll_event(&mut self, client: &mut Client) -> Option<ClientPlayerEvent> {
+        loop {
+            self.world.has_sent_join |= client.travel_state() == TravelState::Playing;
+            self.notify_loaded_world(client);
+            let event = match self.pending.pop_front() {
+                Some(Pending::Event(event)) => return Some(event),
+                Some(Pending::Block(actor, block)) => self.handle_block(actor, block),
+                Some(Pending::Call(actor, call)) => self.handle_call(client, actor, call),
+                Some(Pending::Close(channel, reason)) => self.handle_close(channel, reason),
+                None => match self.acknowledge_possession(client) {
+                    Some(pawn) => Some(ClientPlayerEvent::Possessed(pawn)),
+                    None => {
+                        let event = client.poll_event()?;
+                        self.handle_event(client, event)
+                    }
+                },
+            };
+            if event.is_some() {
+                return event;
+            }
+        }
+    }
+
+    fn actor(&self, id: NetGuid) -> Result<OpenActor, PlayerError> {
+        self.world.actors.get(&id).copied().ok_or(PlayerError::NotOpen)
+    }
+
+    fn call_controller(&self, client: &mut Client, rpc: &ControllerRpc) -> Result<(), PlayerError> {
+        let controller = self.world.controller.ok_or(PlayerError::NoController)?;
+        let field = rpc.encode(&self.config.rpcs, &context(client, Side::Client))?;
+        self.call(client, controller, &field)
+    }
+
+    /// Answers ClientRestart once the pawn's channel is open, which may be later (P7). If the send
+    /// is refused, the next poll tries again.
+    fn acknowledge_possession(&mut self, client: &mut Client) -> Option<NetGuid> {
+        let pawn = self.world.offered_pawn.filter(|pawn| self.world.actors.contains_key(pawn))?;
+        let answer = ControllerRpc::ServerAcknowledgePossession { pawn: Some(pawn.into()) };
+        self.call_controller(client, &answer).ok()?;
+        self.world.offered_pawn = None;
+        self.world.pawn = Some(pawn);
+        Some(pawn)
+    }
+
+    /// Tells the server that a seamless travel is over (P9). If the send is refused, the next poll
+    /// tries again.
+    fn notify_loaded_world(&mut self, client: &mut Client) {
+        if !self.world.is_loading_seamlessly || client.travel_state() != TravelState::Playing {
+            return;
+        }
+        let world =
+            self.world.url.as_ref().map(|url| Name::Text { text: url.map().into(), number: 0 });
+        let result =
+            self.call_controller(client, &ControllerRpc::ServerNotifyLoadedWorld { world });
+        self.world.is_loading_seamlessly = result.is_err();
+    }
+
+    fn handle_event(
+        &mut self,
+        client: &mut Client,
+        event: ClientEvent,
+    ) -> Option<ClientPlayerEvent> {
+        match event {
+            ClientEvent::Bunch(bunch) => {
+                self.handle_bunch(client, bunch);
+                return None;
+            }
+            ClientEvent::Closed(_) => self.world = World::new(&self.config),
+            ClientEvent::Joined => self.world.has_sent_join = true,
+            ClientEvent::LoadMap(_, ref url, kind @ (LoadKind::Remote | LoadKind::Seamless)) => {
+                self.world.url = Some(url.clone());
+                self.world.is_loading_seamlessly = kind == LoadKind::Seamless;
+            }
+            _ => {}
+        }
+        Some(ClientPlayerEvent::Connection(event))
+    }
+
+    fn handle_bunch(&mut self, client: &mut Client, bunch: WholeBunch) {
+        let cx = context(client, Side::Server);
+        let opens_actor = bunch.open && bunch.kind == Some(ChannelKind::Actor);
+        if !opens_actor && !self.world.by_channel.contains_key(&bunch.channel) {
+            return self.emit(ClientPlayerEvent::Connection(ClientEvent::Bunch(bunch)));
+        }
+        self.world.map.learn(&bunch, &cx);
+        let content = bunch.frame(&cx).ok();
+        if let Some(opening) = bunch.actor_opening(&cx) {
+            let player = content.as_ref().and_then(|content| content.player);
+            let mut actor = self.open(bunch.channel, &opening);
+            actor.transform = content.as_ref().and_then(|content| content.transform);
+            if player.is_some_and(|player| player.index == 0) && self.world.has_sent_join {
+                self.world.controller = Some(actor.id);
+                _ = self.set_bound(actor.id, self.config.rpcs.bound);
+                self.emit(ClientPlayerEvent::Controller(actor));
+            } else {
+                self.emit(ClientPlayerEvent::ActorOpened(actor));
+            }
+        }
+
+        let close = bunch.close.map(|reason| Pending::Close(bunch.channel, reason));
+        match content.zip(self.world.by_channel.get(&bunch.channel).copied()) {
+            Some((content, actor)) => {
+                let blocks = content.blocks.into_iter().map(Block::into_owned);
+                self.pending.extend(blocks.map(|block| Pending::Block(actor, block)));
+                client.recycle(bunch);
+            }
+            None => self.emit(ClientPlayerEvent::Connection(ClientEvent::Bunch(bunch))),
+        }
+        self.pending.extend(close);
+    }
+
+    fn emit(&mut self, event: ClientPlayerEvent) {
+        self.pending.push_back(Pending::Event(event));
+    }
+
+    fn open(&mut self, channel: ChannelIndex, opening: &Opening) -> Box<Actor> {
+        let id = opening.actor.guid;
+        // No engine opens a channel twice, but if a server does, the actor before is gone.
+        if let Some(closed) = self.handle_close(channel, CloseReason::DESTROYED) {
+            self.emit(closed);
+        }
+        self.world.by_channel.insert(channel, id);
+        self.world.actors.insert(id, OpenActor { channel, bound: None });
+        let path = self.world.map.path(opening.archetype.as_ref().unwrap_or(&opening.actor));
+        Box::new(Actor { id, channel, path, transform: None })
+    }
+
+    fn handle_close(
+        &mut self,
+        channel: ChannelIndex,
+        reason: CloseReason,
+    ) -> Option<ClientPlayerEvent> {
+        let id = self.world.by_channel.remove(&channel)?;
+        // An actor that wakes from dormancy can open its new channel before the old one's close arrives.
+        self.actor(id).ok().filter(|actor| actor.channel == channel)?;
+        self.world.actors.remove(&id);
+        self.world.controller.take_if(|controller| *controller == id);
+        self.world.pawn.take_if(|pawn| *pawn == id);
+        Some(ClientPlayerEvent::ActorClosed(id, reason))
+    }
+
+    fn handle_block(&mut self, id: NetGuid, block: Block<'static>) -> Option<ClientPlayerEvent> {
+        let bound = self.actor(id).ok().and_then(|actor| actor.bound);
+        let Some(calls) = bunch::calls_in(&block, bound) else {
+            return Some(ClientPlayerEvent::Block(id, Box::new(block)));
+        };
+        calls.into_iter().rev().for_each(|call| self.pending.push_front(Pending::Call(id, call)));
+        None
+    }
+
+    fn handle_call(
+        &mut self,
+        client: &mut Client,
+        id: NetGuid,
+        call: NetField<'static>,
+    ) -> Option<ClientPlayerEvent> {
+        let cx = context(client, Side::Server);
+        let is_controller = self.world.controller == Some(id);
+        let stock = is_controller.then(|| ControllerRpc::decode(&call, &self.config.rpcs, &cx));
+        let spelled = |reason: Option<Text>| reason.map_or(String::new(), |reason| reason.text());
+        match stock.and_then(Result::ok).flatten() {
+            Some(ControllerRpc::ClientRestart { pawn }) => {
+                self.world.pawn = None;
+                self.world.offered_pawn = pawn.map(|pawn| pawn.guid);
+                self.acknowledge_possession(client).map(ClientPlayerEvent::Possessed)
+            }
+            Some(ControllerRpc::ClientTravelInternal { url, travel_type, seamless, .. }) => {
+                let order = TravelOrder {
+                    url: url.map_or(String::new(), |url| url.text()),
+                    how: travel_type.unwrap_or(TravelType::Absolute),
+                    seamless,
+                };
+                if self.config.follow_travel {
+                    self.follow(client, &order);
+                }
+                Some(ClientPlayerEvent::Travel(order))
+            }
+            Some(ControllerRpc::ClientWasKicked { reason }) => {
+                Some(ClientPlayerEvent::Kicked(spelled(reason)))
+            }
+            Some(ControllerRpc::ClientReturnToMainMenuWithTextReason { reason }) => {
+                Some(ClientPlayerEvent::ReturnToMenu(spelled(reason)))
+            }
+            _ => Some(ClientPlayerEvent::Rpc(id, call)),
+        }
+    }
+
+    /// Starts the travel machine (P8).
+    ///
+    /// The server may have closed the connection right behind its order, and then the machine is
+    /// already on its way to the default map. So the URL is resolved here, against the server's.
+    fn follow(&self, client: &mut Client, order: &TravelOrder) {
+        match self.world.url.as_ref().map(|here| here.resolve(&order.url, order.how)) {
+            Some(Ok(url)) if order.seamless && order.how == TravelType::Relative => {
+                client.travel_seamlessly(&url.to_string())
+            }
+            Some(Ok(url)) => client.connect(url),
+            // The machine reports what is wrong with the URL.
+            _ => client.travel(&order.url, order.how),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What the layer tells its application.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+
+use uewire_codec::EncodeError;
+use uewire_codec::actor::{Block, NetField, Transform};
+use uewire_codec::bunch::{ChannelIndex, CloseReason};
+use uewire_codec::primitive::NetGuid;
+use uewire_codec::url::TravelType;
+
+use crate::{CallError, ClientEvent, ConnectionId, ServerEvent};
+
+/// Names an actor that a server has spawned on one client. It is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ActorId {
+    pub(super) connection: ConnectionId,
+    pub(super) object: NetGuid,
+}
+
+impl ActorId {
+    /// The player who has it.
+    pub const fn connection(self) -> ConnectionId {
+        self.connection
+    }
+
+    /// Its id on that connection, by which parameters and properties refer to it.
+    pub const fn object(self) -> NetGuid {
+        self.object
+    }
+}
+
+/// An actor whose channel a client has seen open.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Actor {
+    /// Its id.
+    pub id: NetGuid,
+    /// Its channel.
+    pub channel: ChannelIndex,
+    /// The path of its archetype or, for a static actor, its own; `None` if that was not exported.
+    /// It is text from the wire, not escaped.
+    pub path: Option<String>,
+    /// Where it starts; `None` for a static actor, or if the opening does not frame.
+    pub transform: Option<Transform>,
+}
+
+/// Where a server sends a player.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "ClientTravel")]
+#[non_exhaustive]
+pub struct TravelOrder {
+    /// The URL.
+    pub url: String,
+    /// What it inherits from the URL that the player is on.
+    pub how: TravelType,
+    /// Whether the connection stays. Only a relative travel on the same server can be seamless.
+    pub seamless: bool,
+}
+
+impl TravelOrder {
+    /// To another server, such as `10.0.0.2:7777?Ticket=1`. The player's options are kept.
+    pub fn to_server(url: &str) -> Self {
+        Self { url: url.into(), how: TravelType::Partial, seamless: false }
+    }
+
+    /// To another map on this server. Unless it is seamless, the player logs in again.
+    pub fn to_map(map: &str, seamless: bool) -> Self {
+        Self { url: map.into(), how: TravelType::Relative, seamless }
+    }
+}
+
+/// What happened on one of a server's connections, with the player layer on top.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ServerPlayerEvent {
+    /// An event of the server's own. A bunch comes this way if its channel is no actor's, or if it
+    /// is on an actor that the player owns and does not frame.
+    Connection(ServerEvent),
+    /// The player's controller is on its way. This follows `Joined`, once.
+    Controller(ActorId),
+    /// The client has taken control of the pawn that it was last given.
+    Possessed(ActorId),
+    /// The client has finished a seamless travel to this map. It is text from the wire, not escaped.
+    LoadedWorld(String),
+    /// The client has called an RPC on an actor that it owns.
+    Rpc(ActorId, NetField<'static>),
+    /// A block that is not plainly RPCs, on an actor that the client owns.
+    Block(ActorId, Box<Block<'static>>),
+    /// The client has sent a bunch on an actor that it does not own. It was dropped.
+    NotOwned(ActorId),
+    /// The client has closed an actor's channel.
+    ActorClosed(ActorId),
+    /// The controller, or a travel that `enforce_map` calls for, could not be sent.
+    Failed(PlayerError),
+}
+
+/// What happened to a client, with the player layer on top.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClientPlayerEvent {
+    /// An event of the client's own. A bunch comes this way if its channel is no actor's, or if it
+    /// does not frame.
+    Connection(ClientEvent),
+    /// The player's controller has arrived, which completes the login. One that comes later, as
+    /// engines send after a seamless travel, takes its place.
+    Controller(Box<Actor>),
+    /// Another actor's channel has opened.
+    ActorOpened(Box<Actor>),
+    /// An actor's channel has closed. All end with the connection, and have no event then.
+    ActorClosed(NetGuid, CloseReason),
+    /// The player controls this pawn, and the server has been told so.
+    Possessed(NetGuid),
+    /// The server has called an RPC that the layer does not act on.
+    Rpc(NetGuid, NetField<'static>),
+    /// A block that is not plainly RPCs: properties, a sub-object, or a class with no known bound.
+    Block(NetGuid, Box<Block<'static>>),
+    /// The server has ordered a travel. With `follow_travel` it is under way.
+    Travel(TravelOrder),
+    /// The server is about to close the connection. The reason is text from the wire, not escaped.
+    Kicked(String),
+    /// The server asks the player to leave, for this reason, which is not escaped either.
+    ReturnToMenu(String),
+}
+
+/// Why a call on the layer sent nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlayerError {
+    /// The connection has no controller: it has not joined, or has ended.
+    #[error("the connection has no player controller")]
+    NoController,
+    /// The actor's channel is not open.
+    #[error("the actor's channel is not open")]
+    NotOpen,
+    /// An RPC needs the bound of the actor's class.
+    #[error("the bound of the actor's class is not known")]
+    NoBound,
+    /// Every channel index is in use.
+    #[error("every channel is in use")]
+    NoChannel,
+    /// The text is not an object's path.
+    #[error(
+        "not a path such as /Script/Engine.Pawn: it must start with /, and have at most 16 names and 1,024 bytes"
+    )]
+    InvalidPath,
+    /// The package map is at its limit.
+    #[error("the package map is full")]
+    MapFull,
+    /// The paths that `export` has been given would fill half a bunch. Send one, and wait for its ack.
+    #[error("too many exports are waiting for a bunch to carry them")]
+    ExportsWaiting,
+    /// The endpoint refused the bunch. After [`CallError::Full`], try again when acks have come.
+    #[error(transparent)]
+    Call(#[from] CallError),
+}
+
+impl From<EncodeError> for PlayerError {
+    fn from(error: EncodeError) -> Self {
+        Self::Call(error.into())
+    }
+}
