@@ -31,7 +31,7 @@ fn decode(file: &[u8], options: Options) {
             assert_eq!(row.verify(), Ok(()), "{row:?}");
             row.datagram.iter().for_each(survives_serde);
             datagrams.push((row.cx.sender, row.captured.bytes.clone()));
-            json::write_row(row, &mut lines)?;
+            json::write_row_with_actors(row, None, &mut lines)?;
         }
         if let Some(report) = explainer.handle(&output) {
             let texts = report.chart.iter().map(|step| &step.what).chain([&report.text]);

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod actors;
 mod decoder;
 pub mod dialect;
 mod direction;
@@ -12,6 +13,7 @@ mod source;
 
 pub use uewire_proto as proto;
 
+pub use actors::Call;
 pub use decoder::{
     Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Row, Summary,
     Undecoded,

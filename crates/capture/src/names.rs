@@ -1,95 +1,136 @@
-//! What each actor channel is for, from the exports that the server has sent.
+//! What each channel is for, from the exports and the openings that the server has sent.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
-use uewire_codec::Context;
-use uewire_codec::actor::{ActorStart, Exports, ObjectRef};
+use uewire_codec::actor::ObjectRef;
 use uewire_codec::bunch::{ChannelIndex, ChannelKind};
-use uewire_codec::primitive::NetGuid;
+use uewire_codec::{Context, Side};
 use uewire_proto::WholeBunch;
+use uewire_proto::player::PackageMap;
 
 /// Past this many bytes of names, no more objects are learnt.
 const MAX_BYTES: usize = 8 << 20;
-const ENTRY_BYTES: usize = 64;
+/// The most characters of a channel's name.
+const MAX_NAME: usize = 256;
+/// What a channel costs beside its name, in a table that may be half empty.
+const CHANNEL_BYTES: usize = 64;
+
+#[derive(Clone, Debug)]
+struct OpenActor {
+    name: Option<Box<str>>,
+    is_controller: bool,
+}
+
+impl OpenActor {
+    fn bytes(&self) -> usize {
+        CHANNEL_BYTES + self.name.as_ref().map_or(0, |name| name.len())
+    }
+}
 
 /// The names of a conversation's open actor channels. They are text from the wire, not escaped.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct ChannelNames {
-    objects: HashMap<NetGuid, Arc<str>>,
-    channels: HashMap<ChannelIndex, Arc<str>>,
+    objects: PackageMap,
+    actors: HashMap<ChannelIndex, OpenActor>,
+    actor_bytes: usize,
+    /// Channels that are not an actor's. Most unreliable bunches do not give their kind.
+    others: HashSet<ChannelIndex>,
     /// Channels that the present datagram closes, which keep their names until the next.
     closed: Vec<ChannelIndex>,
-    bytes: usize,
+}
+
+impl Default for ChannelNames {
+    fn default() -> Self {
+        Self {
+            objects: PackageMap::new(MAX_BYTES),
+            actors: HashMap::new(),
+            actor_bytes: 0,
+            others: HashSet::from([ChannelIndex::VOICE]),
+            closed: Vec::new(),
+        }
+    }
 }
 
 impl ChannelNames {
     /// The class of a spawned actor, or the name of one that is part of the map.
     pub fn get(&self, channel: ChannelIndex) -> Option<&str> {
-        self.channels.get(&channel).map(|name| &**name)
+        self.actors.get(&channel)?.name.as_deref()
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        self.bytes + self.channels.len() * ENTRY_BYTES
+    /// Whether the capture shows that this channel was opened for a player controller.
+    pub fn is_controller(&self, channel: ChannelIndex) -> bool {
+        self.actors.get(&channel).is_some_and(|actor| actor.is_controller)
     }
 
-    pub(crate) fn begin_datagram(&mut self) {
-        for channel in self.closed.drain(..) {
-            self.channels.remove(&channel);
+    /// The paths that the server has exported so far.
+    pub const fn package_map(&self) -> &PackageMap {
+        &self.objects
+    }
+
+    /// Whether a bunch is on an actor channel. In mid-game, a channel of unknown kind is taken for one.
+    pub(crate) fn is_actor(&self, bunch: &WholeBunch) -> bool {
+        match &bunch.kind {
+            _ if bunch.channel == ChannelIndex::CONTROL => false,
+            Some(kind) => *kind == ChannelKind::Actor,
+            None => !self.others.contains(&bunch.channel),
         }
     }
 
-    /// Takes a whole bunch of the server's. What does not parse just leaves a channel unnamed.
-    pub(crate) fn learn(&mut self, bunch: &WholeBunch, cx: &Context) {
-        let pieces = bunch
-            .exports
-            .iter()
-            .filter(|export| !export.custom)
-            .flat_map(|export| Exports::decode(&export.bits, cx));
-        let inline =
-            bunch.inline_exports.then(|| Exports::decode(&bunch.payload, cx).ok()).flatten();
-        pieces
-            .chain(inline.clone())
-            .flat_map(|exports| exports.objects)
-            .flatten()
-            .for_each(|object| self.learn_object(&object));
+    /// An object's own name, such as `Default__Pawn`.
+    pub(crate) fn name_of(&self, object: &ObjectRef) -> Option<String> {
+        match &object.path {
+            Some(path) => Some(path.name.text()),
+            None => self.objects.name(object.guid).map(String::from),
+        }
+    }
 
-        if bunch.open && bunch.kind == Some(ChannelKind::Actor) {
-            let payload = inline.as_ref().map_or(&bunch.payload, |exports| &exports.rest);
-            let opening = ActorStart::decode(payload, bunch.must_be_mapped, true, cx)
-                .ok()
-                .and_then(|start| start.opening);
+    pub(crate) fn bytes(&self) -> usize {
+        self.objects.bytes() + self.actor_bytes + self.others.len() * CHANNEL_BYTES
+    }
+
+    pub(crate) fn begin_datagram(&mut self) {
+        while let Some(channel) = self.closed.pop() {
+            self.forget(channel);
+        }
+    }
+
+    /// Takes a whole bunch of either side. What does not parse just leaves a channel unnamed.
+    pub(crate) fn learn(&mut self, bunch: &WholeBunch, cx: &Context) {
+        match &bunch.kind {
+            Some(ChannelKind::Actor) if bunch.open => _ = self.others.remove(&bunch.channel),
+            Some(ChannelKind::Actor) | None => {}
+            Some(_) => _ = self.others.insert(bunch.channel),
+        }
+        if cx.sender == Side::Client {
+            return;
+        }
+        self.objects.learn(bunch, cx);
+        if bunch.open && self.is_actor(bunch) {
             self.closed.retain(|&channel| channel != bunch.channel);
-            match opening.and_then(|opening| {
-                self.name_of(opening.archetype.as_ref().unwrap_or(&opening.actor))
-            }) {
-                Some(name) => self.channels.insert(bunch.channel, name),
-                None => self.channels.remove(&bunch.channel),
-            };
+            self.forget(bunch.channel);
+            let actor = self.describe(bunch, cx);
+            self.actor_bytes += actor.bytes();
+            self.actors.insert(bunch.channel, actor);
         }
         self.closed.extend(bunch.close.map(|_| bunch.channel));
     }
 
-    fn learn_object(&mut self, object: &ObjectRef) {
-        let Some(path) = &object.path else { return };
-        self.learn_object(&path.outer);
-        if self.bytes < MAX_BYTES && !self.objects.contains_key(&object.guid) {
-            let name = short(&path.name.text());
-            self.bytes += ENTRY_BYTES + name.len();
-            self.objects.insert(object.guid, name);
+    fn describe(&self, bunch: &WholeBunch, cx: &Context) -> OpenActor {
+        let opening = bunch.actor_opening(cx);
+        let name = opening.and_then(|it| self.name_of(&it.archetype.unwrap_or(it.actor)));
+        OpenActor {
+            name: name.map(|name| class_name(&name)),
+            is_controller: bunch.frame(cx).is_ok_and(|content| content.player.is_some()),
         }
     }
 
-    fn name_of(&self, object: &ObjectRef) -> Option<Arc<str>> {
-        object
-            .path
-            .as_ref()
-            .map(|path| short(&path.name.text()))
-            .or_else(|| self.objects.get(&object.guid).cloned())
+    fn forget(&mut self, channel: ChannelIndex) {
+        self.actor_bytes -= self.actors.remove(&channel).map_or(0, |actor| actor.bytes());
     }
 }
 
 /// The archetype of most actors is their class's default object.
-fn short(name: &str) -> Arc<str> {
-    name.strip_prefix("Default__").unwrap_or(name).chars().take(256).collect::<String>().into()
+fn class_name(archetype: &str) -> Box<str> {
+    let name = archetype.strip_prefix("Default__").unwrap_or(archetype);
+    name.chars().take(MAX_NAME).collect::<String>().into()
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use uewire_codec::actor::RpcTable;
 use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, Profile};
 
@@ -127,12 +128,18 @@ pub struct Input {
 pub struct Decode {
     #[command(flatten)]
     pub input: Input,
-    /// Encode every datagram, and every message from its typed fields, again and compare the bits
+    /// Encode every datagram, and every message and actor bunch from its typed fields, again and compare the bits
     #[arg(long)]
     pub verify: bool,
     /// Show only packets with a bunch on this channel; can be repeated
     #[arg(long, value_name = "N")]
     pub channel: Vec<u32>,
+    /// With --json, add the openings and blocks of actor channels, which the text always shows
+    #[arg(long)]
+    pub actors: bool,
+    /// The controller's RPCs, such as 5.7,bound=96,ClientRestart=41 [default: those of 4.22 or 5.7, for that release]
+    #[arg(long, value_name = "TABLE")]
+    pub rpcs: Option<RpcTable>,
 }
 
 #[derive(Debug, Args)]

@@ -60,7 +60,7 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
         // Under a named profile no row waits, so this row is this datagram's.
         decoder.push(captured, &mut |output| match output {
             Output::Row(row) => {
-                tree::write_row(row, if transit.lost { "  lost" } else { "" }, &[], &mut out)
+                tree::write_row(row, if transit.lost { "  lost" } else { "" }, &[], None, &mut out)
             }
             _ => Ok(()),
         })?;

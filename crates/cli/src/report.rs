@@ -50,6 +50,10 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         .iter()
         .try_for_each(|seconds| writeln!(out, "round trip: {:.1} ms at best", seconds * 1e3))?;
 
+    if let Some(controller) = &report.controller {
+        let name = controller.name.as_deref().unwrap_or("(its name is not in the capture)");
+        writeln!(out, "controller: {}, on channel {}", name.escape_debug(), controller.channel)?;
+    }
     if report.actors_opened > 0 {
         writeln!(out, "actors opened: {}", report.actors_opened)?;
         for actor in &report.actors {

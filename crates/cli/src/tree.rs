@@ -1,9 +1,12 @@
 //! The text view of a datagram: a tree of fields, each with its bits and its value.
 
+mod actors;
+
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use uewire_capture::{Conversation, Row, Undecoded};
+use uewire_codec::actor::RpcTable;
 use uewire_codec::bunch::Bunch;
 use uewire_codec::message::Messages;
 use uewire_codec::{Datagram, Field, Layer, Profile, Side};
@@ -81,6 +84,7 @@ pub fn write_row(
     row: &Row<'_>,
     remark: &str,
     channels: &[u32],
+    rpcs: Option<&RpcTable>,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut branches = Vec::new();
@@ -111,6 +115,11 @@ pub fn write_row(
         row.observations
             .iter()
             .for_each(|observation| branches.extend(message_branches(observation, row)));
+    }
+    for bunch in row.actor_bunches() {
+        if channels.is_empty() || channels.contains(&bunch.channel.0) {
+            branches.extend(actors::branches(bunch, row, rpcs));
+        }
     }
     let trouble = |text| Branch {
         layer: Layer::Datagram,

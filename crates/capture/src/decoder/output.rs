@@ -96,7 +96,7 @@ impl Row<'_> {
         })
     }
 
-    /// Encodes the datagram again, and each control message from its typed fields, and compares the bits.
+    /// Encodes the datagram again, and each control message and actor bunch from its typed fields, and compares the bits.
     pub fn verify(&self) -> Result<(), Mismatch> {
         if let Ok(datagram) = &self.datagram {
             let mut again = Vec::new();
@@ -112,7 +112,7 @@ impl Row<'_> {
                 return Err(Mismatch::Messages);
             }
         }
-        Ok(())
+        self.verify_actors()
     }
 }
 
@@ -129,6 +129,9 @@ pub enum Mismatch {
     /// Its control messages encode as other bits.
     #[error("its control messages encode as other bits")]
     Messages,
+    /// One of its actor bunches encodes as other bits.
+    #[error("an actor bunch encodes as other bits")]
+    Actor,
 }
 
 /// Something that the user should know, and that belongs to no row.

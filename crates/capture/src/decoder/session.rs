@@ -7,7 +7,9 @@ use uewire_codec::{Context, Datagram, PacketSeq, Profile, Side};
 use uewire_proto::observer::{Observation, Observer};
 
 use super::{Conversation, Notice, Output, Row, Undecoded};
-use crate::dialect::{Dialect, first_kind, is_plausible, mend_messages, neighbours, reads_well};
+use crate::dialect::{
+    ActorEvidence, Dialect, first_kind, is_plausible, mend_messages, neighbours, reads_well,
+};
 use crate::direction::Guesser;
 use crate::{Captured, ChannelNames};
 
@@ -33,6 +35,8 @@ pub(super) struct Session {
     pub handshakes: Option<Vec<(Side, Vec<u8>)>>,
     observer: Observer,
     names: ChannelNames,
+    /// `None` if the user has named the profile.
+    actor_evidence: Option<ActorEvidence>,
     guesser: Guesser,
     has_guessed: bool,
     refinements: u8,
@@ -58,6 +62,7 @@ impl Session {
             is_closed: false,
             handshakes: (!is_fixed && !has_data).then(Vec::new),
             names: ChannelNames::default(),
+            actor_evidence: (!is_fixed).then(ActorEvidence::default),
             guesser: Guesser::default(),
             has_guessed: false,
             refinements: if is_fixed { 0 } else { REFINEMENTS },
@@ -225,8 +230,16 @@ impl Session {
             Observation::Connected => {
                 (self.names, self.is_closed) = (ChannelNames::default(), false)
             }
-            Observation::Bunch { bunch, messages: None, .. } if sender == Side::Server => {
-                self.names.learn(bunch, &Context::new(profile, sender))
+            Observation::Bunch { bunch, messages: None, .. } => {
+                if sender == Side::Server
+                    && self.names.is_actor(bunch)
+                    && let Some(evidence) = &mut self.actor_evidence
+                    && let Some(better) =
+                        evidence.weigh(bunch, &profile, &mut self.conversation.also)
+                {
+                    self.adopt(better);
+                }
+                self.names.learn(bunch, &Context::new(self.conversation.profile, sender))
             }
             Observation::Bunch { bunch, messages: Some(messages), .. } => {
                 self.is_closed |= bunch.close.is_some();

@@ -4,6 +4,7 @@
 //! none fits, the layout of data packets is searched on its own, and then what is left is mended
 //! one change at a time. Every candidate is judged by the same score.
 
+mod actors;
 mod handshake;
 mod layout;
 mod refine;
@@ -14,6 +15,7 @@ use std::cmp::Reverse;
 use uewire_codec::profile::Release;
 use uewire_codec::{Profile, Side};
 
+pub(crate) use actors::ActorEvidence;
 pub(crate) use refine::{mend_messages, neighbours};
 use score::Score;
 pub(crate) use score::{first_kind, is_plausible, reads_well};

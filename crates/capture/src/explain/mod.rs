@@ -97,6 +97,8 @@ pub struct Report {
     pub from_client: Traffic,
     /// What the server sent.
     pub from_server: Traffic,
+    /// The first player controller that the server opened.
+    pub controller: Option<Actor>,
     /// How many actor channels were opened.
     pub actors_opened: u64,
     /// The first 256 of them.
@@ -116,6 +118,7 @@ fn acks(packet: &Packet<'_>, seq: PacketSeq) -> bool {
 struct Notes {
     judge: Judge,
     chart: Vec<ChartStep>,
+    controller: Option<Actor>,
     actors: Vec<Actor>,
     actors_opened: u64,
     /// These three are by sender.
@@ -200,11 +203,11 @@ impl Notes {
                 {
                     self.actors_opened += 1;
                     let name = row.names.get(bunch.channel).map(String::from);
-                    self.actors.extend((self.actors.len() < MAX_ACTORS).then_some(Actor {
-                        frame: row.captured.frame,
-                        channel: bunch.channel,
-                        name,
-                    }));
+                    let actor = Actor { frame: row.captured.frame, channel: bunch.channel, name };
+                    if row.names.is_controller(bunch.channel) {
+                        self.controller.get_or_insert_with(|| actor.clone());
+                    }
+                    self.actors.extend((self.actors.len() < MAX_ACTORS).then_some(actor));
                 }
                 _ => {}
             }
@@ -251,6 +254,7 @@ impl Notes {
                 .map(|(there, back)| there + back),
             from_client,
             from_server,
+            controller: self.controller,
             actors_opened: self.actors_opened,
             actors: self.actors,
         }

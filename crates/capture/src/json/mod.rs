@@ -1,5 +1,6 @@
 //! JSON Lines: one object for each datagram, which can be edited and encoded again.
 
+mod actors;
 mod bunch;
 mod handshake;
 mod message;
@@ -9,6 +10,8 @@ mod row;
 
 use std::io::{self, Write};
 
+use uewire_codec::actor::RpcTable;
+
 pub use read::{Datagrams, JsonError};
 
 use crate::Row;
@@ -16,6 +19,17 @@ use crate::Row;
 /// Writes a row as one line.
 pub fn write_row(row: &Row<'_>, out: &mut impl Write) -> io::Result<()> {
     write_line(&row::Line::new(row), out)
+}
+
+/// As [`write_row`], and a packet gains the key `actors`. `table` is as for [`Row::calls`].
+pub fn write_row_with_actors(
+    row: &Row<'_>,
+    table: Option<&RpcTable>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut line = row::Line::new(row);
+    line.actors = line.bunches.is_some().then(|| actors::of_row(row, table));
+    write_line(&line, out)
 }
 
 /// Writes any value as one line, with every character that a terminal could act on escaped.

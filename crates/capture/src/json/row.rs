@@ -87,6 +87,7 @@ line! {
     messages: Vec<Map<String, Value>>,
     /// A checksum of the messages that no bunch of this row holds whole, by which an edit is noticed.
     joined_crc: u32,
+    actors: Value,
     problems: Vec<String>,
 }
 

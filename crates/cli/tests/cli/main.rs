@@ -1,5 +1,6 @@
 //! The command, run as a user runs it.
 
+mod actors;
 mod captures;
 mod corpus;
 mod files;
