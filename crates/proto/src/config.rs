@@ -6,15 +6,18 @@ use core::time::Duration;
 
 use uewire_codec::message::ControlMessage;
 use uewire_codec::primitive::PlayerId;
+use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, Profile, RuntimeFeatures};
 
-use crate::{Instant, Stage};
+use crate::error::{ConfigError, Stage};
+use crate::time::Instant;
 
 /// How long each wait lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Timers {
-    /// Between repeats of a handshake packet, and of the unacked opening bunch; 1 s.
+    /// Between retransmissions of a handshake packet, and of the unacked opening bunch; 1 s.
+    #[doc(alias = "retransmit")]
     pub resend: Duration,
     /// How long a client answers one challenge before it starts afresh; 15 s.
     pub challenge_life: Duration,
@@ -29,12 +32,13 @@ pub struct Timers {
     /// How long a side sends nothing before it sends an empty packet; 0.2 s.
     pub keep_alive: Duration,
     /// How long a side hears nothing before it gives up; 60 s.
+    #[doc(alias = "idle_timeout", alias = "ConnectionTimeout")]
     pub silence: Duration,
     /// The wait for the peer in each stage of a login, which keep-alives do not extend; 60 s.
     pub stage: Duration,
     /// The server's wait for Join, while the client loads the map; 180 s.
     pub join: Duration,
-    /// How long a side that closes goes on resending; 2 s.
+    /// How long a side that closes goes on retransmitting; 2 s.
     pub linger: Duration,
 }
 
@@ -66,7 +70,7 @@ impl Timers {
     }
 
     /// How long to wait in `stage`; `None` where the wait is for our own application (E3).
-    pub(crate) fn deadline(&self, stage: Stage) -> Option<Duration> {
+    pub(crate) fn stage_timeout(&self, stage: Stage) -> Option<Duration> {
         match stage {
             Stage::Application | Stage::Playing => None,
             Stage::Join => Some(self.join),
@@ -83,7 +87,7 @@ pub struct Limits {
     pub channels: u32,
     /// Reliable bunches on a channel that await an ack, or wait behind a gap; 256, from 5.7 512.
     pub reliable_buffer: u16,
-    /// The payload of a whole bunch, and its export pieces likewise; 65,536 bytes.
+    /// The payload of a whole bunch, and its exports likewise; 65,536 bytes.
     pub bunch_bytes: usize,
     /// All that waits to be sent or acked; 1 MiB.
     pub send_bytes: usize,
@@ -134,35 +138,17 @@ pub struct Config {
     pub limits: Limits,
 }
 
-/// Why a configuration cannot work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-#[non_exhaustive]
-pub enum ConfigError {
-    /// The profile has `payload=opaque`.
-    #[error("with payload=opaque only the handshake can be spoken")]
-    Opaque,
-    /// A timer that repeats is under a millisecond, or `rotation_max` is below `rotation_min`.
-    #[error(
-        "resend, keep_alive and rotation_min must be 1 ms or more, and rotation_max no less than rotation_min"
-    )]
-    Timers,
-    /// A limit leaves no room to work in.
-    #[error("the limit `{0}` leaves no room")]
-    Limit(&'static str),
-    /// Encryption is required, but the dialect has no token or no handler bit.
-    #[error("encryption needs a release from 4.18 and a profile with handler-bits")]
-    NoEncryption,
-    /// This setting cannot be part of a URL.
-    #[error("`{0}` cannot be part of a URL")]
-    NotInUrl(&'static str),
-}
-
 impl Config {
     /// The defaults for this dialect and build.
     pub fn new(profile: Profile, network_version: NetworkVersion) -> Self {
-        let (features, timers, limits) =
-            (RuntimeFeatures::default(), Timers::default(), Limits::new(&profile));
-        Self { profile, network_version, features, unknown_messages: false, timers, limits }
+        Self {
+            profile,
+            network_version,
+            features: RuntimeFeatures::default(),
+            unknown_messages: false,
+            timers: Timers::default(),
+            limits: Limits::new(&profile),
+        }
     }
 
     /// The largest datagram before a transform has had it.
@@ -186,7 +172,7 @@ impl Config {
             (limits.events == 0, ConfigError::Limit("events")),
             (limits.event_bytes == 0, ConfigError::Limit("event_bytes")),
         ];
-        faults.into_iter().find(|fault| fault.0).map_or(Ok(()), |fault| Err(fault.1))
+        faults.into_iter().find(|&(is_faulty, _)| is_faulty).map_or(Ok(()), |(_, error)| Err(error))
     }
 }
 
@@ -299,5 +285,10 @@ impl ClientConfig {
             hello: None,
             own_login: false,
         }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        self.common.check()?;
+        Url::default().set_option("Name", Some(&self.name)).or(Err(ConfigError::NotInUrl("name")))
     }
 }

@@ -9,10 +9,12 @@ use uewire_codec::bits::BitBuf;
 use uewire_codec::message::{ControlMessage, Extra, Hello, Login, Welcome};
 use uewire_codec::url::Url;
 
+use crate::error::EndReason;
+use crate::ids::SendId;
+use crate::transport::channel::WholeBunch;
 use crate::travel::{LoadKind, TravelFailure, TravelId};
-use crate::{ConnectionId, EndReason, SendId, WholeBunch};
 
-/// A client's Login, for the server's application to judge.
+/// A client's Login, for the server's application to accept or refuse.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LoginRequest {
@@ -123,34 +125,23 @@ pub enum ClientEvent {
 }
 
 /// The events that both ends have, for the code that they share.
-pub(crate) trait Event {
-    /// The event as an endpoint's queue has it.
-    type Queued: Clone + core::fmt::Debug;
-
-    fn queued(self, id: ConnectionId) -> Self::Queued;
+pub(crate) trait CommonEvent {
     fn bunch(bunch: WholeBunch) -> Self;
-    fn unread(bits: BitBuf) -> Self;
+    fn unread_bits(bits: BitBuf) -> Self;
     fn receipt(id: SendId, delivered: bool) -> Self;
     fn closed(reason: EndReason) -> Self;
     fn drained(complete: bool) -> Self;
 }
 
-macro_rules! shared_events {
-    ($($event:ty: $queued:ty = $queue:expr;)*) => {$(
-        impl Event for $event {
-            type Queued = $queued;
-
-            #[inline(always)]
-            fn queued(self, id: ConnectionId) -> $queued {
-                $queue(id, self)
-            }
-
-            #[inline(always)]
+macro_rules! common_events {
+    ($($event:ty),*) => {$(
+        impl CommonEvent for $event {
+            #[inline]
             fn bunch(bunch: WholeBunch) -> Self {
                 Self::Bunch(bunch)
             }
 
-            fn unread(bits: BitBuf) -> Self {
+            fn unread_bits(bits: BitBuf) -> Self {
                 Self::UnreadBits(bits)
             }
 
@@ -169,7 +160,4 @@ macro_rules! shared_events {
     )*};
 }
 
-shared_events! {
-    ServerEvent: (ConnectionId, ServerEvent) = |id, event| (id, event);
-    ClientEvent: ClientEvent = |_, event| event;
-}
+common_events!(ServerEvent, ClientEvent);

@@ -3,34 +3,51 @@
 
 extern crate alloc;
 
-pub mod channel;
-mod client;
-mod config;
-mod connection;
-mod ending;
-mod event;
-pub mod handshake;
-pub mod link;
-pub mod login;
-mod marks;
-pub mod observer;
+// The layers, from the bottom. Each module imports only from those before it, and by their own
+// paths, so that the re-exports below can hide no cycle.
+
+mod logging;
+
+mod ids;
 mod path;
-pub mod player;
 mod rng;
-mod server;
 mod time;
-pub mod transform;
+
+mod error;
+
+mod config;
+mod drops;
+
+pub mod handshake;
+
+mod transport;
+
+pub mod observer;
 pub mod travel;
+
+mod event;
+
+pub mod login;
+
+mod connection;
+
+mod client;
+mod server;
+
+pub mod player;
 
 pub use uewire_codec as codec;
 
-pub use channel::WholeBunch;
 pub use client::Client;
-pub use config::{ClientConfig, Config, ConfigError, Limits, ServerConfig, SharedSecret, Timers};
-pub use connection::{CallError, ConnectionInfo, SendId};
-pub use ending::{EndReason, Stage, Violation};
+pub use config::{ClientConfig, Config, Limits, ServerConfig, SharedSecret, Timers};
+pub use connection::ConnectionInfo;
+pub use drops::{DropCounters, DropReason};
+pub use error::{CallError, ConfigError, EndReason, Stage, Violation};
 pub use event::{ClientEvent, LoginRequest, MustTravel, ServerEvent};
+pub use ids::{ConnectionId, SendId};
 pub use path::Path;
 pub use rng::{Rng, SeededRng};
-pub use server::{ConnectionId, Server};
+pub use server::Server;
 pub use time::Instant;
+pub use transport::channel::WholeBunch;
+pub use transport::{channel, link, transform};

@@ -1,3 +1,5 @@
+//! The addresses of a datagram.
+
 use core::net::SocketAddr;
 
 /// The two addresses of a datagram, seen from this end.
@@ -24,7 +26,7 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    #[inline(always)]
+    #[inline]
     pub fn of(address: &SocketAddr) -> Self {
         let (ip, scope) = match address {
             SocketAddr::V4(v4) => (0xffff << 32 | u128::from(v4.ip().to_bits()), 0),

@@ -1,3 +1,5 @@
+//! Randomness as an argument, since nothing here has a global source.
+
 /// A source of random bytes. A closure that fills a slice is one.
 ///
 /// Machines draw from it only while they are built. A server's secrets come from it, so on a real

@@ -1,3 +1,5 @@
+//! Time as an argument, since nothing here reads a clock.
+
 use core::ops::{Add, AddAssign, Sub};
 use core::time::Duration;
 
@@ -57,6 +59,38 @@ impl Sub for Instant {
     #[inline]
     fn sub(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.nanos.saturating_sub(earlier.nanos))
+    }
+}
+
+/// A timer that a call can set without knowing the time. The next call that has the time starts it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Deadline {
+    Never,
+    /// Set, and not yet started.
+    After(Duration),
+    At(Instant),
+}
+
+impl Deadline {
+    pub fn after(wait: Option<Duration>) -> Self {
+        wait.map_or(Self::Never, Self::After)
+    }
+
+    #[inline]
+    pub fn start(&mut self, now: Instant) {
+        if let Self::After(wait) = *self {
+            *self = Self::At(now + wait);
+        }
+    }
+
+    #[inline]
+    pub fn instant(self) -> Option<Instant> {
+        if let Self::At(instant) = self { Some(instant) } else { None }
+    }
+
+    #[inline]
+    pub fn has_expired(self, now: Instant) -> bool {
+        self.instant().is_some_and(|instant| now >= instant)
     }
 }
 

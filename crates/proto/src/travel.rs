@@ -7,7 +7,8 @@ use alloc::vec::Vec;
 
 use uewire_codec::url::{TravelType, Url, UrlError};
 
-use crate::{CallError, EndReason};
+use crate::error::{CallError, EndReason};
+use crate::logging::log;
 
 /// Names one travel, so that a late answer about an earlier one is harmless.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -98,13 +99,20 @@ pub enum TravelAction {
     Failed(TravelFailure),
 }
 
+/// A travel that has been asked for and has not begun.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Request {
+    url: String,
+    how: TravelType,
+    seamless: bool,
+}
+
 /// The travel machine.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Travel {
     state: TravelState,
     id: TravelId,
-    /// The text, its type, and whether it asks to be seamless.
-    request: Option<(String, TravelType, bool)>,
+    request: Option<Request>,
     /// Where the travel under way goes.
     target: Url,
     /// The last URL that was arrived at.
@@ -146,7 +154,7 @@ impl Travel {
 
     /// Asks for a travel at the next [`poll`](Self::poll). The last request wins (T1).
     pub fn request(&mut self, url: &str, how: TravelType, seamless: bool) {
-        self.request = Some((url.into(), how, seamless));
+        self.request = Some(Request { url: url.into(), how, seamless });
     }
 
     /// Delays the load of a server's map, or lets it go on.
@@ -169,14 +177,14 @@ impl Travel {
 
     /// Takes one step that is due: a request first, then a load or a completion.
     pub fn poll(&mut self, out: &mut Vec<TravelAction>) {
-        if let Some((text, how, seamless)) = self.request.take() {
-            return self.browse(&text, how, seamless, out);
+        if let Some(Request { url, how, seamless }) = self.request.take() {
+            return self.browse(&url, how, seamless, out);
         }
         match self.state {
             _ if !self.is_due() => {}
             TravelState::Welcomed => self.load(TravelState::Loading, LoadKind::Remote, out),
             _ => {
-                self.state = TravelState::Playing;
+                self.set_state(TravelState::Playing);
                 out.push(TravelAction::Join);
             }
         }
@@ -203,13 +211,14 @@ impl Travel {
             self.begin(url);
             return self.load(TravelState::LoadingLocal, kind, out);
         }
+        // A relative URL may have inherited this option, and a client cannot also be a server.
         url.remove_option("listen");
         self.begin(url.clone());
-        self.state = TravelState::Connecting;
+        self.set_state(TravelState::Connecting);
         out.push(TravelAction::Connect(self.id, Box::new(url)));
     }
 
-    /// T3: a URL that leads nowhere leaves what is under way as it is.
+    /// Reports a URL that leads nowhere, and leaves what is under way as it is (T3).
     fn reject(&mut self, failure: TravelFailure, out: &mut Vec<TravelAction>) {
         if self.state == TravelState::Nowhere {
             self.fail(failure, out)
@@ -230,7 +239,10 @@ impl Travel {
             .resolve(options, TravelType::Relative)
             .and_then(|mut url| url.set_map(name).map(|()| url));
         match url {
-            Ok(url) => (self.target, self.state) = (url, TravelState::Welcomed),
+            Ok(url) => {
+                self.target = url;
+                self.set_state(TravelState::Welcomed);
+            }
             Err(error) => {
                 self.disconnect(out);
                 self.fail(TravelFailure::InvalidUrl(error), out);
@@ -240,11 +252,12 @@ impl Travel {
 
     /// Takes the application's word that the map of travel `id` is loaded.
     pub fn map_loaded(&mut self, id: TravelId) -> Result<(), CallError> {
-        self.state = match self.loading(id)? {
+        let next = match self.loading(id)? {
             TravelState::Loading => TravelState::Loaded,
             TravelState::Seamless => TravelState::Playing,
             _ => TravelState::Local,
         };
+        self.set_state(next);
         self.has_local_world = self.state == TravelState::Local;
         self.last = self.target.clone();
         Ok(())
@@ -259,7 +272,7 @@ impl Travel {
     ) -> Result<(), CallError> {
         let failure = TravelFailure::Load(reason.into());
         if self.loading(id)? == TravelState::FallingBack {
-            self.state = TravelState::Nowhere;
+            self.set_state(TravelState::Nowhere);
             out.push(TravelAction::Failed(failure));
         } else {
             self.disconnect(out);
@@ -281,6 +294,7 @@ impl Travel {
         self.disconnect(out);
     }
 
+    /// The state, if the map of travel `id` is being loaded.
     fn loading(&self, id: TravelId) -> Result<TravelState, CallError> {
         use TravelState::*;
         let is_asked =
@@ -288,29 +302,39 @@ impl Travel {
         if is_asked { Ok(self.state) } else { Err(CallError::NotAsked) }
     }
 
+    fn set_state(&mut self, next: TravelState) {
+        log!(Debug, "travel {:?} -> {next:?}", self.state);
+        self.state = next;
+    }
+
+    /// Starts a new travel, which makes answers about the last one stale (T8).
     fn begin(&mut self, url: Url) {
         self.id.0 += 1;
         self.target = url;
     }
 
     fn load(&mut self, state: TravelState, kind: LoadKind, out: &mut Vec<TravelAction>) {
-        (self.state, self.has_local_world) = (state, false);
+        self.set_state(state);
+        self.has_local_world = false;
         out.push(TravelAction::Load(self.id, Box::new(self.target.clone()), kind));
     }
 
     fn disconnect(&mut self, out: &mut Vec<TravelAction>) {
         if self.state.has_connection() {
-            self.state =
-                if self.has_local_world { TravelState::Local } else { TravelState::Nowhere };
+            self.set_state(if self.has_local_world {
+                TravelState::Local
+            } else {
+                TravelState::Nowhere
+            });
             out.push(TravelAction::Disconnect);
         }
     }
 
-    /// T7.
+    /// Reports a failure, and loads the default map unless a local world still stands (T7).
     fn fail(&mut self, failure: TravelFailure, out: &mut Vec<TravelAction>) {
         out.push(TravelAction::Failed(failure));
         if self.has_local_world {
-            self.state = TravelState::Local;
+            self.set_state(TravelState::Local);
         } else {
             self.begin(self.default_map.clone());
             self.load(TravelState::FallingBack, LoadKind::Fallback, out);

@@ -1,6 +1,7 @@
 //! A client: travel, the handshake and one connection, for an application that has datagrams.
 
-mod calls;
+mod api;
+mod travelling;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -10,16 +11,20 @@ use core::net::SocketAddr;
 use uewire_codec::url::Url;
 use uewire_codec::{Datagram, Prefix};
 
-use crate::connection::{Connection, Shared};
+use crate::config::ClientConfig;
+use crate::connection::{Connection, ConnectionInfo, Shared};
+use crate::drops::{DropCounters, DropReason};
+use crate::error::{ConfigError, EndReason};
+use crate::event::ClientEvent;
 use crate::handshake::{HandshakeClient, HandshakeEvent, HandshakeState};
+use crate::logging::{log, log_transition};
 use crate::login::{ClientLogin, ClientLoginState};
-use crate::path::Address;
-use crate::time::earliest;
-use crate::travel::{Travel, TravelAction, TravelFailure, TravelId, TravelState};
-use crate::{
-    ClientConfig, ClientEvent, ConfigError, ConnectionId, ConnectionInfo, EndReason, Instant, Path,
-    Rng, SeededRng, WholeBunch,
-};
+use crate::path::{Address, Path};
+use crate::rng::{Rng, SeededRng};
+use crate::time::{Instant, earliest};
+use crate::transport::Transport;
+use crate::transport::channel::WholeBunch;
+use crate::travel::{Travel, TravelId, TravelState};
 
 /// A server to go to.
 #[derive(Clone, Debug)]
@@ -30,12 +35,13 @@ struct Destination {
     address: Option<SocketAddr>,
 }
 
-/// One handshake, and the connection that it leads to.
+/// One attempt to reach a server: a handshake, and the connection that it leads to.
 #[derive(Clone, Debug)]
-struct Session {
+struct Attempt {
     id: TravelId,
     url: Box<Url>,
     path: Path,
+    /// It outlives the connection's start, to restart if our address changes.
     handshake: HandshakeClient,
     connection: Option<Connection<ClientLogin>>,
     /// Whether the travel machine still wants it, and so must hear how it ends.
@@ -51,39 +57,38 @@ struct Session {
 #[derive(Clone, Debug)]
 #[doc(alias = "UPendingNetGame")]
 pub struct Client {
-    /// Its events have yet to be shown to the travel machine.
+    /// The connection queues its events in here. They pass the travel machine on their way to `events`.
     shared: Shared<ClientLogin>,
+    /// The events that the application can poll.
     events: VecDeque<ClientEvent>,
     travel: Travel,
-    /// T9: it waits for the last session to drain, so that the two are never confused.
+    /// The next server. It waits for `attempt` to drain, so that the two are never confused (T9).
     next: Option<Destination>,
-    session: Option<Session>,
+    attempt: Option<Attempt>,
+    /// The client id of the latest attempt, before it is cut to three bits.
     client_id: u8,
     rng: SeededRng,
     /// Whether there may be something to transmit.
     is_ready: bool,
+    /// The latest time that any call has given, so that time never runs backwards.
     now: Instant,
 }
 
 impl Client {
     /// A client with no world.
     pub fn new(config: ClientConfig, rng: &mut impl Rng) -> Result<Self, ConfigError> {
-        config.common.check()?;
-        Url::default()
-            .set_option("Name", Some(&config.name))
-            .or(Err(ConfigError::NotInUrl("name")))?;
+        config.check()?;
         let travel =
             Travel::new(&config.default_map).or(Err(ConfigError::NotInUrl("default_map")))?;
         let mut rng = SeededRng::from_rng(rng);
-        // A random start keeps the ids of two runs of a program apart, seven times in eight.
-        let (shared, client_id) = (Shared::new(config), rng.next_u64() as u8);
         Ok(Self {
-            shared,
+            shared: Shared::new(config),
             events: VecDeque::new(),
             travel,
             next: None,
-            session: None,
-            client_id,
+            attempt: None,
+            // A random start keeps the ids of two runs of a program apart, seven times in eight.
+            client_id: rng.next_u64() as u8,
             rng,
             is_ready: false,
             now: Instant::ZERO,
@@ -102,19 +107,29 @@ impl Client {
 
     /// Where the handshake stands; `None` if there is neither a handshake nor a connection.
     pub fn handshake_state(&self) -> Option<HandshakeState> {
-        self.session.as_ref().map(|session| session.handshake.state())
+        self.attempt.as_ref().map(|attempt| attempt.handshake.state())
     }
 
     /// The connection at this moment; `None` before the handshake is done and once it has drained.
     pub fn info(&self) -> Option<ConnectionInfo<ClientLoginState>> {
-        self.session
-            .as_ref()?
-            .connection
-            .as_ref()
-            .map(|connection| connection.info(connection.login().state()))
+        self.connection().map(Connection::info)
     }
 
-    /// Takes a datagram. One that is not from the server is dropped.
+    /// The datagrams that this client has dropped, those of all its connections included.
+    pub fn drops(&self) -> DropCounters {
+        self.shared.resources.drops
+    }
+
+    /// The data packets that the present connection has dropped; `None` if there is none.
+    pub fn connection_drops(&self) -> Option<DropCounters> {
+        self.connection().map(|connection| connection.transport.drops)
+    }
+
+    fn connection(&self) -> Option<&Connection<ClientLogin>> {
+        self.attempt.as_ref()?.connection.as_ref()
+    }
+
+    /// Takes a datagram. One that is not from the server is dropped, and [counted](Self::drops).
     #[inline]
     pub fn handle_datagram(&mut self, now: Instant, path: impl Into<Path>, bytes: &[u8]) {
         self.receive(now, &path.into(), bytes);
@@ -122,48 +137,70 @@ impl Client {
 
     fn receive(&mut self, now: Instant, path: &Path, bytes: &[u8]) {
         self.now = self.now.max(now);
-        let Some(session) = self
-            .session
-            .as_mut()
-            .filter(|session| Address::of(&session.path.remote) == Address::of(&path.remote))
-        else {
-            return;
-        };
-        let Ok((_, prefix)) = Prefix::decode(bytes, &self.shared.tools.rx) else { return };
-        match &mut session.connection {
-            Some(connection) if !prefix.handshake && connection.ids == prefix.ids => {
-                connection.unpolled_events = self.events.len();
-                if connection.handle_data(self.now, bytes, &mut self.shared) {
-                    session.handshake.handle_data(self.now);
-                    (session.path.local, connection.path.local) = (path.local, path.local);
-                }
-            }
-            connection
-                if prefix.handshake && connection.as_ref().is_none_or(Connection::is_open) =>
-            {
-                if let Ok(Datagram::Handshake(packet)) =
-                    Datagram::decode(bytes, &self.shared.tools.rx)
-                {
-                    let event = session.handshake.handle(self.now, &packet, self.shared.common());
-                    self.handle_handshake_event(event);
-                }
-            }
-            _ => return,
+        if let Err(reason) = self.route(path, bytes) {
+            self.shared.resources.drops.record(reason, path.remote, None);
         }
-        self.settle();
+    }
+
+    /// Gives a datagram to the handshake or to the connection, which counts its own drops.
+    #[inline]
+    fn route(&mut self, path: &Path, bytes: &[u8]) -> Result<(), DropReason> {
+        let attempt = self.attempt.as_mut().ok_or(DropReason::NoConnection)?;
+        if Address::of(&attempt.path.remote) != Address::of(&path.remote) {
+            return Err(DropReason::NoConnection);
+        }
+        let Ok((_, prefix)) = Prefix::decode(bytes, &self.shared.resources.rx) else {
+            return Err(DropReason::Malformed);
+        };
+        if prefix.handshake {
+            return self.handle_handshake(bytes);
+        }
+        let connection = attempt.connection.as_mut().ok_or(DropReason::NoConnection)?;
+        // Other ids mean an earlier connection to the same server (H11).
+        if connection.transport.ids != prefix.ids {
+            connection.transport.record_drop(DropReason::WrongIds, &mut self.shared.resources);
+            return Ok(());
+        }
+        *connection.unpolled_events() = self.events.len();
+        if connection.handle_datagram(self.now, bytes, &mut self.shared) {
+            let old_state = attempt.handshake.state();
+            attempt.handshake.handle_data(self.now);
+            log_transition(path.remote, "handshake", old_state, attempt.handshake.state());
+            attempt.path.local = path.local;
+            connection.transport.path.local = path.local;
+        }
+        self.dispatch_events();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn handle_handshake(&mut self, bytes: &[u8]) -> Result<(), DropReason> {
+        if self.connection().is_some_and(|connection| !connection.transport.is_open()) {
+            return Err(DropReason::Closed);
+        }
+        let result = match Datagram::decode(bytes, &self.shared.resources.rx) {
+            Ok(Datagram::Handshake(packet)) => self.drive_handshake(|handshake, now, config| {
+                handshake.try_handle(now, &packet, &config.common)
+            }),
+            _ => Err(DropReason::Malformed),
+        };
+        self.dispatch_events();
+        result
     }
 
     /// Lets time pass. Calling it early does no harm.
     pub fn handle_timeout(&mut self, now: Instant) {
         self.now = self.now.max(now);
-        if let Some(session) = &mut self.session {
-            if let Some(connection) = &mut session.connection {
-                connection.handle_timeout(self.now, &mut self.shared);
-            }
-            let event = session.handshake.handle_timeout(self.now, self.shared.common());
-            self.handle_handshake_event(event);
-            self.settle();
+        let Some(attempt) = &mut self.attempt else { return };
+        if let Some(connection) = &mut attempt.connection {
+            *connection.unpolled_events() = self.events.len();
+            connection.handle_timeout(self.now, &mut self.shared);
         }
+        // Only a packet can be dropped, so this cannot fail.
+        _ = self.drive_handshake(|handshake, now, config| {
+            Ok(handshake.handle_timeout(now, &config.common))
+        });
+        self.dispatch_events();
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. While there is something left
@@ -172,12 +209,10 @@ impl Client {
         if self.is_ready || self.travel.is_due() || !self.events.is_empty() {
             return Some(self.now);
         }
-        let session = self.session.as_ref()?;
-        let connection = session
-            .connection
-            .as_ref()
-            .and_then(|connection| connection.poll_timeout(&self.shared));
-        earliest(session.handshake.poll_timeout(self.shared.common()), connection)
+        let handshake = self.attempt.as_ref()?.handshake.poll_timeout(&self.shared.config.common);
+        let connection =
+            self.connection().and_then(|connection| connection.poll_timeout(&self.shared));
+        earliest(handshake, connection)
     }
 
     /// The next event.
@@ -186,7 +221,7 @@ impl Client {
         // The application sees Welcome before the load begins, and so can still hold it.
         if self.events.is_empty() {
             self.poll_travel();
-            if self.session.is_none() {
+            if self.attempt.is_none() {
                 self.shared.release_memory();
                 self.events.shrink_to_fit();
             }
@@ -201,22 +236,24 @@ impl Client {
             self.poll_travel();
         }
         while core::mem::take(&mut self.is_ready) {
-            let session = self.session.as_mut()?;
-            let is_written = match session.handshake.poll_transmit(self.now, self.shared.common()) {
+            let attempt = self.attempt.as_mut()?;
+            let config = &self.shared.config.common;
+            let is_written = match attempt.handshake.poll_transmit(self.now, config) {
                 Some(packet) => {
                     out.clear();
-                    packet.packet().encode(&self.shared.tools.tx, out).is_ok()
+                    packet.packet().encode(&self.shared.resources.tx, out).is_ok()
                 }
-                None => session.connection.as_mut().is_some_and(|connection| {
+                None => attempt.connection.as_mut().is_some_and(|connection| {
                     connection.poll_transmit(self.now, out, &mut self.shared)
                 }),
             };
             if is_written {
                 self.is_ready = true;
-                return Some(session.path);
+                return Some(attempt.path);
             }
+            // A connection that has just drained makes way for the next attempt, which may send.
             if !self.shared.events.is_empty() {
-                self.settle();
+                self.dispatch_events();
             }
         }
         None
@@ -225,152 +262,48 @@ impl Client {
     /// Takes back the buffers of a received bunch, so that the next one allocates nothing.
     #[inline]
     pub fn recycle(&mut self, bunch: WholeBunch) {
-        if self.session.is_some() {
-            self.shared.tools.pool.recycle(bunch);
+        if self.attempt.is_some() {
+            self.shared.resources.pool.recycle(bunch);
         }
     }
 
-    fn handle_handshake_event(&mut self, event: Option<HandshakeEvent>) {
-        let (Some(event), Some(session)) = (event, &mut self.session) else { return };
+    /// Gives the handshake an input, and acts on what comes of it.
+    fn drive_handshake(
+        &mut self,
+        input: impl FnOnce(
+            &mut HandshakeClient,
+            Instant,
+            &ClientConfig,
+        ) -> Result<Option<HandshakeEvent>, DropReason>,
+    ) -> Result<(), DropReason> {
+        let attempt = self.attempt.as_mut().ok_or(DropReason::NoConnection)?;
+        let server = attempt.path.remote;
+        let old_state = attempt.handshake.state();
+        let event = input(&mut attempt.handshake, self.now, &self.shared.config)?;
+        log_transition(server, "handshake", old_state, attempt.handshake.state());
         match event {
-            HandshakeEvent::Restarted => self.events.push_back(ClientEvent::Restarted),
-            HandshakeEvent::Failed(reason) => self.end_handshake(reason),
-            HandshakeEvent::Connected(cookie, ids) => {
-                self.events.push_back(ClientEvent::Connected(session.path.remote));
+            None => {}
+            Some(HandshakeEvent::Restarted) => self.events.push_back(ClientEvent::Restarted),
+            Some(HandshakeEvent::Failed(reason)) => self.end_handshake(server, reason),
+            Some(HandshakeEvent::Connected(cookie, ids)) => {
+                log!(Info, "{server}: connected");
+                self.events.push_back(ClientEvent::Connected(server));
+                let shared = &mut self.shared;
                 let mut hello = Vec::new();
-                let login =
-                    ClientLogin::new(session.id, &session.url, &self.shared.config, &mut hello);
-                let connection = Connection::new(
-                    ConnectionId::default(),
-                    session.path,
-                    cookie,
-                    ids,
-                    login,
-                    self.now,
-                    &self.shared,
-                );
-                session.connection.insert(connection).perform(hello, &mut self.shared);
+                let login = ClientLogin::new(attempt.id, &attempt.url, &shared.config, &mut hello);
+                let transport =
+                    Transport::new(attempt.path, cookie, ids, self.now, &shared.resources);
+                let connection = Connection::new((), transport, login, self.now, shared);
+                attempt.connection.insert(connection).perform(hello, shared);
             }
         }
+        Ok(())
     }
 
-    /// Ends a session that has no connection, with the same two events as one that has.
-    fn end_handshake(&mut self, reason: EndReason) {
+    /// Ends an attempt that has no connection, with the same two events as one that has (E1).
+    fn end_handshake(&mut self, server: SocketAddr, reason: EndReason) {
+        log!(Info, "{server}: handshake ended: {reason}");
         let events = [ClientEvent::Closed(reason), ClientEvent::Drained { complete: true }];
         self.shared.events.extend(events);
-    }
-
-    #[inline]
-    fn poll_travel(&mut self) {
-        while self.travel.is_due() {
-            self.drive_travel(Travel::poll);
-        }
-    }
-
-    /// Gives the travel machine an input, and does what it asks for.
-    fn drive_travel<T>(
-        &mut self,
-        input: impl FnOnce(&mut Travel, &mut Vec<TravelAction>) -> T,
-    ) -> T {
-        let mut actions = Vec::new();
-        let result = input(&mut self.travel, &mut actions);
-        for action in actions {
-            match action {
-                TravelAction::Disconnect => self.disconnect(),
-                TravelAction::Connect(id, url) => {
-                    let address = url.socket_addr();
-                    self.events.extend(
-                        address
-                            .is_none()
-                            .then(|| ClientEvent::Resolve(id, url.host().into(), url.port())),
-                    );
-                    self.next = Some(Destination { id, url, address });
-                }
-                TravelAction::Load(id, url, kind) => {
-                    self.events.push_back(ClientEvent::LoadMap(id, url, kind))
-                }
-                // It fails only if the connection has just ended, which the machine is about to hear.
-                TravelAction::Join => {
-                    _ = self.call(|connection, shared| connection.drive(shared, ClientLogin::join))
-                }
-                TravelAction::Failed(failure) => {
-                    self.events.push_back(ClientEvent::TravelFailed(failure))
-                }
-            }
-            self.settle();
-        }
-        result
-    }
-
-    fn disconnect(&mut self) {
-        self.next = None;
-        let Some(session) = self.session.as_mut().filter(|session| session.is_wanted) else {
-            return;
-        };
-        session.is_wanted = false;
-        match &mut session.connection {
-            Some(connection) => connection.close(EndReason::Local, &mut self.shared),
-            None => self.end_handshake(EndReason::Local),
-        }
-    }
-
-    /// Passes the session's events on, to the application and to the travel machine.
-    #[inline]
-    fn settle(&mut self) {
-        let is_bunch = |event: &ClientEvent| matches!(event, ClientEvent::Bunch(_));
-        match self.shared.events.len() {
-            0 => {}
-            // Bunches mean nothing to the travel machine, so they need not be moved one by one.
-            _ if self.events.is_empty() && self.shared.events.iter().all(is_bunch) => {
-                core::mem::swap(&mut self.events, &mut self.shared.events)
-            }
-            _ => self.pass_events_on(),
-        }
-        if self.session.is_none() {
-            self.begin_session();
-        }
-        self.is_ready = self.session.is_some();
-    }
-
-    fn pass_events_on(&mut self) {
-        while let Some(event) = self.shared.events.pop_front() {
-            let is_wanted = self.session.as_ref().is_some_and(|session| session.is_wanted);
-            match &event {
-                ClientEvent::Welcome(welcome, _) if is_wanted => {
-                    let map = welcome.map.text();
-                    self.events.push_back(event);
-                    self.drive_travel(|travel, out| travel.handle_welcome(&map, out));
-                }
-                ClientEvent::Closed(reason) if is_wanted => {
-                    let failure = TravelFailure::Connection(reason.clone());
-                    self.events.push_back(event);
-                    self.session.iter_mut().for_each(|session| session.is_wanted = false);
-                    self.drive_travel(|travel, out| travel.handle_failure(failure, out));
-                }
-                ClientEvent::Drained { .. } => {
-                    self.events.push_back(event);
-                    self.session = None;
-                }
-                _ => self.events.push_back(event),
-            }
-        }
-    }
-
-    fn begin_session(&mut self) {
-        if let Some(Destination { id, url, address: Some(address) }) =
-            self.next.take_if(|next| next.address.is_some())
-        {
-            self.client_id = self.client_id.wrapping_add(1);
-            let handshake =
-                HandshakeClient::new(self.shared.common(), self.client_id, &mut self.rng);
-            self.session = Some(Session {
-                id,
-                url,
-                path: address.into(),
-                handshake,
-                connection: None,
-                is_wanted: true,
-            });
-        }
     }
 }

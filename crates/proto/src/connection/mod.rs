@@ -1,43 +1,30 @@
-//! One connection after its handshake: the link, the channels and a login machine, composed.
+//! One connection after its handshake: a login machine on a transport.
 
-mod channels;
-mod close;
-mod error;
-mod outbox;
-mod receive;
+mod driver;
 mod role;
-mod send;
-mod timers;
-mod transmit;
-mod wrapping;
+mod shared;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use uewire_codec::cookie::Cookie;
-use uewire_codec::{ChannelSeq, Ids, PacketSeq, Side};
+use uewire_codec::Side;
 
-pub use error::CallError;
-pub(crate) use role::{Role, Shared};
+pub(crate) use role::Role;
+pub(crate) use shared::Shared;
 
-use crate::event::Event;
-use crate::link::{Link, LinkStats};
+use crate::config::Timers;
+use crate::drops::DropReason;
+use crate::error::{CallError, EndReason, Stage};
+use crate::ids::SendId;
+use crate::logging::log_transition;
 use crate::login::Action;
-use crate::transform::PacketTransform;
-use crate::{ConnectionId, EndReason, Instant, Path, Stage, Timers};
-use channels::Channels;
-use outbox::Outbox;
-use timers::Wait;
-use wrapping::Wrapping;
-
-/// Names a bunch whose fate the application has asked to be told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SendId(u64);
-
-impl SendId {
-    /// The receipt of a client's Join. Those of the application come after it.
-    const JOIN: Self = Self(0);
-}
+use crate::path::Path;
+use crate::time::{Deadline, Instant, earliest};
+use crate::transport::channel::WholeBunch;
+use crate::transport::link::LinkStats;
+use crate::transport::transform::PacketTransform;
+use crate::transport::{Key, Resources, Transport};
+use driver::{Driver, Session};
 
 /// A connection at one moment. `S` is the state of its login.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +36,7 @@ pub struct ConnectionInfo<S> {
     pub login: S,
     /// The round trip, and what has been lost.
     pub stats: LinkStats,
-    /// Whether packets go out wrapped by a transform.
+    /// Whether a transform, such as a cipher, has been given.
     pub encrypted: bool,
     /// Roughly how many bytes wait to be sent or acked.
     pub send_bytes: usize,
@@ -57,120 +44,128 @@ pub struct ConnectionInfo<S> {
     pub receive_bytes: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
-    Open,
-    /// Ended by us; the close waits for the other channels' data (E4).
-    Flushing,
-    /// Ended by us; the close is on its way.
-    Closing,
-    /// The peer's close is to be acked once.
-    Parting,
-    Drained,
-}
-
 #[derive(Clone, Debug)]
-pub(crate) struct Connection<R> {
-    id: ConnectionId,
-    pub path: Path,
-    pub ids: Option<Ids>,
-    login: R,
-    link: Link,
-    channels: Channels,
-    outbox: Outbox,
-    wrapping: Option<Box<Wrapping>>,
-    phase: Phase,
-    stage: Stage,
-    /// The stage's deadline, or the end of the linger.
-    wait: Wait,
-    own_timers: Option<Box<Timers>>,
-    /// Whether the client's opening bunch has arrived, as far as this side knows.
-    control_is_open: bool,
-    /// When a client resends its opening bunch.
-    resend_opening: Option<Instant>,
-    /// The latest packet whose ack waits for the verdict on Join (S7).
-    withheld: Option<PacketSeq>,
-    /// Whether pieces wait for the next keep-alive, since we have just turned the peer's away (E8).
-    is_backing_off: bool,
-    peer_reason: Option<Box<str>>,
-    pub unpolled_events: usize,
-    /// The bytes delivered since the application last had no unpolled event (E6).
-    unpolled_bytes: usize,
+pub(crate) struct Connection<R: Role> {
+    pub transport: Transport,
+    session: Session<R>,
 }
 
 impl<R: Role> Connection<R> {
     pub fn new(
-        id: ConnectionId,
-        path: Path,
-        cookie: Cookie,
-        ids: Option<Ids>,
+        id: R::Id,
+        transport: Transport,
         login: R,
         now: Instant,
         shared: &Shared<R>,
     ) -> Self {
-        let config = shared.common();
-        let [first_out, first_in] =
-            [R::SIDE, R::SIDE.peer()].map(|side| cookie.first_seq(side, &config.profile));
-        let firsts = [first_out, first_in].map(|first| ChannelSeq::first(first, &config.profile));
-        let stage = login.stage();
-        Self {
-            id,
-            path,
-            ids,
-            login,
-            link: Link::new(&config.profile, first_out, first_in, now),
-            channels: Channels::new(firsts, &config.limits),
-            outbox: Outbox::default(),
-            wrapping: None,
-            phase: Phase::Open,
-            stage,
-            wait: config.timers.deadline(stage).map_or(Wait::Never, |wait| Wait::Until(now + wait)),
-            own_timers: None,
-            control_is_open: false,
-            resend_opening: None,
-            withheld: None,
-            is_backing_off: false,
-            peer_reason: None,
-            unpolled_events: 0,
-            unpolled_bytes: 0,
-        }
+        let mut session = Session::new(id, login, &shared.resources.timers);
+        session.deadline.start(now);
+        Self { transport, session }
     }
 
-    pub fn login(&self) -> &R {
-        &self.login
+    pub fn login_state(&self) -> R::State {
+        self.session.login.state()
     }
 
-    #[inline]
-    pub fn is_open(&self) -> bool {
-        self.phase == Phase::Open
-    }
-
-    #[inline]
-    pub fn is_drained(&self) -> bool {
-        self.phase == Phase::Drained
-    }
-
-    pub fn info<S>(&self, login: S) -> ConnectionInfo<S> {
-        let (send_bytes, receive_bytes) = (self.outbox.bytes(), self.channels.buffered_bytes());
+    pub fn info(&self) -> ConnectionInfo<R::State> {
         ConnectionInfo {
-            path: self.path,
-            login,
-            stats: self.link.stats(),
-            encrypted: self.wrapping.is_some(),
-            send_bytes,
-            receive_bytes,
+            path: self.transport.path,
+            login: self.login_state(),
+            stats: self.transport.stats(),
+            encrypted: self.transport.has_key(),
+            send_bytes: self.transport.send_bytes(),
+            receive_bytes: self.transport.receive_bytes(),
         }
     }
 
-    #[inline(always)]
-    pub fn emit(&mut self, event: R::Event, shared: &mut Shared<R>) {
-        self.unpolled_events += 1;
-        shared.events.push_back(event.queued(self.id));
+    /// How many of its events the application has yet to poll. The endpoint keeps this current.
+    #[inline]
+    pub fn unpolled_events(&mut self) -> &mut usize {
+        &mut self.session.unpolled_events
     }
 
+    /// Borrows the transport and the layer above it apart, so that each can call the other.
     #[inline]
-    fn check_open(&self) -> Result<(), CallError> {
-        if self.is_open() { Ok(()) } else { Err(CallError::Closed) }
+    fn split<'a>(
+        &'a mut self,
+        shared: &'a mut Shared<R>,
+    ) -> (&'a mut Transport, &'a mut Resources, Driver<'a, R>) {
+        let driver = Driver::new(&mut self.session, &shared.config, &mut shared.events);
+        (&mut self.transport, &mut shared.resources, driver)
+    }
+
+    /// Takes a data datagram with this connection's ids, and says whether it was a new packet.
+    #[inline]
+    pub fn handle_datagram(&mut self, now: Instant, bytes: &[u8], shared: &mut Shared<R>) -> bool {
+        let (transport, resources, mut driver) = self.split(shared);
+        let Err(reason) = transport.handle_datagram(now, bytes, resources, &mut driver) else {
+            return true;
+        };
+        transport.record_drop(reason, resources);
+        // The server is there, though we cannot read it until our application has the key (K4).
+        if reason == DropReason::NoKey
+            && R::SIDE == Side::Client
+            && self.session.stage == Stage::Application
+        {
+            self.transport.mark_heard(now);
+        }
+        false
+    }
+
+    /// Replaces the contents of `out` with the next datagram, and says whether there was one.
+    #[inline]
+    pub fn poll_transmit(
+        &mut self,
+        now: Instant,
+        out: &mut Vec<u8>,
+        shared: &mut Shared<R>,
+    ) -> bool {
+        self.session.deadline.start(now);
+        let (transport, resources, mut driver) = self.split(shared);
+        transport.poll_transmit(now, out, resources, &mut driver)
+    }
+
+    /// Lets time pass, and ends the connection if the peer is silent (E5) or its login stalls (E3).
+    pub fn handle_timeout(&mut self, now: Instant, shared: &mut Shared<R>) {
+        self.session.deadline.start(now);
+        let (transport, _, mut driver) = self.split(shared);
+        transport.handle_timeout(now, &mut driver);
+        if !self.transport.is_open() {
+            return;
+        }
+        if now >= self.transport.idle_deadline(&shared.resources) {
+            self.abort(self.timeout(true), shared);
+        } else if self.session.deadline.has_expired(now) {
+            self.close(self.timeout(self.transport.stats().received == 0), shared);
+        }
+    }
+
+    fn timeout(&self, silent: bool) -> EndReason {
+        EndReason::Timeout {
+            stage: self.session.stage,
+            silent,
+            missing: self.transport.first_gap(),
+        }
+    }
+
+    /// When the next timer expires, once all that is due has been transmitted.
+    #[inline]
+    pub fn poll_timeout(&self, shared: &Shared<R>) -> Option<Instant> {
+        earliest(self.session.deadline.instant(), self.transport.poll_timeout(&shared.resources))
+    }
+
+    /// Gives this connection its own timers, and starts the wait of its stage afresh.
+    pub fn set_timers(&mut self, timers: Timers) -> Result<(), CallError> {
+        timers.check().map_err(CallError::Config)?;
+        self.session.deadline = Deadline::after(timers.stage_timeout(self.session.stage));
+        self.transport.set_timers(timers);
+        Ok(())
+    }
+
+    /// Queues an event for the application.
+    pub fn emit(&mut self, event: R::Event, shared: &mut Shared<R>) {
+        let (_, _, mut driver) = self.split(shared);
+        driver.emit(event);
     }
 
     /// Gives the login machine an input, and does what it asks for.
@@ -179,53 +174,74 @@ impl<R: Role> Connection<R> {
         shared: &mut Shared<R>,
         input: impl FnOnce(&mut R, &R::Config, &mut Vec<Action<R::Event>>) -> Result<(), CallError>,
     ) -> Result<(), CallError> {
-        let mut actions = Vec::new();
-        input(&mut self.login, &shared.config, &mut actions).map(|()| self.perform(actions, shared))
+        self.drive_with_key(None, shared, input)
     }
 
-    pub fn perform(&mut self, actions: Vec<Action<R::Event>>, shared: &mut Shared<R>) {
-        for action in actions {
-            match action {
-                _ if !self.is_open() => break,
-                Action::Event(event) => self.emit(event, shared),
-                Action::End(reason) => self.close(reason, shared),
-                Action::Send(message) => {
-                    if let Err(error) = self.send_login_message(&message, shared) {
-                        self.close(EndReason::Unsendable(error), shared);
-                    }
-                }
-            }
-        }
-        if self.is_open() && self.stage != self.login.stage() {
-            self.stage = self.login.stage();
-            self.wait = self.timers(shared).deadline(self.stage).map_or(Wait::Never, Wait::For);
-        }
-        if let Some(packet) = self.withheld.take_if(|_| self.login.has_player()) {
-            self.link.acknowledge(packet, true);
-        }
-    }
-
-    #[inline]
-    fn opener(&self, side: Side) -> channels::Opener {
-        channels::Opener { side, has_player: self.login.has_player() }
-    }
-
-    /// Wraps packets from now on, if the login machine takes `input`.
+    /// As [`drive`](Self::drive), and if the login machine takes the input, starts to encrypt.
     pub fn encrypt(
         &mut self,
         transform: Box<dyn PacketTransform>,
         shared: &mut Shared<R>,
         input: impl FnOnce(&mut R, &R::Config, &mut Vec<Action<R::Event>>) -> Result<(), CallError>,
     ) -> Result<(), CallError> {
-        self.check_open()?;
-        let wrapping = Wrapping::new(transform, shared.common())?;
-        let before = self.wrapping.replace(Box::new(wrapping));
-        self.drive(shared, input).inspect_err(|_| self.wrapping = before)
+        let key = Key::new(transform, &shared.resources)?;
+        self.drive_with_key(Some(key), shared, input)
     }
 
-    /// E2: a server sends nothing until the client has opened the control channel.
+    fn drive_with_key(
+        &mut self,
+        key: Option<Key>,
+        shared: &mut Shared<R>,
+        input: impl FnOnce(&mut R, &R::Config, &mut Vec<Action<R::Event>>) -> Result<(), CallError>,
+    ) -> Result<(), CallError> {
+        let old_state = self.login_state();
+        let mut actions = Vec::new();
+        input(&mut self.session.login, &shared.config, &mut actions)?;
+        log_transition(self.transport.path.remote, "login", old_state, self.login_state());
+        if let Some(key) = key {
+            self.transport.set_key(key);
+        }
+        self.perform(actions, shared);
+        Ok(())
+    }
+
+    /// Does what the login machine has asked for.
+    pub fn perform(&mut self, actions: Vec<Action<R::Event>>, shared: &mut Shared<R>) {
+        let (transport, resources, mut driver) = self.split(shared);
+        driver.perform(actions, transport, resources);
+    }
+
+    /// Queues a bunch of the application's.
     #[inline]
-    fn may_speak(&self) -> bool {
-        R::SIDE == Side::Client || self.control_is_open
+    pub fn send(
+        &mut self,
+        bunch: &WholeBunch,
+        id: Option<SendId>,
+        shared: &mut Shared<R>,
+    ) -> Result<(), CallError> {
+        self.transport.send(bunch, id, self.session.login.has_joined(), &mut shared.resources)
+    }
+
+    pub fn send_tracked(
+        &mut self,
+        bunch: &WholeBunch,
+        shared: &mut Shared<R>,
+    ) -> Result<SendId, CallError> {
+        let id = SendId(shared.last_send_id.0 + 1);
+        self.send(bunch, Some(id), shared)?;
+        shared.last_send_id = id;
+        Ok(id)
+    }
+
+    /// Ends the connection, and lingers to tell the peer.
+    pub fn close(&mut self, reason: EndReason, shared: &mut Shared<R>) {
+        let (transport, resources, mut driver) = self.split(shared);
+        transport.close(reason, resources, &mut driver);
+    }
+
+    /// Ends the connection, and sends nothing more.
+    pub fn abort(&mut self, reason: EndReason, shared: &mut Shared<R>) {
+        let (transport, _, mut driver) = self.split(shared);
+        transport.abort(reason, &mut driver);
     }
 }

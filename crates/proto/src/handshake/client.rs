@@ -1,11 +1,17 @@
+//! The client's end of the handshake.
+
 use core::time::Duration;
 
 use uewire_codec::Ids;
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::{Handshake, Step, Ticket, VersionHeader};
 
-use super::{MOST_PADDING, Outgoing, speaks, versions};
-use crate::{Config, EndReason, Instant, Rng, SeededRng, Stage};
+use super::{MAX_PADDING, Outgoing, speaks, versions};
+use crate::config::Config;
+use crate::drops::DropReason;
+use crate::error::{EndReason, Stage};
+use crate::rng::{Rng, SeededRng};
+use crate::time::{Instant, earliest};
 
 /// From 4.25, a restart request this soon after another is ignored while data still arrives.
 const REQUEST_SPACING: Duration = Duration::from_millis(1100);
@@ -55,9 +61,9 @@ pub struct HandshakeClient {
     /// The connection's cookie.
     cookie: Cookie,
     send_now: bool,
-    /// When the first packet went out, and the latest.
-    sent: Option<(Instant, Instant)>,
-    last_request: Option<Instant>,
+    first_sent: Option<Instant>,
+    last_sent: Option<Instant>,
+    last_restart_request: Option<Instant>,
     last_data: Option<Instant>,
     padding: SeededRng,
 }
@@ -74,8 +80,9 @@ impl HandshakeClient {
             challenge: None,
             cookie: Cookie::default(),
             send_now: true,
-            sent: None,
-            last_request: None,
+            first_sent: None,
+            last_sent: None,
+            last_restart_request: None,
             last_data: None,
             padding: SeededRng::from_rng(rng),
         }
@@ -98,66 +105,92 @@ impl HandshakeClient {
         packet: &Handshake<'_>,
         config: &Config,
     ) -> Option<HandshakeEvent> {
+        self.try_handle(now, packet, config).unwrap_or(None)
+    }
+
+    /// As [`handle`](Self::handle), and says why a packet is ignored.
+    pub(crate) fn try_handle(
+        &mut self,
+        now: Instant,
+        packet: &Handshake<'_>,
+        config: &Config,
+    ) -> Result<Option<HandshakeEvent>, DropReason> {
         use HandshakeState::*;
-        // H11: until it is connected the client learns the session id, and only its own id counts.
-        let ours = match self.state {
+        // Until it is connected the client is learning the session id, so only its own id counts (H11).
+        let has_our_ids = match self.state {
             Asking | Responding => packet.ids.map(Ids::client) == self.ids.map(Ids::client),
             _ => packet.ids == self.ids,
         };
+        if !has_our_ids {
+            return Err(DropReason::WrongIds);
+        }
         let (next, event) = match (self.state, packet.step) {
-            _ if !ours => return None,
             (Asking | Responding | AskingAgain | RespondingAgain, Step::Challenge(ticket)) => {
-                return self.answer(now, ticket, packet, config);
+                return self.handle_challenge(now, ticket, packet, config);
             }
             (Responding, Step::Ack(ticket)) => {
-                (self.cookie, self.ids) = (ticket.cookie, packet.ids);
+                // The server may have accepted an earlier response than our latest, and its ack says which.
+                self.cookie = ticket.cookie;
+                self.ids = packet.ids;
                 (Done, Some(HandshakeEvent::Connected(ticket.cookie, packet.ids)))
             }
             (RespondingAgain, Step::Ack(ticket)) if ticket.cookie == self.cookie => {
                 (Done, Some(HandshakeEvent::Restarted))
             }
             (Asking | Responding, Step::VersionUpgrade) => {
-                (Failed, Some(HandshakeEvent::Failed(refusal(packet.header?, config)?)))
+                let reason = packet.header.and_then(|header| refusal(header, config));
+                (Failed, Some(HandshakeEvent::Failed(reason.ok_or(DropReason::HandshakeVersion)?)))
             }
-            (Done, Step::RestartRequest) if self.heeds_request(now, config) => (AskingAgain, None),
-            _ => return None,
+            (Done, Step::RestartRequest) if self.accepts_restart_request(now, config) => {
+                (AskingAgain, None)
+            }
+            _ => return Err(DropReason::UnexpectedHandshake),
         };
-        (self.state, self.send_now) = (next, next == AskingAgain);
-        event
+        self.state = next;
+        self.send_now = next == AskingAgain;
+        Ok(event)
     }
 
-    fn answer(
+    fn handle_challenge(
         &mut self,
         now: Instant,
         ticket: Ticket,
         packet: &Handshake<'_>,
         config: &Config,
-    ) -> Option<HandshakeEvent> {
+    ) -> Result<Option<HandshakeEvent>, DropReason> {
         use HandshakeState::*;
-        let (has_ack, version) =
-            (config.profile.handshake().has_ack(), packet.header.map(|header| header.version));
-        let usable = ticket.timestamp.seconds() > 0.0
-            && version.is_none_or(|version| speaks(&config.profile, version));
-        if !usable {
-            return None;
+        // A response stamped 0 would read as an initial packet (H1).
+        let is_stamped = ticket.timestamp.seconds() > 0.0;
+        if !is_stamped {
+            return Err(DropReason::InvalidCookie);
         }
-        (self.challenge, self.ids, self.version, self.send_now) =
-            (Some((ticket, now)), packet.ids, version, true);
+        let version = packet.header.map(|header| header.version);
+        if version.is_some_and(|version| !speaks(&config.profile, version)) {
+            return Err(DropReason::HandshakeVersion);
+        }
+        self.challenge = Some((ticket, now));
+        self.ids = packet.ids;
+        self.version = version;
+        self.send_now = true;
+
+        let has_ack = config.profile.handshake().has_ack();
         self.state = match self.state {
             AskingAgain | RespondingAgain => RespondingAgain,
             _ if has_ack => Responding,
             _ => Hoping,
         };
-        (!has_ack).then_some(HandshakeEvent::Connected(ticket.cookie, None))
+        // In the era without an ack there is nothing more to wait for (H7).
+        Ok((!has_ack).then_some(HandshakeEvent::Connected(ticket.cookie, None)))
     }
 
-    /// H14.
-    fn heeds_request(&mut self, now: Instant, config: &Config) -> bool {
-        let previous = self.last_request.replace(now);
+    /// Anyone can forge a restart request, so one is ignored soon after a handshake, and when
+    /// requests crowd in while the server's data still arrives (H14).
+    fn accepts_restart_request(&mut self, now: Instant, config: &Config) -> bool {
+        let previous = self.last_restart_request.replace(now);
         let is_spaced = previous.is_none_or(|previous| now - previous > REQUEST_SPACING);
         let data_stopped = self.last_data.is_none_or(|data| now - data > RECENT_DATA);
         let throttles = config.profile.handshake().has_double_timestamp();
-        self.sent.is_some_and(|(_, last)| now - last > config.timers.restart_guard)
+        self.last_sent.is_some_and(|last| now - last > config.timers.restart_guard)
             && (!throttles || is_spaced || data_stopped)
     }
 
@@ -166,7 +199,8 @@ impl HandshakeClient {
     pub fn handle_data(&mut self, now: Instant) {
         self.last_data = Some(now);
         if self.state == HandshakeState::Hoping {
-            (self.state, self.send_now) = (HandshakeState::Done, false);
+            self.state = HandshakeState::Done;
+            self.send_now = false;
         }
     }
 
@@ -174,7 +208,8 @@ impl HandshakeClient {
     pub fn handle_timeout(&mut self, now: Instant, config: &Config) -> Option<HandshakeEvent> {
         use HandshakeState::*;
         if self.deadline(config).is_some_and(|deadline| now >= deadline) {
-            (self.state, self.send_now) = (Failed, false);
+            self.state = Failed;
+            self.send_now = false;
             let silent = self.challenge.is_none();
             return Some(HandshakeEvent::Failed(EndReason::Timeout {
                 stage: self.stage(),
@@ -182,7 +217,8 @@ impl HandshakeClient {
                 missing: None,
             }));
         }
-        if self.resend_at(config).is_some_and(|resend| now >= resend) {
+        if self.retransmit_at(config).is_some_and(|due| now >= due) {
+            // By now the server may have replaced the secret behind an old challenge (H2).
             let is_old =
                 self.challenge.is_some_and(|(_, came)| now - came >= config.timers.challenge_life);
             self.send_now = true;
@@ -197,11 +233,11 @@ impl HandshakeClient {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next needed.
     pub fn poll_timeout(&self, config: &Config) -> Option<Instant> {
-        crate::time::earliest(self.deadline(config), self.resend_at(config))
+        earliest(self.deadline(config), self.retransmit_at(config))
     }
 
     /// The packet that is due, if any.
-    #[inline(always)]
+    #[inline]
     pub fn poll_transmit(&mut self, now: Instant, config: &Config) -> Option<Outgoing> {
         if !core::mem::take(&mut self.send_now) {
             return None;
@@ -221,26 +257,28 @@ impl HandshakeClient {
         let mut packet = Outgoing::new(step, self.ids, self.version, self.send_count, config);
         packet.restart |= self.state == AskingAgain;
         self.send_count = self.send_count.wrapping_add(1);
-        self.sent = Some((self.sent.map_or(now, |(first, _)| first), now));
-        packet.padded(MOST_PADDING, &mut self.padding)
+        self.first_sent.get_or_insert(now);
+        self.last_sent = Some(now);
+        packet.padded(MAX_PADDING, &mut self.padding)
     }
 
     fn deadline(&self, config: &Config) -> Option<Instant> {
         let is_connecting =
             matches!(self.state, HandshakeState::Asking | HandshakeState::Responding);
-        self.sent.filter(|_| is_connecting).map(|(first, _)| first + config.timers.stage)
+        self.first_sent.filter(|_| is_connecting).map(|first| first + config.timers.stage)
     }
 
-    fn resend_at(&self, config: &Config) -> Option<Instant> {
+    fn retransmit_at(&self, config: &Config) -> Option<Instant> {
         let is_sending = !matches!(self.state, HandshakeState::Done | HandshakeState::Failed);
-        self.sent.filter(|_| is_sending).map(|(_, last)| last + config.timers.resend)
+        self.last_sent.filter(|_| is_sending).map(|last| last + config.timers.resend)
     }
 }
 
 /// Why a server that sent this header in an upgrade packet refuses us.
 fn refusal(header: VersionHeader, config: &Config) -> Option<EndReason> {
-    let client = versions(&config.profile)?;
-    let overlap = header.min_version <= client.1 && client.0 <= header.version;
+    let client @ (oldest, newest) = versions(&config.profile)?;
+    // With a handshake version in common, only the network version can be the cause.
+    let overlap = header.min_version <= newest && oldest <= header.version;
     Some(match header.network_version.filter(|_| overlap) {
         Some(checksum) => EndReason::VersionMismatch {
             client: (config.network_version, config.features),

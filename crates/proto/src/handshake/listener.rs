@@ -1,3 +1,5 @@
+//! The server's end of the handshake, which keeps nothing for any address.
+
 use core::net::SocketAddr;
 use core::time::Duration;
 
@@ -6,11 +8,13 @@ use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::{Handshake, Step, Ticket, Timestamp};
 
 use super::secrets::Secrets;
-use super::{LEAST_PADDING, Outgoing, speaks, versions};
+use super::{MIN_PADDING, Outgoing, speaks, versions};
+use crate::config::{Config, SharedSecret};
+use crate::drops::DropReason;
+use crate::rng::{Rng, SeededRng, draw};
+use crate::time::Instant;
 
-use crate::rng::draw;
-use crate::{Config, Instant, Rng, SeededRng, SharedSecret};
-
+/// Version upgrades answer unverified addresses, so their rate is limited (H17).
 const UPGRADES_PER_PERIOD: u16 = 512;
 const UPGRADE_PERIOD: Duration = Duration::from_secs(300);
 
@@ -21,8 +25,16 @@ pub struct Verified {
     ticket: Ticket,
     original: Option<Cookie>,
     ids: Option<Ids>,
-    /// The version agreed, the client's send count, and the bytes of its padding.
-    echo: (Option<u8>, u8, usize),
+    echo: Echo,
+}
+
+/// What a reply takes from its request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Echo {
+    /// The handshake version agreed.
+    version: Option<u8>,
+    send_count: u8,
+    padding_bytes: usize,
 }
 
 impl Verified {
@@ -66,8 +78,8 @@ pub struct Listener {
     secrets: Secrets,
     session: u8,
     padding: SeededRng,
-    /// When the present period began, and how many upgrade packets it has seen.
-    upgrades: (Instant, u16),
+    upgrade_period_start: Instant,
+    upgrades_in_period: u16,
 }
 
 impl Listener {
@@ -80,7 +92,14 @@ impl Listener {
     ) -> Self {
         let secret = secret.unwrap_or_else(|| SharedSecret::new(draw(rng), now));
         let secrets = Secrets::new(&secret, now, &config.timers);
-        Self { config, secrets, session: 0, padding: SeededRng::from_rng(rng), upgrades: (now, 0) }
+        Self {
+            config,
+            secrets,
+            session: 0,
+            padding: SeededRng::from_rng(rng),
+            upgrade_period_start: now,
+            upgrades_in_period: 0,
+        }
     }
 
     /// The session id, before it is cut to two bits.
@@ -99,82 +118,101 @@ impl Listener {
     }
 
     /// Answers a handshake packet from `remote`.
-    #[inline(always)]
     pub fn handle(&mut self, now: Instant, remote: SocketAddr, packet: &Handshake<'_>) -> Answer {
+        self.answer(now, remote, packet).unwrap_or(Answer::Silence)
+    }
+
+    /// As [`handle`](Self::handle), with the reason in place of a silence.
+    #[inline]
+    pub(crate) fn answer(
+        &mut self,
+        now: Instant,
+        remote: SocketAddr,
+        packet: &Handshake<'_>,
+    ) -> Result<Answer, DropReason> {
         let profile = &self.config.profile;
-        let padding = packet.padding.len() / 8;
         let ids = packet.ids.map(|ids| Ids::wrapping(self.session, ids.client()));
-        let (mut version, mut send_count) = (None, 0);
+        let mut echo =
+            Echo { version: None, send_count: 0, padding_bytes: packet.padding.len() / 8 };
         if let Some((header, (_, newest))) = packet.header.zip(versions(profile)) {
-            // H9: the least reply would be larger than this request.
-            if padding < LEAST_PADDING {
-                return Answer::Silence;
+            // The least reply would be larger than this request, and so amplify a flood (H9).
+            if echo.padding_bytes < MIN_PADDING {
+                return Err(DropReason::UnexpectedHandshake);
             }
             let agreed = header.version.min(newest);
             if header.min_version > agreed || !speaks(profile, agreed) {
-                let deserves_reason = matches!(packet.step, Step::Initial(_)) && agreed >= 4;
-                return if deserves_reason {
-                    self.upgrade(now, ids, newest)
-                } else {
-                    Answer::Silence
-                };
+                // Only clients from version 4 can read an upgrade packet (H17).
+                if matches!(packet.step, Step::Initial(_)) && agreed >= 4 {
+                    return self.upgrade(now, ids, newest);
+                }
+                return Err(DropReason::HandshakeVersion);
             }
-            (version, send_count) = (Some(agreed), header.send_count);
+            echo.version = Some(agreed);
+            echo.send_count = header.send_count;
         }
 
         self.secrets.advance(now, &self.config.timers);
         let (ticket, original) = match packet.step {
             Step::Initial(_) => {
-                let step = Step::Challenge(self.secrets.issue(now, remote, profile));
-                return Answer::Reply(
-                    Outgoing::new(step, ids, version, send_count, &self.config)
-                        .padded(padding, &mut self.padding),
-                );
+                let challenge = Step::Challenge(self.secrets.issue(now, remote, profile));
+                return Ok(Answer::Reply(self.reply(challenge, ids, echo)));
             }
             Step::Response(ticket) if !packet.restart => (ticket, None),
             Step::RestartResponse { ticket, original } => (ticket, Some(original)),
-            _ => return Answer::Silence,
+            _ => return Err(DropReason::UnexpectedHandshake),
         };
-        if packet.ids != ids
-            || !self.secrets.verify(now, remote, &ticket, profile, &self.config.timers)
-        {
-            return Answer::Silence;
+        // A response with another session id answers a challenge from before a map change (H11).
+        if packet.ids != ids {
+            return Err(DropReason::WrongIds);
         }
-        Answer::Verified(Verified { ticket, original, ids, echo: (version, send_count, padding) })
+        if !self.secrets.verify(now, remote, &ticket, profile, &self.config.timers) {
+            return Err(DropReason::InvalidCookie);
+        }
+        Ok(Answer::Verified(Verified { ticket, original, ids, echo }))
+    }
+
+    #[inline]
+    fn reply(&mut self, step: Step, ids: Option<Ids>, echo: Echo) -> Outgoing {
+        Outgoing::new(step, ids, echo.version, echo.send_count, &self.config)
+            .padded(echo.padding_bytes, &mut self.padding)
     }
 
     /// The ack of a verified response, bearing the cookie of its connection; `None` in the era without one.
-    #[inline(always)]
+    #[inline]
     pub fn ack(&mut self, verified: &Verified, cookie: Cookie) -> Option<Outgoing> {
-        let (profile, (version, send_count, padding)) = (&self.config.profile, verified.echo);
+        let profile = &self.config.profile;
         let step =
             profile.handshake().has_ack().then(|| Step::Ack(Ticket::accepted(cookie, profile)))?;
-        Some(
-            Outgoing::new(step, verified.ids, version, send_count, &self.config)
-                .padded(padding, &mut self.padding),
-        )
+        Some(self.reply(step, verified.ids, verified.echo))
     }
 
     /// The answer to a data packet with these ids from an address that has no connection.
     pub fn restart_request(&mut self, ids: Option<Ids>) -> Option<Outgoing> {
         let profile = &self.config.profile;
         let in_session = ids.is_none_or(|ids| ids == Ids::wrapping(self.session, ids.client()));
+        // A data packet does not name its handshake version, and the oldest is the safest guess.
         let oldest = (1..=3).find(|&version| speaks(profile, version));
         (profile.handshake().has_restart() && in_session).then(|| {
             Outgoing::new(Step::RestartRequest, ids, oldest, 0, &self.config)
-                .padded(LEAST_PADDING, &mut self.padding)
+                .padded(MIN_PADDING, &mut self.padding)
         })
     }
 
-    fn upgrade(&mut self, now: Instant, ids: Option<Ids>, version: u8) -> Answer {
-        if now >= self.upgrades.0 + UPGRADE_PERIOD {
-            self.upgrades = (now, 0);
+    fn upgrade(
+        &mut self,
+        now: Instant,
+        ids: Option<Ids>,
+        version: u8,
+    ) -> Result<Answer, DropReason> {
+        if now >= self.upgrade_period_start + UPGRADE_PERIOD {
+            self.upgrade_period_start = now;
+            self.upgrades_in_period = 0;
         }
-        if self.upgrades.1 >= UPGRADES_PER_PERIOD {
-            return Answer::Silence;
+        if self.upgrades_in_period >= UPGRADES_PER_PERIOD {
+            return Err(DropReason::HandshakeVersion);
         }
-        self.upgrades.1 += 1;
+        self.upgrades_in_period += 1;
         let packet = Outgoing::new(Step::VersionUpgrade, ids, Some(version), 0, &self.config);
-        Answer::Reply(packet.padded(LEAST_PADDING, &mut self.padding))
+        Ok(Answer::Reply(packet.padded(MIN_PADDING, &mut self.padding)))
     }
 }

@@ -10,13 +10,17 @@ pub use listener::{Answer, Listener, Verified};
 use uewire_codec::handshake::{Handshake, Step, VersionHeader};
 use uewire_codec::{Ids, Profile};
 
-use crate::rng::draw;
-use crate::{Config, SeededRng};
+use crate::config::Config;
+use crate::rng::{SeededRng, draw};
 
-const LEAST_PADDING: usize = 8;
-const MOST_PADDING: usize = 16;
+const MIN_PADDING: usize = 8;
+const MAX_PADDING: usize = 16;
 /// The size of a restart response of version 0, by which a receiver would take it for one.
 const UNVERSIONED_RESTART_BITS: usize = 387;
+/// The handshake and restart flags, and the four bytes that every version header has.
+const VERSION_HEADER_BITS: usize = 34;
+/// The secret id, a 64-bit timestamp and the cookie.
+const TICKET_BITS: usize = 225;
 
 /// A handshake packet to be sent. It holds its padding, so making one allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,16 +29,18 @@ pub struct Outgoing {
     restart: bool,
     header: Option<VersionHeader>,
     step: Step,
-    padding: [u8; MOST_PADDING],
+    padding: [u8; MAX_PADDING],
     padding_len: u8,
 }
 
 impl Outgoing {
     /// The packet, ready to be encoded.
-    #[inline(always)]
+    #[inline]
     pub fn packet(&self) -> Handshake<'_> {
         let mut packet = Handshake::new(self.step);
-        (packet.ids, packet.restart, packet.header) = (self.ids, self.restart, self.header);
+        packet.ids = self.ids;
+        packet.restart = self.restart;
+        packet.header = self.header;
         packet.padding = self.padding[..self.padding_len.into()].into();
         packet
     }
@@ -46,7 +52,7 @@ impl Outgoing {
     }
 
     /// A packet of `version`, with no padding yet.
-    #[inline(always)]
+    #[inline]
     fn new(
         step: Step,
         ids: Option<Ids>,
@@ -66,25 +72,29 @@ impl Outgoing {
             header
         });
         let restart = matches!(step, Step::RestartRequest | Step::RestartResponse { .. });
-        Self { ids, restart, header, step, padding: [0; MOST_PADDING], padding_len: 0 }
+        Self { ids, restart, header, step, padding: [0; MAX_PADDING], padding_len: 0 }
     }
 
-    /// H10: pads a versioned packet with a random number of bytes, `most` at most.
-    #[inline(always)]
-    fn padded(mut self, most: usize, rng: &mut SeededRng) -> Self {
+    /// Pads a versioned packet with a random number of bytes, as engines do so that its length
+    /// gives nothing away. A reply passes its request's padding as `max_len` (H10).
+    #[inline]
+    fn padded(mut self, max_len: usize, rng: &mut SeededRng) -> Self {
         let Some(header) = self.header else { return self };
-        let mut len = (MOST_PADDING - rng.next_u64() as usize % 8).min(most).max(LEAST_PADDING);
-        let header_bits =
-            34 + header.network_version.map_or(0, |_| 32) + header.features.map_or(0, |_| 16);
+        let mut len = (MAX_PADDING - rng.next_u64() as usize % 8).min(max_len).max(MIN_PADDING);
+        // Without ids, a receiver tells an unversioned restart response by its length alone.
+        let header_bits = VERSION_HEADER_BITS
+            + header.network_version.map_or(0, |_| u32::BITS as usize)
+            + header.features.map_or(0, |_| u16::BITS as usize);
         let has_one_ticket =
             self.step.ticket().is_some() && !matches!(self.step, Step::RestartResponse { .. });
         if self.ids.is_none()
             && has_one_ticket
-            && header_bits + 225 + len * 8 == UNVERSIONED_RESTART_BITS
+            && header_bits + TICKET_BITS + len * 8 == UNVERSIONED_RESTART_BITS
         {
             len -= 1;
         }
-        (self.padding, self.padding_len) = (draw(rng), len as u8);
+        self.padding = draw(rng);
+        self.padding_len = len as u8;
         self
     }
 }
@@ -94,10 +104,8 @@ impl Outgoing {
 fn versions(profile: &Profile) -> Option<(u8, u8)> {
     let newest = profile.handshake().version()?;
     // The one recording of 5.1 names 1, although no packet without ids can be read there.
-    Some((
-        if newest >= 3 && (newest > 3 || profile.has_long_handshake_header()) { 3 } else { 1 },
-        newest,
-    ))
+    let names_three = newest > 3 || (newest == 3 && profile.has_long_handshake_header());
+    Some((if names_three { 3 } else { 1 }, newest))
 }
 
 /// Whether a peer of this dialect can go on in `version`.

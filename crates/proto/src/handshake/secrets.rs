@@ -13,9 +13,10 @@ use uewire_codec::Profile;
 use uewire_codec::cookie::Secret;
 use uewire_codec::handshake::{Ticket, Timestamp};
 
-use crate::{Instant, SharedSecret, Timers};
+use crate::config::{SharedSecret, Timers};
+use crate::time::Instant;
 
-/// H6: the clock starts here, since a timestamp of 0 marks an initial packet.
+/// The clock starts here, since a timestamp of 0 marks an initial packet (H6).
 const CLOCK_START: f64 = 1.0;
 
 #[derive(Clone)]
@@ -24,6 +25,7 @@ pub(super) struct Secrets {
     origin: Instant,
     /// By secret id.
     secrets: [Secret; 2],
+    /// The id of the secret that issues cookies. The other one still verifies them.
     active: bool,
     rotated_at: Instant,
     next_rotation: Instant,
@@ -31,10 +33,10 @@ pub(super) struct Secrets {
 
 impl Secrets {
     pub fn new(shared: &SharedSecret, now: Instant, timers: &Timers) -> Self {
-        let (master, origin) = (Hmac::new((&shared.key).into()), shared.origin);
+        let origin = shared.origin;
         let blank = Secret::new(&[0; 64]);
         let mut secrets = Self {
-            master,
+            master: Hmac::new((&shared.key).into()),
             origin,
             secrets: [blank.clone(), blank],
             active: false,
@@ -52,7 +54,8 @@ impl Secrets {
         }
     }
 
-    /// H3: rotation `n` is at `n` mean periods plus a jitter, which keeps each period in range.
+    /// Finds the rotation that `now` falls in. Rotation `n` starts after `n` mean periods plus a
+    /// jitter, which keeps each period in range without adding up all those before (H3).
     fn rotate(&mut self, now: Instant, timers: &Timers) {
         let nanos = |duration: Duration| duration.as_nanos().min(u64::MAX.into());
         let jitter = nanos(timers.rotation_max.saturating_sub(timers.rotation_min)) / 2;
@@ -69,7 +72,9 @@ impl Secrets {
         };
         let latest = (nanos(now - self.origin) / period) as u64;
         let n = if start(latest) <= now { latest } else { latest.saturating_sub(1) };
-        (self.rotated_at, self.next_rotation) = (start(n), start(n.saturating_add(1)));
+        let next_rotation = start(n.saturating_add(1));
+        self.rotated_at = start(n);
+        self.next_rotation = next_rotation;
         self.active = n % 2 == 1;
         for n in [n, n.wrapping_sub(1)] {
             let mut key = [0; 64];
@@ -94,7 +99,8 @@ impl Secrets {
         CLOCK_START + (now - self.origin).as_secs_f64()
     }
 
-    /// H6: rounded down, or a quick response would seem to come from the future.
+    /// The clock as a timestamp. It is rounded down, or a quick response would seem to come from
+    /// the future (H6).
     #[inline]
     pub fn timestamp(&self, now: Instant, profile: &Profile) -> Timestamp {
         let seconds = self.clock(now);
@@ -106,7 +112,7 @@ impl Secrets {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn issue(&self, now: Instant, address: SocketAddr, profile: &Profile) -> Ticket {
         let timestamp = self.timestamp(now, profile);
         Ticket {
@@ -116,8 +122,8 @@ impl Secrets {
         }
     }
 
-    /// H4: the age check, the secret check and the HMAC.
-    #[inline(always)]
+    /// Whether we issued this ticket to this address, and recently enough (H4).
+    #[inline]
     pub fn verify(
         &self,
         now: Instant,
@@ -126,10 +132,11 @@ impl Secrets {
         profile: &Profile,
         timers: &Timers,
     ) -> bool {
-        let (issued, rotated) =
-            (ticket.timestamp.seconds(), self.timestamp(self.rotated_at, profile).seconds());
+        let issued = ticket.timestamp.seconds();
+        let rotated = self.timestamp(self.rotated_at, profile).seconds();
         let is_fresh =
             (0.0..timers.cookie_life.as_secs_f64()).contains(&(self.clock(now) - issued));
+        // Each secret issued cookies only on its own side of the last rotation.
         let fits_secret =
             if ticket.secret_id == self.active { issued >= rotated } else { issued <= rotated };
         is_fresh

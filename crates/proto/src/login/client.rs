@@ -1,3 +1,5 @@
+//! The client's end of the login.
+
 use alloc::boxed::Box;
 use alloc::string::ToString;
 use alloc::vec::Vec;
@@ -7,8 +9,10 @@ use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, RuntimeFeatures};
 
 use super::Action;
+use crate::config::ClientConfig;
+use crate::error::{CallError, EndReason, Stage, Violation};
+use crate::event::ClientEvent;
 use crate::travel::TravelId;
-use crate::{CallError, ClientConfig, ClientEvent, EndReason, Stage, Violation};
 
 type Actions = Vec<Action<ClientEvent>>;
 
@@ -54,6 +58,7 @@ pub struct ClientLogin {
     id: TravelId,
     /// The stock Login, until Challenge comes.
     login: Option<Box<Login>>,
+    /// What our Hello said, for the ending that an Upgrade brings.
     build: (NetworkVersion, RuntimeFeatures),
     /// Whether Hello had a token that the server has not yet answered.
     offers_key: bool,
@@ -70,13 +75,13 @@ impl ClientLogin {
             hello.features = hello.features.map(|_| common.features);
             ControlMessage::new(Message::Hello(hello), &common.profile)
         });
-        let (build, offers_key) = match &message.body {
-            Message::Hello(hello) => (
-                (hello.network_version, hello.features.unwrap_or(common.features)),
-                hello.encryption_token.as_ref().is_some_and(|token| !token.is_empty()),
-            ),
-            _ => ((common.network_version, common.features), false),
-        };
+        let mut build = (common.network_version, common.features);
+        let mut offers_key = false;
+        // The application's own Hello may be any message at all.
+        if let Message::Hello(hello) = &message.body {
+            build = (hello.network_version, hello.features.unwrap_or(common.features));
+            offers_key = hello.encryption_token.as_ref().is_some_and(|token| !token.is_empty());
+        }
         out.push(Action::Send(message));
         Self {
             state: ClientLoginState::AwaitChallenge,
@@ -105,23 +110,28 @@ impl ClientLogin {
             (Ended, _) => {}
             (_, Message::Failure { reason }) => self.end(EndReason::Refused(reason.text()), out),
             (_, Message::Upgrade(upgrade)) => {
-                let server = (upgrade.network_version, upgrade.features.unwrap_or(self.build.1));
+                let (_, our_features) = self.build;
+                let server = (upgrade.network_version, upgrade.features.unwrap_or(our_features));
                 self.end(EndReason::VersionMismatch { client: self.build, server }, out);
             }
             (_, Message::Raw { id, .. }) if !config.common.unknown_messages => {
                 self.end(Violation::UnknownMessage(id).into(), out)
             }
             (AwaitChallenge, Message::EncryptionAck) if self.offers_key => {
-                (self.state, self.offers_key) = (NeedKey, false);
+                self.state = NeedKey;
+                self.offers_key = false;
                 out.push(Action::Event(ClientEvent::NeedKey(self.id)));
             }
             (AwaitChallenge, body @ Message::Challenge { .. }) => {
-                let challenge = Box::new(ControlMessage { body, extra: message.extra });
-                self.state = if config.own_login { NeedLogin } else { AwaitWelcome };
-                out.extend(self.login.take().map(|login| match config.own_login {
-                    true => Action::Event(ClientEvent::Challenge(self.id, challenge, login)),
-                    false => Action::Send(stock(Message::Login(*login))),
-                }));
+                let Some(login) = self.login.take() else { return };
+                if config.own_login {
+                    self.state = NeedLogin;
+                    let challenge = Box::new(ControlMessage { body, extra: message.extra });
+                    out.push(Action::Event(ClientEvent::Challenge(self.id, challenge, login)));
+                } else {
+                    self.state = AwaitWelcome;
+                    out.push(Action::Send(stock(Message::Login(*login))));
+                }
             }
             (AwaitWelcome, Message::Welcome(welcome)) => {
                 self.state = Welcomed;
@@ -180,7 +190,8 @@ impl ClientLogin {
     }
 }
 
-/// K2: the URL has no host, has a map only in old releases, and always has a name.
+/// The Login that an engine would send: its URL has no host, has a map only in old releases, and
+/// always has a name (K2).
 fn stock_login(url: &Url, config: &ClientConfig) -> Login {
     let profile = &config.common.profile;
     let mut url = url.clone();

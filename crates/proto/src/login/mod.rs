@@ -11,7 +11,7 @@ pub use server::{ServerLogin, ServerLoginState};
 
 use uewire_codec::message::ControlMessage;
 
-use crate::EndReason;
+use crate::error::EndReason;
 
 /// What a login machine wants done, in order.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,3 +1,5 @@
+//! The server's end of the login.
+
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
@@ -8,10 +10,12 @@ use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, RuntimeFeatures};
 
 use super::Action;
-use crate::{CallError, EndReason, LoginRequest, ServerConfig, ServerEvent, Stage, Violation};
+use crate::config::ServerConfig;
+use crate::error::{CallError, EndReason, Stage, Violation};
+use crate::event::{LoginRequest, ServerEvent};
 
 /// Every release reads a string of this many characters, in either encoding.
-const LONGEST_REASON: usize = 500;
+const MAX_REASON_CHARS: usize = 500;
 
 type Actions = Vec<Action<ServerEvent>>;
 
@@ -76,7 +80,9 @@ impl ServerLoginState {
 pub struct ServerLogin {
     state: ServerLoginState,
     challenge: u32,
+    /// What its Hello said, for the ending that an Upgrade brings.
     client_build: (NetworkVersion, RuntimeFeatures),
+    /// Whether its Hello had an encryption token.
     has_token: bool,
 }
 
@@ -119,11 +125,12 @@ impl ServerLogin {
             (_, Message::Hello(hello)) => self.handle_hello(hello, message.extra, config, out),
             (_, Message::Login(login)) => self.handle_login(login, message.extra, config, out),
             (_, Message::Netspeed { rate }) => {
-                out.push(Action::Event(ServerEvent::Netspeed(
-                    rate.min(config.max_rate).max(config.min_rate),
-                )));
+                // `clamp` would panic on a configuration whose bounds cross (S5).
+                let granted = rate.min(config.max_rate).max(config.min_rate);
+                out.push(Action::Event(ServerEvent::Netspeed(granted)));
             }
             (_, body @ (Message::Join | Message::JoinNoPawn)) => {
+                // A second Join must not make a second player (S6).
                 if self.state == AwaitJoin {
                     self.state = JudgeJoin;
                     out.push(Action::Event(ServerEvent::JoinRequest {
@@ -268,9 +275,9 @@ impl ServerLogin {
     }
 
     fn send_upgrade(&mut self, config: &ServerConfig, out: &mut Actions) {
-        let server = (config.common.network_version, config.common.features);
+        let server @ (version, features) = (config.common.network_version, config.common.features);
         send(
-            Message::Upgrade(Upgrade::new(server.0, server.1, &config.common.profile)),
+            Message::Upgrade(Upgrade::new(version, features, &config.common.profile)),
             config,
             out,
         );
@@ -278,7 +285,7 @@ impl ServerLogin {
     }
 
     fn fail(&mut self, reason: &str, config: &ServerConfig, out: &mut Actions) {
-        let reason: String = reason.chars().take(LONGEST_REASON).collect();
+        let reason: String = reason.chars().take(MAX_REASON_CHARS).collect();
         send(Message::Failure { reason: reason.as_str().into() }, config, out);
         self.end(EndReason::Refused(reason), out);
     }

@@ -6,18 +6,18 @@ use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::packet::Packet;
 use uewire_codec::{ChannelSeq, PacketSeq};
 
-use super::watched::Watched;
-use super::{Observation, PATIENCE, Sink};
-use crate::channel::ChannelError;
-use crate::link::read_acks;
-use crate::marks::Marks;
+use super::channel::ObservedChannel;
+use super::{GAP_WAIT_PACKETS, Observation, Sink};
+use crate::error::ChannelError;
+use crate::transport::bitmap::PacketBitmap;
+use crate::transport::link::read_acks;
 
-/// How many packets a sender is given to resend after it could know of a loss.
-const RESEND_TIME: i32 = 64;
+/// How many packets a sender is given to retransmit after it could know of a loss.
+const RETRANSMIT_WAIT_PACKETS: i32 = 64;
 
 /// The heap that a channel takes at most: its entry in two half-full trees, and its skipped numbers.
 const CHANNEL_BYTES: usize = 320;
-const _: () = assert!(size_of::<Watched>() <= 64);
+const _: () = assert!(size_of::<ObservedChannel>() <= 64);
 
 /// What is known of one sender.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,16 +25,18 @@ pub(super) struct Flow {
     /// The first packet, by the cookie. Forgotten if the packets do not bear it out.
     first: Option<PacketSeq>,
     newest: Option<PacketSeq>,
-    seen: Marks,
-    newest_unseen: Option<PacketSeq>,
-    /// The newest packet whose fate the other side has reported.
-    judged: Option<PacketSeq>,
+    seen: PacketBitmap,
+    /// The newest packet that was skipped over, and so may be missing from the capture.
+    newest_missed: Option<PacketSeq>,
+    /// The newest packet that the other side has reported acked or lost.
+    last_resolved: Option<PacketSeq>,
     /// `newest` at the time when a packet that we never saw was reported lost.
-    resend_owed: Option<PacketSeq>,
+    retransmit_expected_since: Option<PacketSeq>,
     lost: u64,
-    channels: BTreeMap<ChannelIndex, Watched>,
-    stuck: BTreeSet<ChannelIndex>,
-    buffered: usize,
+    channels: BTreeMap<ChannelIndex, ObservedChannel>,
+    /// The channels on which bunches wait behind a gap.
+    blocked: BTreeSet<ChannelIndex>,
+    buffered_bytes: usize,
 }
 
 impl Flow {
@@ -49,7 +51,7 @@ impl Flow {
     /// Whether what has been seen so far, with no handshake, could have started at `first`.
     pub fn could_start_at(&self, first: PacketSeq) -> bool {
         self.first.is_none()
-            && self.newest.is_none_or(|newest| (0..PATIENCE).contains(&newest.since(first)))
+            && self.newest.is_none_or(|newest| (0..GAP_WAIT_PACKETS).contains(&newest.since(first)))
     }
 
     pub fn lost(&self) -> u64 {
@@ -59,64 +61,70 @@ impl Flow {
     pub fn buffered_bytes(&self) -> usize {
         // A tree's first node is allocated whole, however few entries it has.
         let first_nodes = if self.channels.is_empty() { 0 } else { 2 };
-        self.buffered + (self.channels.len() + first_nodes) * CHANNEL_BYTES
+        self.buffered_bytes + (self.channels.len() + first_nodes) * CHANNEL_BYTES
     }
 
     pub fn handle_packet(&mut self, packet: &Packet<'_>, sink: &mut Sink<'_>) {
         let seq = packet.header.seq;
-        let is_copy = self.mark_seen(seq);
-        for (place, bunch) in
-            packet.bunches().enumerate().filter(|(_, bunch)| !is_copy || bunch.reliable.is_some())
-        {
-            self.handle_bunch(&bunch, place, seq, sink);
+        let is_duplicate = self.mark_seen(seq);
+        for (place, bunch) in packet.bunches().enumerate() {
+            // A reliable bunch is known again by its number, and an unreliable one only by its packet.
+            if !is_duplicate || bunch.reliable.is_some() {
+                self.handle_bunch(&bunch, place, seq, sink);
+            }
         }
-        // O3: a missed packet that the other side has acked will never be sent again.
-        let settled = self
-            .newest_unseen
-            .zip(self.judged)
-            .is_some_and(|(unseen, judged)| judged.since(unseen) >= 0);
-        self.resend_owed.take_if(|since| seq.since(*since) > RESEND_TIME);
-        let hopeless =
-            (settled && self.resend_owed.is_none()) || self.buffered > sink.limits.receive_bytes;
-        self.give_up(sink, |watched| hopeless || seq.since(watched.stuck_since) > PATIENCE);
+        // A missed packet that the other side has acked will never be sent again (O3).
+        let missed_are_resolved = self
+            .newest_missed
+            .zip(self.last_resolved)
+            .is_some_and(|(unseen, last_resolved)| last_resolved.since(unseen) >= 0);
+        self.retransmit_expected_since.take_if(|since| seq.since(*since) > RETRANSMIT_WAIT_PACKETS);
+        let is_hopeless = (missed_are_resolved && self.retransmit_expected_since.is_none())
+            || self.buffered_bytes > sink.limits.receive_bytes;
+        self.skip_gaps(sink, |channel| {
+            is_hopeless || seq.since(channel.blocked_since) > GAP_WAIT_PACKETS
+        });
     }
 
     /// Returns whether the packet was seen before.
     fn mark_seen(&mut self, seq: PacketSeq) -> bool {
         if self.newest.is_none() {
-            self.first.take_if(|first| !(0..PATIENCE).contains(&seq.since(*first)));
+            self.first.take_if(|first| !(0..GAP_WAIT_PACKETS).contains(&seq.since(*first)));
         }
         let newest = self.newest.unwrap_or(self.first.unwrap_or(seq).offset(-1));
         let step = seq.since(newest);
         if step > 1 {
-            self.newest_unseen = Some(seq.offset(-1));
+            self.newest_missed = Some(seq.offset(-1));
         }
         // Far behind is no reordering: the numbers have jumped.
-        let age = if step > 0 || step <= -PATIENCE {
+        let age = if step > 0 || step <= -GAP_WAIT_PACKETS {
             self.seen.advance(step.unsigned_abs());
             self.newest = Some(seq);
             0
         } else {
             -step
         };
-        let is_copy = self.seen.get(age);
+        let is_duplicate = self.seen.get(age);
         self.seen.set(age);
-        is_copy
+        is_duplicate
     }
 
+    /// Reads what a packet of the other side says about this sender's packets.
     pub fn handle_acks(&mut self, packet: &Packet<'_>) {
         let Some(newest) = self.newest.or(self.first.map(|first| first.offset(-1))) else { return };
-        let judged = self
-            .judged
+        // Acks that have fallen far behind would report a long run of false losses (O3).
+        let last_resolved = self
+            .last_resolved
             .or(self.first.map(|first| first.offset(-1)))
-            .filter(|judged| newest.since(*judged).abs() < 4 * PATIENCE);
-        let start = judged.unwrap_or(newest);
-        self.judged = Some(read_acks(packet, start, newest.offset(PATIENCE), |seq, delivered| {
-            self.lost += u64::from(!delivered);
-            if !delivered && !self.seen.get(newest.since(seq)) {
-                self.resend_owed = Some(newest);
-            }
-        }));
+            .filter(|last_resolved| newest.since(*last_resolved).abs() < 4 * GAP_WAIT_PACKETS);
+        let start = last_resolved.unwrap_or(newest);
+        self.last_resolved =
+            Some(read_acks(packet, start, newest.offset(GAP_WAIT_PACKETS), |seq, delivered| {
+                self.lost += u64::from(!delivered);
+                if !delivered && !self.seen.get(newest.since(seq)) {
+                    self.retransmit_expected_since = Some(newest);
+                }
+            }));
     }
 
     fn handle_bunch(
@@ -131,36 +139,44 @@ impl Flow {
             return sink.out.push(Observation::Fault(index, ChannelError::IndexTooLarge));
         }
         if bunch.reliable.is_none() && bunch.partial.is_none() {
-            return sink.unsplit(bunch, place);
+            return sink.unfragmented(bunch, place);
         }
         let first = self.first.map(|first| ChannelSeq::first(first, &sink.cx.profile));
-        let watched =
-            self.channels.entry(index).or_insert_with(|| Watched::new(first, &sink.cx.profile));
-        let before = watched.receiver.buffered_bytes();
-        let was_stuck = watched.receiver.held() > 0;
-        watched.handle_bunch(bunch, place, packet, sink);
-        if self.buffered - before + watched.receiver.buffered_bytes() > sink.limits.receive_bytes
-            && watched.receiver.held() == 0
+        let channel = self
+            .channels
+            .entry(index)
+            .or_insert_with(|| ObservedChannel::new(first, &sink.cx.profile));
+        let before = channel.receiver.buffered_bytes();
+        let was_blocked = channel.receiver.held() > 0;
+        channel.handle_bunch(bunch, place, packet, sink);
+        if self.buffered_bytes - before + channel.receiver.buffered_bytes()
+            > sink.limits.receive_bytes
+            && channel.receiver.held() == 0
         {
             sink.out.push(Observation::Fault(index, ChannelError::BufferFull));
-            watched.skip(index, watched.receiver.next_seq(), sink);
+            channel.skip(index, channel.receiver.next_seq(), sink);
         }
-        self.buffered = self.buffered - before + watched.receiver.buffered_bytes();
-        if watched.receiver.held() > 0 && !was_stuck {
-            watched.stuck_since = packet;
-            self.stuck.insert(index);
+        self.buffered_bytes = self.buffered_bytes - before + channel.receiver.buffered_bytes();
+        if channel.receiver.held() > 0 && !was_blocked {
+            channel.blocked_since = packet;
+            self.blocked.insert(index);
         }
     }
 
-    pub fn give_up(&mut self, sink: &mut Sink<'_>, hopeless: impl Fn(&Watched) -> bool) {
-        self.stuck.retain(|index| {
-            let Some(watched) = self.channels.get_mut(index) else { return false };
-            self.buffered -= watched.receiver.buffered_bytes();
-            while watched.receiver.held() > 0 && hopeless(watched) {
-                watched.skip(*index, watched.receiver.next_seq(), sink);
+    /// Gives up on the gaps of each blocked channel that `is_hopeless` picks.
+    pub fn skip_gaps(
+        &mut self,
+        sink: &mut Sink<'_>,
+        is_hopeless: impl Fn(&ObservedChannel) -> bool,
+    ) {
+        self.blocked.retain(|index| {
+            let Some(channel) = self.channels.get_mut(index) else { return false };
+            self.buffered_bytes -= channel.receiver.buffered_bytes();
+            while channel.receiver.held() > 0 && is_hopeless(channel) {
+                channel.skip(*index, channel.receiver.next_seq(), sink);
             }
-            self.buffered += watched.receiver.buffered_bytes();
-            watched.receiver.held() > 0
+            self.buffered_bytes += channel.receiver.buffered_bytes();
+            channel.receiver.held() > 0
         });
     }
 }

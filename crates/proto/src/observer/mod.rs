@@ -1,7 +1,7 @@
 //! Watching both directions of a connection without taking part. See `spec/observer.md`.
 
+mod channel;
 mod flow;
-mod watched;
 
 use alloc::vec::Vec;
 
@@ -12,12 +12,13 @@ use uewire_codec::message::{ControlMessage, Messages};
 use uewire_codec::packet::Packet;
 use uewire_codec::{ChannelSeq, Context, Datagram, DecodeError, Profile, Side};
 
-use crate::channel::{ChannelError, Pool};
-use crate::{Limits, WholeBunch};
+use crate::config::Limits;
+use crate::error::ChannelError;
+use crate::transport::channel::{Pool, WholeBunch};
 use flow::Flow;
 
 /// How many packets a gap is waited for when no ack says that it will stay.
-const PATIENCE: i32 = 256;
+const GAP_WAIT_PACKETS: i32 = 256;
 
 /// What a datagram brought to light. All of it concerns what the datagram's sender has sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,12 +29,13 @@ pub enum Observation {
     Bunch {
         /// The bunch.
         bunch: WholeBunch,
-        /// Its place among this packet's bunches, unless it was split or held back.
+        /// Its place among this packet's bunches, unless it was fragmented or held back.
         place: Option<usize>,
         /// Its control messages, if it is on the control channel.
         messages: Option<Result<Messages, DecodeError>>,
     },
     /// The reliable bunch at this place in the packet has been seen before.
+    #[doc(alias = "Retransmitted", alias = "Duplicate")]
     Resent(usize),
     /// Reliable bunches were missed: the channel, the first of them, and how many.
     Gap(ChannelIndex, ChannelSeq, u16),
@@ -53,7 +55,7 @@ impl Observation {
     }
 }
 
-/// Puts the bunches of both directions in order and together. It may start mid-stream.
+/// Orders and reassembles the bunches of both directions. It may start mid-stream.
 #[derive(Clone, Debug)]
 pub struct Observer {
     profile: Profile,
@@ -120,7 +122,7 @@ impl Observer {
     /// Gives up on every gap of `sender`, as at the end of a capture, and appends what waited behind.
     pub fn finish(&mut self, sender: Side, out: &mut Vec<Observation>) {
         let (flow, mut sink) = self.split(sender, out);
-        flow.give_up(&mut sink, |_| true);
+        flow.skip_gaps(&mut sink, |_| true);
     }
 
     fn split<'a>(
@@ -141,7 +143,7 @@ impl Observer {
         let cookie = match handshake.step {
             Step::Ack(ticket) => ticket.cookie,
             Step::Response(ticket) if !self.profile.handshake().has_ack() => ticket.cookie,
-            // O5: the ack of a restart bears this cookie, and begins nothing.
+            // The ack of a restart will bear this cookie, and must begin nothing (O5).
             Step::RestartResponse { original, .. } => {
                 self.cookie.get_or_insert(original);
                 return;
@@ -151,12 +153,13 @@ impl Observer {
         if self.cookie.replace(cookie) == Some(cookie) {
             return;
         }
-        let firsts = [Side::Client, Side::Server].map(|side| cookie.first_seq(side, &self.profile));
+        let first_packets =
+            [Side::Client, Side::Server].map(|side| cookie.first_seq(side, &self.profile));
         // A repeated ack can be the first that is seen, after the data has begun.
         let continues =
-            self.flows.iter().zip(firsts).all(|(flow, first)| flow.could_start_at(first));
+            self.flows.iter().zip(first_packets).all(|(flow, first)| flow.could_start_at(first));
         if !(continues && self.flows.iter().any(Flow::has_begun)) {
-            self.flows = firsts.map(Flow::starting_at);
+            self.flows = first_packets.map(Flow::starting_at);
             out.push(Observation::Connected);
         }
     }
@@ -177,7 +180,7 @@ struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    fn unsplit(&mut self, bunch: &Bunch<'_>, place: usize) {
+    fn unfragmented(&mut self, bunch: &Bunch<'_>, place: usize) {
         let whole = WholeBunch::from_fragment(bunch, self.pool.copy(&bunch.payload));
         self.whole(whole, Some(place));
     }

@@ -1,6 +1,7 @@
 //! The server's check of its own indexes, in debug builds.
 
-use super::{ConnectionId, Server};
+use super::Server;
+use crate::ids::ConnectionId;
 use crate::login::ServerLoginState;
 use crate::path::Address;
 
@@ -17,7 +18,7 @@ impl Server {
         let count = self.peers.len();
         assert_eq!(self.by_address.len(), count, "each connection is indexed once by address");
         assert_eq!(self.by_cookie.len(), count, "each connection is indexed once by cookie");
-        assert!(self.pending <= count, "more logins are pending than there are connections");
+        assert!(self.pending_logins <= count, "more logins are pending than there are connections");
         self.calls_since_audit += 1;
         if count <= ALWAYS_AUDITED || self.calls_since_audit > 4 * self.peers.capacity() {
             self.calls_since_audit = 0;
@@ -31,13 +32,13 @@ impl Server {
         let mut sleeping = 0;
         for (key, peer) in &self.peers {
             let id = ConnectionId(key);
-            let address = Address::of(&peer.connection.path.remote);
+            let address = Address::of(&peer.connection.transport.path.remote);
             assert_eq!(self.by_address.get(&address), Some(&id), "{id} is lost by address");
             assert_eq!(self.by_cookie.get(&peer.cookie), Some(&id), "{id} is lost by cookie");
-            assert!(!peer.connection.is_drained(), "{id} has drained and is still kept");
-            let is_playing = peer.connection.login().state() == ServerLoginState::Joined;
+            assert!(!peer.connection.transport.is_drained(), "{id} has drained and is still kept");
+            let is_playing = peer.connection.login_state() == ServerLoginState::Joined;
             assert!(
-                !peer.connection.is_open() || peer.is_pending != is_playing,
+                !peer.connection.transport.is_open() || peer.is_pending != is_playing,
                 "{id} is miscounted"
             );
             if !peer.is_ready
@@ -49,7 +50,7 @@ impl Server {
             ready += usize::from(peer.is_ready);
             sleeping += usize::from(peer.wakes_at.is_some());
         }
-        assert_eq!(self.pending, pending, "the count of pending logins has drifted");
+        assert_eq!(self.pending_logins, pending, "the count of pending logins has drifted");
 
         // Both queues may also hold stale entries, which are skipped when they come up.
         let queued = self.ready.iter().filter_map(|id| self.peers.get(id.0));
@@ -58,7 +59,7 @@ impl Server {
             "an idle connection is in the ready queue"
         );
         assert_eq!(queued.count(), ready, "each ready connection is queued once");
-        let timers = self.agenda.iter().filter(|&(due, id)| {
+        let timers = self.timers.iter().filter(|&(due, id)| {
             self.peers.get(id.0).is_some_and(|peer| peer.wakes_at == Some(due))
         });
         assert!(timers.count() >= sleeping, "a connection's timer is not in the queue");

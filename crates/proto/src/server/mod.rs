@@ -1,59 +1,52 @@
 //! A server: the listener and its connections, for an application that has datagrams.
 
 mod admission;
-mod agenda;
+mod api;
 mod audit;
-mod calls;
-mod spent;
+mod replay_filter;
+mod timer_queue;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::vec::Vec;
-
-use core::fmt;
 use core::net::SocketAddr;
 
 use foldhash::fast::FixedState;
+use hashbrown::HashMap;
 use slotmap::SlotMap;
+use uewire_codec::Prefix;
 use uewire_codec::cookie::Cookie;
-use uewire_codec::{Datagram, Prefix};
 
-use crate::connection::{Connection, Shared};
+use crate::config::ServerConfig;
+use crate::connection::{Connection, ConnectionInfo, Shared};
+use crate::drops::{DropCounters, DropReason};
+use crate::error::ConfigError;
+use crate::event::ServerEvent;
 use crate::handshake::{Listener, Outgoing};
+use crate::ids::ConnectionId;
 use crate::login::{ServerLogin, ServerLoginState};
-use crate::path::Address;
-use crate::{
-    ConfigError, ConnectionInfo, Instant, Path, Rng, SeededRng, ServerConfig, ServerEvent,
-    WholeBunch,
-};
-use agenda::Agenda;
-use spent::{Claim, Spent};
+use crate::path::{Address, Path};
+use crate::rng::{Rng, SeededRng};
+use crate::time::Instant;
+use crate::transport::channel::WholeBunch;
+use replay_filter::{CookieClaim, CookieReplayFilter};
+use timer_queue::TimerQueue;
 
-type Map<K, V> = hashbrown::HashMap<K, V, FixedState>;
-
-/// Names one connection of a server. It is never reused, so a late call is harmless.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[doc(alias = "UNetConnection")]
-pub struct ConnectionId(slotmap::DefaultKey);
-
-impl fmt::Display for ConnectionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", slotmap::Key::data(&self.0))
-    }
-}
-
+/// A connection, and the server's bookkeeping for it.
 #[derive(Clone, Debug)]
 struct Peer {
     connection: Connection<ServerLogin>,
+    /// The cookie that made the connection. A client that has moved proves itself with it.
     cookie: Cookie,
-    claim: Claim,
+    claim: CookieClaim,
     /// The map in its Welcome, until it has joined.
     welcomed_to: Option<Box<str>>,
     /// Whether it counts against `pending_logins`.
     is_pending: bool,
+    /// Whether it is in the `ready` queue.
     is_ready: bool,
-    /// The time of its live entry in the agenda.
+    /// The time of its current entry in `timers`.
     wakes_at: Option<Instant>,
 }
 
@@ -75,19 +68,23 @@ pub struct Server {
     shared: Shared<ServerLogin>,
     listener: Listener,
     peers: SlotMap<slotmap::DefaultKey, Box<Peer>>,
-    by_address: Map<Address, ConnectionId>,
-    by_cookie: Map<Cookie, ConnectionId>,
-    spent: Spent,
+    by_address: HashMap<Address, ConnectionId, FixedState>,
+    by_cookie: HashMap<Cookie, ConnectionId, FixedState>,
+    replay_filter: CookieReplayFilter,
+    /// Handshake packets that wait to be polled.
     replies: VecDeque<(Path, Outgoing)>,
-    /// Connections that may have something to send.
+    /// Connections that may have something to send. They take turns, a datagram each.
     ready: VecDeque<ConnectionId>,
-    /// Entries whose time is not their peer's `wakes_at` are stale.
-    agenda: Agenda,
-    pending: usize,
+    /// An entry whose time is not its peer's `wakes_at` is stale, and is skipped when it comes up.
+    timers: TimerQueue,
+    /// How many peers have `is_pending` set.
+    pending_logins: usize,
     is_accepting: bool,
     map: Option<String>,
     map_change: Option<MapChange>,
+    /// The source of the text in Challenge, on which nothing depends.
     challenges: SeededRng,
+    /// The latest time that any call has given, so that time never runs backwards.
     now: Instant,
     calls_since_audit: usize,
 }
@@ -101,18 +98,19 @@ impl Server {
     ) -> Result<Self, ConfigError> {
         config.check()?;
         let listener = Listener::new(config.common.clone(), config.secret.clone(), now, rng);
+        // Peers choose their addresses, so a fixed seed would let them aim at one bucket.
         let hasher = FixedState::with_seed(SeededRng::from_rng(rng).next_u64());
         Ok(Self {
             replies: VecDeque::with_capacity(config.queued_replies.min(256)),
+            replay_filter: CookieReplayFilter::new(&config, hasher.clone()),
             shared: Shared::new(config),
             listener,
             peers: SlotMap::new(),
-            by_address: Map::with_hasher(hasher.clone()),
-            by_cookie: Map::with_hasher(hasher.clone()),
-            spent: Spent::new(Map::with_hasher(hasher)),
+            by_address: HashMap::with_hasher(hasher.clone()),
+            by_cookie: HashMap::with_hasher(hasher),
             ready: VecDeque::new(),
-            agenda: Agenda::default(),
-            pending: 0,
+            timers: TimerQueue::default(),
+            pending_logins: 0,
             is_accepting: true,
             map: None,
             map_change: None,
@@ -134,39 +132,60 @@ impl Server {
 
     /// A connection at this moment; `None` once it has drained.
     pub fn info(&self, id: ConnectionId) -> Option<ConnectionInfo<ServerLoginState>> {
-        self.peers.get(id.0).map(|peer| peer.connection.info(peer.connection.login().state()))
+        self.peers.get(id.0).map(|peer| peer.connection.info())
     }
 
-    /// Takes a datagram. One that is not for us is dropped.
+    /// The datagrams that this server has dropped, those of its connections included.
+    pub fn drops(&self) -> DropCounters {
+        self.shared.resources.drops
+    }
+
+    /// The data packets that one connection has dropped; `None` once it has drained.
+    pub fn connection_drops(&self, id: ConnectionId) -> Option<DropCounters> {
+        self.peers.get(id.0).map(|peer| peer.connection.transport.drops)
+    }
+
+    /// Takes a datagram. One that is not for us is dropped, and [counted](Self::drops).
     #[inline]
     pub fn handle_datagram(&mut self, now: Instant, path: impl Into<Path>, bytes: &[u8]) {
         self.receive(now, &path.into(), bytes);
-        self.audit();
     }
 
     fn receive(&mut self, now: Instant, path: &Path, bytes: &[u8]) {
         self.now = self.now.max(now);
-        let Ok((_, prefix)) = Prefix::decode(bytes, &self.shared.tools.rx) else { return };
-        let id = self.by_address.get(&Address::of(&path.remote)).copied();
-        match id.and_then(|id| Some((id, self.peers.get_mut(id.0)?))) {
-            _ if prefix.handshake => {
-                if let Ok(Datagram::Handshake(packet)) =
-                    &Datagram::decode(bytes, &self.shared.tools.rx)
-                {
-                    self.handle_handshake(path, packet, id);
-                }
-            }
-            None => self.handle_stray_data(path, bytes, prefix.ids),
-            // H11.
-            Some((_, peer)) if peer.connection.ids != prefix.ids => {}
-            Some((id, peer)) => {
-                if peer.connection.handle_data(self.now, bytes, &mut self.shared) {
-                    peer.connection.path = *path;
-                    peer.claim.first_data.get_or_insert_with(|| self.listener.clock(self.now));
-                }
-                self.touch(id);
-            }
+        if let Err(reason) = self.route(path, bytes) {
+            self.shared.resources.drops.record(reason, path.remote, None);
         }
+        self.audit();
+    }
+
+    /// Gives a datagram to the listener or to its connection, which counts its own drops.
+    #[inline]
+    fn route(&mut self, path: &Path, bytes: &[u8]) -> Result<(), DropReason> {
+        let Ok((_, prefix)) = Prefix::decode(bytes, &self.shared.resources.rx) else {
+            return Err(DropReason::Malformed);
+        };
+        let id = self.by_address.get(&Address::of(&path.remote)).copied();
+        if prefix.handshake {
+            return self.handle_handshake(path, bytes, id);
+        }
+        let Some((id, peer)) = id.and_then(|id| Some((id, self.peers.get_mut(id.0)?))) else {
+            self.request_restart(path, bytes, prefix.ids);
+            return Err(DropReason::NoConnection);
+        };
+        let connection = &mut peer.connection;
+        // Other ids mean an earlier connection from the same address (H11).
+        if connection.transport.ids != prefix.ids {
+            connection.transport.record_drop(DropReason::WrongIds, &mut self.shared.resources);
+            return Ok(());
+        }
+        if connection.handle_datagram(self.now, bytes, &mut self.shared) {
+            // Replies leave by the local address, and go to the form of address, last used (H12).
+            connection.transport.path = *path;
+            peer.claim.first_data.get_or_insert_with(|| self.listener.clock(self.now));
+        }
+        self.mark_ready(id);
+        Ok(())
     }
 
     /// Lets time pass. Calling it early does no harm.
@@ -174,15 +193,13 @@ impl Server {
         self.now = self.now.max(now);
         if self.peers.is_empty() {
             // With no connection left to end, nothing else would forget the expired cookies.
-            let config = &self.shared.config;
-            let life = config.common.timers.cookie_life.as_secs_f64();
-            self.spent.forget(self.listener.clock(self.now), life, config.ended_cookies);
+            self.replay_filter.expire(self.listener.clock(self.now));
         }
-        while let Some((due, id)) = self.agenda.pop(self.now) {
+        while let Some((due, id)) = self.timers.pop(self.now) {
             if let Some(peer) = self.peers.get_mut(id.0).filter(|peer| peer.wakes_at == Some(due)) {
                 peer.wakes_at = None;
                 peer.connection.handle_timeout(self.now, &mut self.shared);
-                self.touch(id);
+                self.mark_ready(id);
             }
         }
         self.audit();
@@ -192,8 +209,8 @@ impl Server {
     /// to poll, that is now.
     pub fn poll_timeout(&self) -> Option<Instant> {
         let has_work =
-            !(self.replies.is_empty() && self.ready.is_empty() && self.shared.events.is_empty());
-        if has_work { Some(self.now) } else { self.agenda.next_due() }
+            !self.replies.is_empty() || !self.ready.is_empty() || !self.shared.events.is_empty();
+        if has_work { Some(self.now) } else { self.timers.next_due() }
     }
 
     /// The next event, and its connection.
@@ -206,7 +223,7 @@ impl Server {
             return None;
         };
         if let Some(peer) = self.peers.get_mut(id.0) {
-            peer.connection.unpolled_events -= 1;
+            *peer.connection.unpolled_events() -= 1;
         }
         self.shared.events.pop_front()
     }
@@ -214,27 +231,29 @@ impl Server {
     /// Replaces the contents of `out` with the next datagram, and says where it goes.
     pub fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path> {
         self.now = self.now.max(now);
+        // Handshake replies go first, so that an ack comes before its connection's first packet.
         while let Some((path, reply)) = self.replies.front() {
             out.clear();
-            let path = reply.packet().encode(&self.shared.tools.tx, out).is_ok().then_some(*path);
+            let is_written = reply.packet().encode(&self.shared.resources.tx, out).is_ok();
+            let path = *path;
             self.replies.pop_front();
-            if path.is_some() {
-                return path;
+            if is_written {
+                return Some(path);
             }
         }
         while let Some(id) = self.ready.pop_front() {
             let Some(peer) = self.peers.get_mut(id.0) else { continue };
             if peer.connection.poll_transmit(self.now, out, &mut self.shared) {
                 self.ready.push_back(id);
-                return Some(peer.connection.path);
+                return Some(peer.connection.transport.path);
             }
             peer.is_ready = false;
-            if peer.connection.is_drained() {
-                self.touch(id);
-            } else if let Some(due) = peer
-                .connection
-                .poll_timeout(&self.shared)
-                .filter(|&due| peer.wakes_at.is_none_or(|at| due < at))
+            if peer.connection.transport.is_drained() {
+                self.remove(id);
+            } else if let Some(due) = peer.connection.poll_timeout(&self.shared)
+                // A timer that has moved later keeps its entry. Waking early once is cheaper than
+                // an entry for each packet.
+                && peer.wakes_at.is_none_or(|scheduled| due < scheduled)
             {
                 peer.wakes_at = Some(due);
                 self.schedule(due, id);
@@ -248,7 +267,7 @@ impl Server {
     #[inline]
     pub fn recycle(&mut self, bunch: WholeBunch) {
         if !self.peers.is_empty() {
-            self.shared.tools.pool.recycle(bunch);
+            self.shared.resources.pool.recycle(bunch);
         }
     }
 
@@ -259,55 +278,49 @@ impl Server {
         self.by_address.shrink_to_fit();
         self.by_cookie.shrink_to_fit();
         self.ready = VecDeque::new();
-        self.agenda = Agenda::default();
+        self.timers = TimerQueue::default();
     }
 
     fn schedule(&mut self, due: Instant, id: ConnectionId) {
-        self.agenda.push(due, id);
-        // Each sweep halves it at least, so it costs a constant for each entry pushed.
-        if self.agenda.len() > 2 * self.peers.len() + 64 {
-            self.agenda.retain(|(due, id)| {
+        self.timers.push(due, id);
+        // Each sweep of stale entries halves the queue at least, so it costs a constant for each push.
+        if self.timers.len() > 2 * self.peers.len() + 64 {
+            self.timers.retain(|(due, id)| {
                 self.peers.get(id.0).is_some_and(|peer| peer.wakes_at == Some(due))
             });
         }
     }
 
-    /// Brings the server's books up to date after anything has happened to a connection.
+    /// Queues a connection to be polled, after anything has happened to it. One that has drained is
+    /// removed instead.
     #[inline]
-    fn touch(&mut self, id: ConnectionId) {
+    fn mark_ready(&mut self, id: ConnectionId) {
         let Some(peer) = self.peers.get_mut(id.0) else { return };
-        if peer.is_pending
-            && (peer.connection.is_drained()
-                || peer.connection.login().state() == ServerLoginState::Joined)
-        {
-            peer.is_pending = false;
-            self.pending -= 1;
+        if peer.connection.transport.is_drained() {
+            return self.remove(id);
         }
-        if peer.connection.is_drained() {
-            self.remove(id);
-        } else if !core::mem::replace(&mut peer.is_ready, true) {
+        if peer.is_pending && peer.connection.login_state() == ServerLoginState::Joined {
+            peer.is_pending = false;
+            self.pending_logins -= 1;
+        }
+        if !core::mem::replace(&mut peer.is_ready, true) {
             self.ready.push_back(id);
         }
     }
 
+    #[cold]
     fn remove(&mut self, id: ConnectionId) {
         if let Some(peer) = self.peers.remove(id.0) {
+            self.pending_logins -= usize::from(peer.is_pending);
             self.by_cookie.remove(&peer.cookie);
-            self.vacate(peer.connection.path.remote, peer.claim);
+            self.free_address(peer.connection.transport.path.remote, peer.claim);
         }
     }
 
-    /// Frees an address, and spends the cookies that its connection could have used.
-    fn vacate(&mut self, address: SocketAddr, claim: Claim) {
-        let (address, config) = (Address::of(&address), &self.shared.config);
+    /// Frees an address, and bars the cookies that its connection could have used (H16).
+    fn free_address(&mut self, address: SocketAddr, claim: CookieClaim) {
+        let address = Address::of(&address);
         self.by_address.remove(&address);
-        let life = config.common.timers.cookie_life.as_secs_f64();
-        self.spent.remember(
-            address,
-            claim,
-            self.listener.clock(self.now),
-            life,
-            config.ended_cookies,
-        );
+        self.replay_filter.insert(address, claim, self.listener.clock(self.now));
     }
 }

@@ -43,7 +43,7 @@ pub(super) struct PartialBunch {
 pub struct Export {
     /// Whether these are custom exports (from 5.5), not the package map's.
     pub custom: bool,
-    /// The block. One of the package map's must fit a single piece.
+    /// The block. One of the package map's must fit a single fragment.
     pub bits: BitBuf,
 }
 
@@ -66,7 +66,7 @@ impl Export {
     }
 }
 
-/// A bunch as the application sends and receives it, however many pieces it takes.
+/// A bunch as the application sends and receives it, however many fragments it takes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct WholeBunch {
@@ -85,11 +85,11 @@ pub struct WholeBunch {
     pub paused: bool,
     /// Whether the payload starts with ids that must be mapped.
     pub must_be_mapped: bool,
-    /// Whether the payload itself starts with exports. Such a bunch cannot be split.
+    /// Whether the payload itself starts with exports. Such a bunch cannot be fragmented.
     pub inline_exports: bool,
     /// The profile's `bunch-bits`.
     pub extra_flags: u8,
-    /// The export pieces. They need not be whole bytes, so they are kept apart from the payload.
+    /// The export blocks. They need not be whole bytes, so they are kept apart from the payload.
     pub exports: Vec<Export>,
     /// The data.
     pub payload: BitBuf,
@@ -116,25 +116,25 @@ impl WholeBunch {
         Self { close: Some(reason), ..Self::reliable(channel, BitBuf::new()) }
     }
 
-    #[inline(always)]
-    pub(crate) fn from_fragment(piece: &Bunch<'_>, payload: BitBuf) -> Self {
+    #[inline]
+    pub(crate) fn from_fragment(fragment: &Bunch<'_>, payload: BitBuf) -> Self {
         Self {
-            channel: piece.channel,
-            kind: piece.kind.as_ref().map(ChannelKind::to_static),
-            reliable: piece.reliable.is_some(),
-            open: piece.open,
-            close: piece.close,
-            paused: piece.paused,
-            must_be_mapped: piece.must_be_mapped,
-            inline_exports: piece.exports && piece.partial.is_none(),
-            extra_flags: piece.extra_flags,
+            channel: fragment.channel,
+            kind: fragment.kind.as_ref().map(ChannelKind::to_static),
+            reliable: fragment.reliable.is_some(),
+            open: fragment.open,
+            close: fragment.close,
+            paused: fragment.paused,
+            must_be_mapped: fragment.must_be_mapped,
+            inline_exports: fragment.exports && fragment.partial.is_none(),
+            extra_flags: fragment.extra_flags,
             exports: Vec::new(),
             payload,
         }
     }
 
-    /// What the export pieces count against the limit on a bunch's size, in bytes.
-    #[inline(always)]
+    /// What the export blocks count against the limit on a bunch's size, in bytes.
+    #[inline]
     pub(crate) fn export_bytes(&self) -> usize {
         self.exports.iter().map(Export::counted_bytes).sum()
     }
@@ -146,56 +146,83 @@ impl WholeBunch {
         buffer_size(self.payload.len()) + name_bytes(self.kind.as_ref()) + exports
     }
 
-    /// This bunch's flags on one piece, with no sequence number or kind yet.
-    #[inline(always)]
-    pub(crate) fn as_piece<'a>(&self, payload: CowBits<'a>) -> Bunch<'a> {
-        let mut piece = Bunch::new(self.channel, payload);
-        (piece.open, piece.close, piece.paused) = (self.open, self.close, self.paused);
-        (piece.exports, piece.must_be_mapped, piece.extra_flags) =
-            (self.inline_exports, self.must_be_mapped, self.extra_flags);
-        piece
+    /// This bunch's flags on one fragment, with no sequence number or kind yet.
+    #[inline]
+    pub(crate) fn as_fragment<'a>(&self, payload: CowBits<'a>) -> Bunch<'a> {
+        let mut fragment = Bunch::new(self.channel, payload);
+        fragment.open = self.open;
+        fragment.close = self.close;
+        fragment.paused = self.paused;
+        fragment.exports = self.inline_exports;
+        fragment.must_be_mapped = self.must_be_mapped;
+        fragment.extra_flags = self.extra_flags;
+        fragment
     }
 
-    /// The bits of each piece, whether they are custom exports or the package map's if they are
-    /// either, and whether they end their block.
-    #[inline(always)]
-    pub(crate) fn runs(
-        &self,
-        piece_bytes: usize,
-    ) -> impl Iterator<Item = (Cursor<'_>, Option<bool>, bool)> {
-        let (most, mut exports) = (piece_bytes.max(1).saturating_mul(8), self.exports.iter());
+    /// Cuts the export blocks and then the payload into the contents of fragments.
+    #[inline]
+    pub(crate) fn chunks(&self, fragment_bytes: usize) -> impl Iterator<Item = Chunk<'_>> {
+        let max_bits = fragment_bytes.max(1).saturating_mul(8);
+        let mut exports = self.exports.iter();
         let mut next_block = move || match exports.next() {
-            Some(export) => (Cursor::from(&export.bits), Some(export.custom)),
-            None => (Cursor::from(&self.payload), None),
+            Some(Export { custom: true, bits }) => (Cursor::from(bits), Content::CustomExports),
+            Some(Export { custom: false, bits }) => {
+                (Cursor::from(bits), Content::PackageMapExports)
+            }
+            None => (Cursor::from(&self.payload), Content::Payload),
         };
-        let mut block = Some(next_block());
+        let mut remaining = Some(next_block());
         core::iter::from_fn(move || {
-            let (bits, custom) = block?;
-            let (rest, run) =
-                bits.split(if custom == Some(false) { bits.len() } else { most.min(bits.len()) })?;
-            block =
-                if rest.is_empty() { custom.map(|_| next_block()) } else { Some((rest, custom)) };
-            Some((run, custom, rest.is_empty()))
+            let (block, content) = remaining?;
+            // A receiver reads the package map's exports from each fragment as it arrives.
+            let may_cut = content != Content::PackageMapExports;
+            let (rest, bits) =
+                block.split(if may_cut { max_bits.min(block.len()) } else { block.len() })?;
+            remaining = if rest.is_empty() {
+                (content != Content::Payload).then(&mut next_block)
+            } else {
+                Some((rest, content))
+            };
+            Some(Chunk { bits, content, ends_block: rest.is_empty() })
         })
     }
 
-    /// The pieces of this bunch, with no sequence number or kind yet (R7). Payloads are cut at
-    /// `piece_bytes`, or 1 if that is 0; a block of the package map's exports is never cut.
-    #[inline(always)]
-    pub fn split(&self, piece_bytes: usize) -> impl Iterator<Item = Bunch<'_>> {
-        self.runs(piece_bytes).enumerate().map(|(index, (bits, custom, ends))| {
-            let (first, last) = (index == 0, ends && custom.is_none());
-            let mut piece = self.as_piece(bits.into());
-            if !(first && last) {
-                let mut partial = Partial::new(first, last);
-                partial.ends_custom_exports = ends && custom == Some(true);
-                piece.partial = Some(partial);
-                piece.exports = custom == Some(false);
-                piece.open &= first;
-                piece.must_be_mapped &= last;
-                piece.close = piece.close.filter(|_| last);
+    /// The fragments of this bunch, with no sequence number or kind yet (R7). Payloads are cut at
+    /// `fragment_bytes`, or 1 if that is 0; a block of the package map's exports is never cut.
+    #[inline]
+    #[doc(alias = "fragment")]
+    pub fn split(&self, fragment_bytes: usize) -> impl Iterator<Item = Bunch<'_>> {
+        self.chunks(fragment_bytes).enumerate().map(|(index, chunk)| {
+            let is_first = index == 0;
+            let is_last = chunk.ends_block && chunk.content == Content::Payload;
+            let mut fragment = self.as_fragment(chunk.bits.into());
+            if !(is_first && is_last) {
+                let mut partial = Partial::new(is_first, is_last);
+                partial.ends_custom_exports =
+                    chunk.ends_block && chunk.content == Content::CustomExports;
+                fragment.partial = Some(partial);
+                fragment.exports = chunk.content == Content::PackageMapExports;
+                fragment.open &= is_first;
+                fragment.must_be_mapped &= is_last;
+                fragment.close = fragment.close.filter(|_| is_last);
             }
-            piece
+            fragment
         })
     }
+}
+
+/// Which part of a whole bunch some bits are from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Content {
+    PackageMapExports,
+    CustomExports,
+    Payload,
+}
+
+/// The contents of one fragment.
+pub(crate) struct Chunk<'a> {
+    bits: Cursor<'a>,
+    content: Content,
+    /// Whether these are the last bits of their export block, or of the payload.
+    ends_block: bool,
 }

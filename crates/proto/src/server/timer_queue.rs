@@ -1,22 +1,24 @@
-//! When each connection next needs its timers looked at.
+//! The timers of all connections, earliest first.
 
 use alloc::collections::{BinaryHeap, VecDeque};
 use core::cmp::Reverse;
 
-use crate::{ConnectionId, Instant};
+use crate::ids::ConnectionId;
+use crate::time::{Instant, earliest};
 
 type Entry = (Instant, ConnectionId);
 
 /// A priority queue. The keep-alives of idle connections are set in the order in which they fall
 /// due, so they pass through a plain queue and never climb the heap.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Agenda {
+pub(super) struct TimerQueue {
     /// Earliest first.
     in_order: VecDeque<Entry>,
+    /// The entries that would have broken that order.
     others: BinaryHeap<Reverse<Entry>>,
 }
 
-impl Agenda {
+impl TimerQueue {
     pub fn len(&self) -> usize {
         self.in_order.len() + self.others.len()
     }
@@ -37,8 +39,8 @@ impl Agenda {
     /// The earliest time.
     #[inline]
     pub fn next_due(&self) -> Option<Instant> {
-        let in_order = self.in_order.front().map(|entry| entry.0);
-        crate::time::earliest(in_order, self.others.peek().map(|entry| entry.0.0))
+        let in_order = self.in_order.front().map(|&(due, _)| due);
+        earliest(in_order, self.others.peek().map(|&Reverse((due, _))| due))
     }
 
     /// The earliest entry, if it is due.
@@ -46,22 +48,22 @@ impl Agenda {
     pub fn pop(&mut self, now: Instant) -> Option<Entry> {
         let due = self.next_due().filter(|&due| due <= now)?;
         match self.in_order.front() {
-            Some(first) if first.0 == due => self.in_order.pop_front(),
-            _ => self.others.pop().map(|entry| entry.0),
+            Some(&(first, _)) if first == due => self.in_order.pop_front(),
+            _ => self.others.pop().map(|Reverse(entry)| entry),
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
-        self.in_order.iter().copied().chain(self.others.iter().map(|entry| entry.0))
+        self.in_order.iter().copied().chain(self.others.iter().map(|&Reverse(entry)| entry))
     }
 
     pub fn retain(&mut self, keep: impl Fn(Entry) -> bool) {
         self.in_order.retain(|&entry| keep(entry));
-        self.others.retain(|entry| keep(entry.0));
+        self.others.retain(|&Reverse(entry)| keep(entry));
     }
 
     #[inline]
     fn is_before_last(&self, due: Instant) -> bool {
-        self.in_order.back().is_some_and(|last| due < last.0)
+        self.in_order.back().is_some_and(|&(last, _)| due < last)
     }
 }

@@ -6,10 +6,10 @@ use uewire_codec::PacketSeq;
 use uewire_codec::bits::BitBuf;
 use uewire_codec::bunch::{Bunch, Partial};
 
-use super::error::ChannelError;
 use super::pool::Pool;
 use super::whole::{Export, PartialBunch, WholeBunch, buffer_size, name_bytes};
 use crate::config::Limits;
+use crate::error::ChannelError;
 
 /// What a bunch under reassembly counts beside its buffers: its box, and its list of exports.
 const OVERHEAD_BYTES: usize = 256;

@@ -8,13 +8,17 @@ use uewire_codec::message::ControlMessage;
 use uewire_codec::url::{TravelType, Url};
 
 use super::Client;
+use crate::config::Timers;
 use crate::connection::{Connection, Shared};
+use crate::error::CallError;
+use crate::ids::SendId;
 use crate::login::ClientLogin;
-use crate::transform::PacketTransform;
+use crate::transport::channel::WholeBunch;
+use crate::transport::transform::PacketTransform;
 use crate::travel::{Travel, TravelFailure, TravelId};
-use crate::{CallError, SendId, Timers, WholeBunch};
 
 impl Client {
+    /// Runs a call on the connection if that is open, and has it polled if the call succeeds.
     #[inline]
     pub(super) fn call<T>(
         &mut self,
@@ -23,14 +27,15 @@ impl Client {
             &mut Shared<ClientLogin>,
         ) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
-        let connection = self.session.as_mut().and_then(|session| session.connection.as_mut());
-        let connection =
-            connection.filter(|connection| connection.is_open()).ok_or(CallError::Closed)?;
-        call(connection, &mut self.shared).inspect(|_| self.settle())
+        let connection = self.attempt.as_mut().and_then(|attempt| attempt.connection.as_mut());
+        let connection = connection
+            .filter(|connection| connection.transport.is_open())
+            .ok_or(CallError::Closed)?;
+        call(connection, &mut self.shared).inspect(|_| self.dispatch_events())
     }
 
     fn check_current(&self, id: TravelId) -> Result<(), CallError> {
-        self.session.as_ref().filter(|session| session.id == id).map(drop).ok_or(CallError::Closed)
+        self.attempt.as_ref().filter(|attempt| attempt.id == id).map(drop).ok_or(CallError::Closed)
     }
 
     /// Asks for a travel to `url`, such as a server's address.
@@ -63,7 +68,7 @@ impl Client {
                 travel.handle_failure(TravelFailure::Unresolved(next.url.host().into()), out)
             });
         }
-        self.settle();
+        self.dispatch_events();
         Ok(())
     }
 

@@ -5,9 +5,9 @@ use alloc::collections::VecDeque;
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::{ChannelSeq, PacketSeq, Profile};
 
-use super::{Observation, PATIENCE, Sink};
-use crate::WholeBunch;
-use crate::channel::{Arrival, ChannelError, ChannelReceiver};
+use super::{GAP_WAIT_PACKETS, Observation, Sink};
+use crate::error::ChannelError;
+use crate::transport::channel::{Arrival, ChannelReceiver, WholeBunch};
 
 /// How many skipped bunches of a channel are still shown if they turn up.
 const LATE_BUNCHES: usize = 32;
@@ -23,27 +23,27 @@ enum Start {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Watched {
+pub(super) struct ObservedChannel {
     pub receiver: ChannelReceiver,
     start: Start,
-    /// Whether pieces may be the tail of a bunch whose start was missed.
-    adrift: bool,
+    /// Whether fragments may be the tail of a bunch whose start was missed.
+    may_be_mid_bunch: bool,
     /// Bunches before the first one seen or in a gap, latest last.
     skipped: VecDeque<ChannelSeq>,
     /// The packet since which bunches have waited behind a gap.
-    pub stuck_since: PacketSeq,
+    pub blocked_since: PacketSeq,
 }
 
-impl Watched {
+impl ObservedChannel {
     pub fn new(first: Option<ChannelSeq>, profile: &Profile) -> Self {
         let receiver = ChannelReceiver::new(first.unwrap_or(ChannelSeq::wrapping(0, profile)));
         let start = if first.is_some() { Start::Expected } else { Start::Unknown };
         Self {
             receiver,
             start,
-            adrift: first.is_none(),
+            may_be_mid_bunch: first.is_none(),
             skipped: VecDeque::new(),
-            stuck_since: PacketSeq::default(),
+            blocked_since: PacketSeq::default(),
         }
     }
 
@@ -55,59 +55,68 @@ impl Watched {
         sink: &mut Sink<'_>,
     ) {
         if let Some(seq) = bunch.reliable {
-            self.align(seq, bunch.open);
+            self.synchronise(seq, bunch.open);
             if let Some(late) = self.skipped.iter().position(|&skipped| skipped == seq) {
                 self.skipped.remove(late);
-                return if bunch.partial.is_none() {
-                    sink.unsplit(bunch, place)
-                };
+                // A late fragment is of no use, since the rest of its bunch has been given up (O4).
+                if bunch.partial.is_none() {
+                    sink.unfragmented(bunch, place);
+                }
+                return;
             }
+            // A full buffer would be a violation to an endpoint. An observer gives up on the gap.
             if self.receiver.held() + 2 >= sink.limits.reliable_buffer.into() {
                 self.skip(bunch.channel, seq, sink);
             }
         }
         match self.receiver.handle_bunch(bunch, packet, sink.limits, sink.pool) {
-            Ok(Arrival::Whole(whole)) => {
-                self.show(Ok(whole), bunch.channel, bunch.partial.is_none().then_some(place), sink)
-            }
+            Ok(Arrival::Whole(whole)) => self.report(
+                Ok(whole),
+                bunch.channel,
+                bunch.partial.is_none().then_some(place),
+                sink,
+            ),
             Ok(Arrival::Repeated) => sink.out.push(Observation::Resent(place)),
             Ok(Arrival::Piece | Arrival::Held | Arrival::Skipped) => {}
-            Err(error) => self.show(Err(error), bunch.channel, None, sink),
+            Err(error) => self.report(Err(error), bunch.channel, None, sink),
         }
         self.release(bunch.channel, sink);
     }
 
-    /// O1: the first reliable bunch seen sets the count, unless the cookie says that some came before.
-    fn align(&mut self, seq: ChannelSeq, opens: bool) {
-        let near = (0..PATIENCE).contains(&seq.since(self.receiver.next_seq()));
+    /// Takes the count from the first reliable bunch seen, unless the cookie says that some came
+    /// before it (O1).
+    fn synchronise(&mut self, seq: ChannelSeq, opens: bool) {
+        let near = (0..GAP_WAIT_PACKETS).contains(&seq.since(self.receiver.next_seq()));
         match core::mem::replace(&mut self.start, Start::Known) {
             Start::Known => {
                 // Before its number comes round again, a skipped bunch must be forgotten.
                 let next = self.receiver.next_seq();
-                self.skipped.retain(|skipped| (0..PATIENCE).contains(&next.since(*skipped)));
+                self.skipped
+                    .retain(|skipped| (0..GAP_WAIT_PACKETS).contains(&next.since(*skipped)));
             }
             Start::Expected if near && !opens => {}
             Start::Expected | Start::Unknown => {
                 self.receiver = ChannelReceiver::new(seq);
-                self.adrift = !opens;
-                self.remember(if opens { 0 } else { LATE_BUNCHES as i32 });
+                self.may_be_mid_bunch = !opens;
+                self.record_skipped(if opens { 0 } else { LATE_BUNCHES as i32 });
             }
         }
     }
 
+    /// Reports the first gap, and goes on after it, or at `until` if nothing is held.
     pub fn skip(&mut self, index: ChannelIndex, until: ChannelSeq, sink: &mut Sink<'_>) {
         let first = self.receiver.next_seq();
         let count = self.receiver.skip_gap(until);
         if count > 0 {
             sink.out.push(Observation::Gap(index, first, count as u16));
         }
-        self.adrift = true;
-        self.remember(count);
+        self.may_be_mid_bunch = true;
+        self.record_skipped(count);
         self.release(index, sink);
     }
 
     /// Notes that the `count` bunches before the next one were skipped.
-    fn remember(&mut self, count: i32) {
+    fn record_skipped(&mut self, count: i32) {
         let next = self.receiver.next_seq();
         let count = count.clamp(0, LATE_BUNCHES as i32);
         // Making room first keeps the list from growing past its bound.
@@ -118,11 +127,11 @@ impl Watched {
 
     fn release(&mut self, index: ChannelIndex, sink: &mut Sink<'_>) {
         while let Some(released) = self.receiver.poll_released(sink.limits, sink.pool) {
-            self.show(released, index, None, sink);
+            self.report(released, index, None, sink);
         }
     }
 
-    fn show(
+    fn report(
         &mut self,
         result: Result<WholeBunch, ChannelError>,
         index: ChannelIndex,
@@ -131,12 +140,12 @@ impl Watched {
     ) {
         match result {
             Ok(whole) => {
-                self.adrift &= !whole.reliable;
+                self.may_be_mid_bunch &= !whole.reliable;
                 sink.whole(whole, place);
             }
-            Err(ChannelError::NoFirstPiece) if self.adrift => {}
+            Err(ChannelError::NoFirstPiece) if self.may_be_mid_bunch => {}
             Err(error) => {
-                self.adrift = true;
+                self.may_be_mid_bunch = true;
                 sink.out.push(Observation::Fault(index, error));
             }
         }

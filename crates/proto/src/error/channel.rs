@@ -8,22 +8,23 @@ pub enum ChannelError {
     #[error("too many reliable bunches wait behind a gap")]
     QueueFull,
     /// The connection's `receive_bytes` are used up.
-    #[error("too many bytes wait behind gaps or to be joined")]
+    #[error("too many bytes wait behind gaps or to be reassembled")]
     BufferFull,
-    /// The pieces add up to more than `bunch_bytes`.
-    #[error("a split bunch is over the limit of {0} bytes")]
+    /// The fragments add up to more than `bunch_bytes`.
+    #[error("a fragmented bunch is over the limit of {0} bytes")]
     TooLarge(usize),
-    /// A piece before the last is not whole bytes.
-    #[error("a piece before the last is not whole bytes")]
+    /// A fragment before the last is not whole bytes.
+    #[error("a fragment before the last is not whole bytes")]
     Misaligned,
-    /// The last piece holds exports.
-    #[error("the last piece holds exports")]
+    /// The last fragment holds exports.
+    #[error("the last fragment holds exports")]
     EndsInExports,
-    /// A reliable piece continues nothing.
-    #[error("a reliable piece continues nothing")]
+    /// A reliable fragment continues nothing.
+    #[error("a reliable fragment continues nothing")]
+    #[doc(alias = "NoFirstFragment")]
     NoFirstPiece,
-    /// A reliable bunch came between the pieces of another.
-    #[error("a reliable bunch came between the pieces of another")]
+    /// A reliable bunch came between the fragments of another.
+    #[error("a reliable bunch came between the fragments of another")]
     Interrupted,
     /// The index is not below the limit on channels.
     #[error("the index is over the limit")]

@@ -19,10 +19,12 @@ pub trait PacketTransform: CloneTransform + Debug + Send + Sync {
     /// The most bytes by which [`wrap`](Self::wrap) lengthens a packet.
     fn overhead(&self) -> usize;
 
-    /// Wraps a packet in place.
+    /// Encrypts or compresses a packet in place.
+    #[doc(alias = "encrypt", alias = "compress")]
     fn wrap(&mut self, packet: &mut Vec<u8>);
 
-    /// Unwraps a packet in place.
+    /// Decrypts or decompresses a packet in place.
+    #[doc(alias = "decrypt", alias = "decompress")]
     fn unwrap(&mut self, packet: &mut Vec<u8>) -> Result<(), UnwrapError>;
 }
 
@@ -68,7 +70,7 @@ mod gcm {
 
     impl AesGcm {
         /// A cipher with this key.
-        pub fn new(key: &[u8; 32], rng: &mut impl crate::Rng) -> Self {
+        pub fn new(key: &[u8; 32], rng: &mut impl crate::rng::Rng) -> Self {
             Self {
                 cipher: aes_gcm::Aes256Gcm::new(key.into()),
                 next_iv: u128::from_le_bytes(crate::rng::draw(rng)),

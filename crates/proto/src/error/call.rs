@@ -1,7 +1,9 @@
+//! The ways in which a call can fail.
+
 use uewire_codec::EncodeError;
 
-use crate::ConfigError;
-use crate::channel::ChannelError;
+use super::channel::ChannelError;
+use super::config::ConfigError;
 
 /// Why a call did nothing. The connection is as it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -16,7 +18,7 @@ pub enum CallError {
     /// The send buffer is full. Try again when datagrams have brought acks.
     #[error("the send buffer is full")]
     Full,
-    /// The bunch is over `bunch_bytes`, or a part of it that cannot be split does not fit a packet.
+    /// The bunch is over `bunch_bytes`, or a part of it that cannot be fragmented does not fit a packet.
     #[error("the bunch is too large")]
     TooLarge,
     /// The control channel takes only reliable bunches, and is closed with `close`.

@@ -1,14 +1,13 @@
 //! One channel's two halves: reliable order, retransmission, fragmentation and reassembly. See
 //! `spec/channel.md`.
 
-mod error;
 mod pool;
 mod reassembly;
 mod receiver;
 mod sender;
 mod whole;
 
-pub use error::ChannelError;
+pub use crate::error::ChannelError;
 pub use pool::Pool;
 pub use reassembly::Arrival;
 pub use receiver::ChannelReceiver;

@@ -1,18 +1,20 @@
+//! The sending half of a channel: it numbers reliable fragments, and keeps them for retransmission.
+
 use alloc::collections::VecDeque;
 
 use uewire_codec::ChannelSeq;
 use uewire_codec::bunch::Bunch;
 
-use crate::SendId;
+use crate::ids::SendId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Slot {
-    piece: Bunch<'static>,
+    fragment: Bunch<'static>,
     receipt: Option<SendId>,
     acked: bool,
 }
 
-/// The sending half of a channel: it numbers reliable pieces and keeps each until it is acked.
+/// The sending half of a channel: it numbers reliable fragments and keeps each until it is acked.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ChannelSender {
     /// The number of the first slot.
@@ -20,44 +22,45 @@ pub struct ChannelSender {
     slots: VecDeque<Slot>,
     /// How many slots have been let into the window.
     admitted: u16,
+    /// The most fragments that may be in flight, counted from the oldest.
     window: u16,
 }
 
 impl ChannelSender {
     /// A sender that starts at `first`, for a receiver that buffers `reliable_buffer` bunches.
     pub fn new(first: ChannelSeq, reliable_buffer: u16) -> Self {
-        // R5: a bunch half the number space ahead would be taken for an old one.
+        // A bunch half the number space ahead would be taken for a duplicate (R5).
         let window = reliable_buffer.min((1 << (first.bits() - 1)) - 1);
         Self { oldest: first, slots: VecDeque::new(), admitted: 0, window }
     }
 
-    /// How many pieces are kept.
+    /// How many fragments are kept.
     #[inline]
     pub fn len(&self) -> usize {
         self.slots.len()
     }
 
-    /// Whether every piece has been acked.
+    /// Whether every fragment has been acked.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.slots.is_empty()
     }
 
-    /// Whether the caller should hold back a bunch of `pieces` pieces (R6). The window's last slot
+    /// Whether the caller should hold back a bunch of `fragments` fragments (R6). The window's last slot
     /// is kept for a close, and an empty sender takes a bunch of any size.
     #[inline]
-    pub fn is_full(&self, pieces: usize, closes: bool) -> bool {
-        !self.is_empty() && self.len() + pieces + usize::from(!closes) > self.window.into()
+    pub fn is_full(&self, fragments: usize, closes: bool) -> bool {
+        !self.is_empty() && self.len() + fragments + usize::from(!closes) > self.window.into()
     }
 
-    /// Numbers a piece and keeps it. `receipt` comes back when it and all before it are acked.
-    #[inline(always)]
-    pub fn push(&mut self, mut piece: Bunch<'static>, receipt: Option<SendId>) {
-        piece.reliable = Some(self.oldest.offset(self.slots.len() as i32));
-        self.slots.push_back(Slot { piece, receipt, acked: false });
+    /// Numbers a fragment and keeps it. `receipt` comes back when it and all before it are acked.
+    #[inline]
+    pub fn push(&mut self, mut fragment: Bunch<'static>, receipt: Option<SendId>) {
+        fragment.reliable = Some(self.oldest.offset(self.slots.len() as i32));
+        self.slots.push_back(Slot { fragment, receipt, acked: false });
     }
 
-    /// The next piece that may go out for the first time.
+    /// The next fragment that may go out for the first time.
     #[inline]
     pub fn poll_admitted(&mut self) -> Option<ChannelSeq> {
         (usize::from(self.admitted) < self.slots.len().min(self.window.into())).then(|| {
@@ -66,19 +69,19 @@ impl ChannelSender {
         })
     }
 
-    /// The piece with this number, if it has been admitted and not acked.
-    #[inline(always)]
+    /// The fragment with this number, if it has been admitted and not acked.
+    #[inline]
     pub fn unacked(&self, seq: ChannelSeq) -> Option<&Bunch<'static>> {
-        self.slots.get(self.index(seq)?).filter(|slot| !slot.acked).map(|slot| &slot.piece)
+        self.slots.get(self.index(seq)?).filter(|slot| !slot.acked).map(|slot| &slot.fragment)
     }
 
-    /// The numbers of the pieces that have been admitted and not acked.
+    /// The numbers of the fragments that have been admitted and not acked.
     pub fn in_flight(&self) -> impl Iterator<Item = ChannelSeq> {
         let admitted = self.slots.iter().take(self.admitted.into());
-        admitted.filter(|slot| !slot.acked).filter_map(|slot| slot.piece.reliable)
+        admitted.filter(|slot| !slot.acked).filter_map(|slot| slot.fragment.reliable)
     }
 
-    /// Notes that a packet with this piece was delivered.
+    /// Notes that a packet with this fragment was delivered.
     #[inline]
     pub fn handle_ack(&mut self, seq: ChannelSeq) {
         if let Some(index) = self.index(seq) {
@@ -86,34 +89,34 @@ impl ChannelSender {
         }
     }
 
-    /// The oldest piece and its receipt, if it has been acked. This makes room in the window.
-    #[inline(always)]
+    /// The oldest fragment and its receipt, if it has been acked. This makes room in the window.
+    #[inline]
     pub fn poll_delivered(&mut self) -> Option<(Bunch<'static>, Option<SendId>)> {
         self.slots.front().filter(|slot| slot.acked)?;
         self.oldest = self.oldest.offset(1);
         self.admitted -= 1;
-        self.slots.pop_front().map(|slot| (slot.piece, slot.receipt))
+        self.slots.pop_front().map(|slot| (slot.fragment, slot.receipt))
     }
 
-    /// How many pieces there is memory for.
+    /// How many fragments there is memory for.
     #[inline]
     pub(crate) fn capacity(&self) -> usize {
         self.slots.capacity()
     }
 
-    /// Frees the memory of the pieces that have been acked.
+    /// Frees the memory of the fragments that have been acked.
     pub(crate) fn shrink(&mut self) {
         self.slots.shrink_to_fit();
     }
 
-    /// The pieces that are kept, oldest first, with their receipts.
-    pub(crate) fn pieces(
+    /// The fragments that are kept, oldest first, with their receipts.
+    pub(crate) fn fragments(
         &self,
     ) -> impl DoubleEndedIterator<Item = (&Bunch<'static>, Option<SendId>)> {
-        self.slots.iter().map(|slot| (&slot.piece, slot.receipt))
+        self.slots.iter().map(|slot| (&slot.fragment, slot.receipt))
     }
 
-    #[inline(always)]
+    #[inline]
     fn index(&self, seq: ChannelSeq) -> Option<usize> {
         usize::try_from(seq.since(self.oldest)).ok().filter(|&index| index < self.admitted.into())
     }

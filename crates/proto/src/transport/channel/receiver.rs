@@ -7,11 +7,11 @@ use alloc::vec::Vec;
 use uewire_codec::bunch::Bunch;
 use uewire_codec::{ChannelSeq, PacketSeq};
 
-use super::error::ChannelError;
 use super::pool::Pool;
 use super::reassembly::{Arrival, Reassembly};
 use super::whole::{WholeBunch, name_bytes};
 use crate::config::Limits;
+use crate::error::ChannelError;
 
 /// What a held bunch counts beside its payload: itself, and its share of the queue.
 const OVERHEAD_BYTES: usize = 192;

@@ -53,7 +53,7 @@ impl Pool {
     }
 
     /// A copy of `bits` in a buffer of [`buffer_size`].
-    #[inline(always)]
+    #[inline]
     pub(crate) fn copy(&mut self, bits: &CowBits<'_>) -> BitBuf {
         bits.copy_in(self.take(buffer_size(bits.len())))
     }
@@ -75,7 +75,7 @@ impl Pool {
     }
 
     /// Takes back the buffer of a bunch that [`copy_bunch`](Self::copy_bunch) made.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn discard(&mut self, bunch: Bunch<'_>) {
         if let Some(buffer) = bunch.payload.into_buffer() {
             self.put(buffer);
@@ -93,7 +93,7 @@ impl Pool {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&mut self, size: usize) -> Vec<u8> {
         match self.spares.get_mut(size_class(size)).and_then(Vec::pop) {
             Some(spare) => {
@@ -104,7 +104,7 @@ impl Pool {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn put(&mut self, buffer: BitBuf) {
         let buffer = buffer.into_vec();
         let size = buffer.capacity();

@@ -7,8 +7,8 @@ use uewire_codec::bunch::ChannelIndex;
 use uewire_codec::message::MessageKind;
 use uewire_codec::{ChannelSeq, DecodeError, NetworkVersion, RuntimeFeatures};
 
-use crate::CallError;
-use crate::channel::ChannelError;
+use super::call::CallError;
+use super::channel::ChannelError;
 
 /// What a side is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -57,7 +57,8 @@ pub enum Violation {
     /// A data packet or a control message did not decode.
     #[error("{0}")]
     Malformed(DecodeError),
-    /// A wrapped packet did not unwrap.
+    /// An encrypted or compressed packet did not pass its transform.
+    #[doc(alias = "Decryption")]
     #[error("a packet did not decrypt or unwrap")]
     Unwrapping,
     /// Login came in clear although a key was agreed.
@@ -137,17 +138,18 @@ impl fmt::Display for EndReason {
             Self::Peer(None) => f.write_str("closed by the peer"),
             Self::Peer(Some(reason)) => write!(f, "closed by the peer: {reason:?}"),
             Self::Refused(reason) => write!(f, "refused: {reason:?}"),
-            Self::VersionMismatch { client, server } => {
+            Self::VersionMismatch {
+                client: (client_version, client_features),
+                server: (server_version, server_features),
+            } => {
                 write!(
                     f,
-                    "versions differ: the client has network version {}, the server {}",
-                    client.0, server.0
+                    "versions differ: the client has network version {client_version}, the server {server_version}"
                 )?;
-                if client.1 == server.1 {
-                    Ok(())
-                } else {
-                    write!(f, "; their features are {} and {}", client.1, server.1)
+                if client_features != server_features {
+                    write!(f, "; their features are {client_features} and {server_features}")?;
                 }
+                Ok(())
             }
             Self::HandshakeVersion { client, server } => {
                 write!(

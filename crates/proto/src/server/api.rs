@@ -6,13 +6,18 @@ use alloc::vec::Vec;
 use uewire_codec::message::{ControlMessage, Extra, Message, Welcome};
 use uewire_codec::url::Url;
 
-use super::{ConnectionId, MapChange, Peer, Server};
+use super::{MapChange, Peer, Server};
+use crate::config::Timers;
 use crate::connection::Shared;
+use crate::error::{CallError, EndReason};
+use crate::event::{MustTravel, ServerEvent};
+use crate::ids::{ConnectionId, SendId};
 use crate::login::ServerLogin;
-use crate::transform::PacketTransform;
-use crate::{CallError, EndReason, MustTravel, SendId, ServerEvent, Timers, WholeBunch};
+use crate::transport::channel::WholeBunch;
+use crate::transport::transform::PacketTransform;
 
 impl Server {
+    /// Runs a call on a connection that is open, and has it polled if the call succeeds.
     #[inline]
     fn call<T>(
         &mut self,
@@ -22,9 +27,9 @@ impl Server {
         let peer = self
             .peers
             .get_mut(id.0)
-            .filter(|peer| peer.connection.is_open())
+            .filter(|peer| peer.connection.transport.is_open())
             .ok_or(CallError::Closed)?;
-        call(peer, &mut self.shared).inspect(|_| self.touch(id))
+        call(peer, &mut self.shared).inspect(|_| self.mark_ready(id))
     }
 
     /// Accepts a Hello, and goes on in clear.
@@ -35,7 +40,7 @@ impl Server {
         })
     }
 
-    /// Accepts a Hello with a token: sends EncryptionAck, and wraps all that follows.
+    /// Accepts a Hello with a token: sends EncryptionAck, and encrypts all that follows.
     pub fn encrypt(
         &mut self,
         id: ConnectionId,
@@ -56,9 +61,11 @@ impl Server {
 
     /// Accepts a Login. Any fields that the game adds to Welcome are zero or empty.
     pub fn accept_login(&mut self, id: ConnectionId, welcome: Welcome) -> Result<(), CallError> {
-        let blanks =
-            ControlMessage::new(Message::Welcome(welcome.clone()), &self.shared.common().profile)
-                .extra;
+        let blanks = ControlMessage::new(
+            Message::Welcome(welcome.clone()),
+            &self.shared.config.common.profile,
+        )
+        .extra;
         self.accept_login_with(id, welcome, blanks)
     }
 
@@ -82,7 +89,7 @@ impl Server {
     /// Accepts a Join. Only now is the client's Join acked.
     pub fn accept_join(&mut self, id: ConnectionId) -> Result<(), CallError> {
         let welcomed_to = self.peers.get(id.0).and_then(|peer| peer.welcomed_to.as_deref());
-        // S8.
+        // The map may have changed while the client was loading the one in its Welcome (S8).
         let travel = match (&self.map_change, &self.map) {
             (Some(MapChange { map, seamless: true }), _) => Some(MustTravel::Seamless(map.clone())),
             (_, Some(map))

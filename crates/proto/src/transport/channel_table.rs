@@ -1,0 +1,438 @@
+//! A connection's channels, and the rules for opening and closing them.
+
+use alloc::vec::Vec;
+
+use foldhash::fast::FixedState;
+use hashbrown::HashMap;
+use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
+use uewire_codec::{ChannelSeq, PacketSeq, Side};
+
+use super::Resources;
+use super::channel::{Arrival, ChannelReceiver, ChannelSender, Pool, WholeBunch, name_bytes};
+use crate::config::Limits;
+use crate::error::{CallError, ChannelError};
+use crate::ids::SendId;
+
+/// For how many fragments a connection's senders keep memory between them, so as to allocate nothing.
+const MAX_RESERVED_FRAGMENTS: usize = 2048;
+
+/// Who wants to open a channel.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Opener {
+    side: Side,
+    client_may_open: bool,
+}
+
+impl Opener {
+    pub fn new(side: Side, client_may_open: bool) -> Self {
+        Self { side, client_may_open }
+    }
+
+    /// Nobody opens a second control channel, and only the server spawns actors (R10).
+    fn check(self, kind: &ChannelKind<'_>) -> Result<(), ChannelError> {
+        match (kind, self.side) {
+            (ChannelKind::Control | ChannelKind::Type(0), _) => Err(ChannelError::WrongKind),
+            (_, Side::Server) => Ok(()),
+            (ChannelKind::Actor, Side::Client) => Err(ChannelError::MayNotOpen),
+            (_, Side::Client) if self.client_may_open => Ok(()),
+            (_, Side::Client) => Err(ChannelError::MayNotOpen),
+        }
+    }
+}
+
+/// A channel's position in its table. It never changes, and needs no hashing as the index does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct ChannelSlot(u32);
+
+impl ChannelSlot {
+    pub const CONTROL: Self = Self(u32::MAX);
+}
+
+/// Both halves of one channel.
+#[derive(Clone, Debug)]
+pub(super) struct Channel {
+    index: ChannelIndex,
+    pub slot: ChannelSlot,
+    pub sender: ChannelSender,
+    receiver: ChannelReceiver,
+    /// The kind that it has, or last had.
+    pub kind: ChannelKind<'static>,
+    is_open: bool,
+    /// Whether we have sent an opening since the channel last closed.
+    opened_by_us: bool,
+    /// For how many fragments the sender may keep memory while it has none.
+    reserved_fragments: u16,
+}
+
+impl Channel {
+    fn control(first_outgoing: ChannelSeq, first_incoming: ChannelSeq, limits: &Limits) -> Self {
+        Self {
+            index: ChannelIndex::CONTROL,
+            slot: ChannelSlot::CONTROL,
+            sender: ChannelSender::new(first_outgoing, limits.reliable_buffer),
+            receiver: ChannelReceiver::new(first_incoming),
+            kind: ChannelKind::Control,
+            is_open: true,
+            opened_by_us: false,
+            reserved_fragments: 0,
+        }
+    }
+
+    /// Opens or closes the channel as a whole bunch says, whether it is sent or received.
+    #[inline]
+    fn apply_flags(&mut self, bunch: &WholeBunch, kind: &ChannelKind<'static>) {
+        if bunch.open {
+            self.kind = kind.clone();
+            self.is_open = true;
+        }
+        if bunch.close.is_some() {
+            self.is_open = false;
+        }
+        self.opened_by_us &= self.is_open;
+    }
+
+    /// Delivers what `bunch` completes, and then all that was held behind it. Returns whether the
+    /// packet may still be acked.
+    #[inline]
+    fn receive(
+        &mut self,
+        bunch: &Bunch<'_>,
+        packet: PacketSeq,
+        opener: Opener,
+        limits: &Limits,
+        pool: &mut Pool,
+        mut deliver: impl FnMut(WholeBunch),
+    ) -> Result<bool, ChannelError> {
+        match self.receiver.handle_bunch(bunch, packet, limits, pool)? {
+            Arrival::Whole(whole) => deliver(self.accept(whole, opener)?),
+            Arrival::Skipped => return Ok(false),
+            Arrival::Piece | Arrival::Held | Arrival::Repeated => {}
+        }
+        while let Some(whole) = self.receiver.poll_released(limits, pool) {
+            deliver(self.accept(whole?, opener)?);
+        }
+        Ok(true)
+    }
+
+    /// Checks the kind of a whole bunch. That has to wait until the bunch is in order, since a
+    /// channel may close and reopen with another kind.
+    #[inline]
+    fn accept(&mut self, bunch: WholeBunch, opener: Opener) -> Result<WholeBunch, ChannelError> {
+        match &bunch.kind {
+            Some(kind) if bunch.open && !self.is_open => opener.check(kind)?,
+            Some(kind) if *kind != self.kind => return Err(ChannelError::WrongKind),
+            _ => {}
+        }
+        self.apply_flags(&bunch, bunch.kind.as_ref().unwrap_or(&ChannelKind::Control));
+        Ok(bunch)
+    }
+}
+
+/// A channel is added on first use and never removed, since its counters outlive a close (R11).
+#[derive(Clone, Debug)]
+pub(super) struct ChannelTable {
+    /// The first reliable number that we send on each channel.
+    first_outgoing: ChannelSeq,
+    /// The first that we receive.
+    first_incoming: ChannelSeq,
+    control: Channel,
+    /// The other channels, by slot.
+    others: Vec<Channel>,
+    /// The hash needs no secret: the limit on indices leaves a peer few to collide.
+    slots: HashMap<ChannelIndex, ChannelSlot, FixedState>,
+    /// The slot that was looked up last. It saves most lookups, since bunches come in runs.
+    last_used: ChannelSlot,
+    /// The sum of the receivers' `buffered_bytes`.
+    buffered_bytes: usize,
+    /// The heap that the names of channels take. It counts against `receive_bytes`.
+    name_bytes: usize,
+    /// The sum of the channels' `reserved_fragments`.
+    reserved_fragments: usize,
+}
+
+impl ChannelTable {
+    pub fn new(first_outgoing: ChannelSeq, first_incoming: ChannelSeq, limits: &Limits) -> Self {
+        Self {
+            first_outgoing,
+            first_incoming,
+            control: Channel::control(first_outgoing, first_incoming, limits),
+            others: Vec::new(),
+            slots: HashMap::default(),
+            last_used: ChannelSlot::CONTROL,
+            buffered_bytes: 0,
+            name_bytes: 0,
+            reserved_fragments: 0,
+        }
+    }
+
+    #[inline]
+    pub fn control(&self) -> &Channel {
+        &self.control
+    }
+
+    #[inline]
+    pub fn at(&self, slot: ChannelSlot) -> &Channel {
+        self.others.get(slot.0 as usize).unwrap_or(&self.control)
+    }
+
+    #[inline]
+    pub fn at_mut(&mut self, slot: ChannelSlot) -> &mut Channel {
+        self.others.get_mut(slot.0 as usize).unwrap_or(&mut self.control)
+    }
+
+    #[inline]
+    fn find(&self, index: ChannelIndex) -> Option<ChannelSlot> {
+        if self.at(self.last_used).index == index {
+            Some(self.last_used)
+        } else if index == ChannelIndex::CONTROL {
+            Some(ChannelSlot::CONTROL)
+        } else {
+            self.slots.get(&index).copied()
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, index: ChannelIndex) -> Option<&Channel> {
+        self.find(index).map(|slot| self.at(slot))
+    }
+
+    #[inline]
+    fn get_mut(&mut self, index: ChannelIndex) -> Option<&mut Channel> {
+        self.last_used = self.find(index)?;
+        Some(self.at_mut(self.last_used))
+    }
+
+    /// The channel, which is added with `kind` and `is_open` if this is its first use.
+    #[inline]
+    fn get_or_insert(
+        &mut self,
+        index: ChannelIndex,
+        kind: &ChannelKind<'_>,
+        is_open: bool,
+        limits: &Limits,
+    ) -> &mut Channel {
+        self.last_used = self.find(index).unwrap_or_else(|| {
+            let slot = ChannelSlot(self.others.len() as u32);
+            self.name_bytes += name_bytes(Some(kind));
+            // Most connections use few channels, and `push` would make room for four at once.
+            self.others.reserve_exact(usize::from(self.others.is_empty()));
+            self.others.push(Channel {
+                index,
+                slot,
+                kind: kind.to_static(),
+                is_open,
+                ..Channel::control(self.first_outgoing, self.first_incoming, limits)
+            });
+            self.slots.insert(index, slot);
+            slot
+        });
+        self.at_mut(self.last_used)
+    }
+
+    /// The channel, if it is open, is not the control channel, and has this kind if one is given.
+    #[inline]
+    pub fn open_data_channel(
+        &mut self,
+        index: ChannelIndex,
+        kind: Option<&ChannelKind<'_>>,
+    ) -> Option<&mut Channel> {
+        let channel = self.get_mut(index).filter(|_| index != ChannelIndex::CONTROL)?;
+        (channel.is_open && kind.is_none_or(|kind| *kind == channel.kind)).then_some(channel)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Channel> {
+        [&self.control].into_iter().chain(&self.others)
+    }
+
+    /// The bytes allocated for bunches that are held behind gaps or are being reassembled.
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffered_bytes
+    }
+
+    /// All that counts against `receive_bytes` (R3).
+    pub fn counted_bytes(&self) -> usize {
+        self.buffered_bytes + self.name_bytes
+    }
+
+    /// The first reliable bunch that others are held behind.
+    pub fn first_gap(&self) -> Option<(ChannelIndex, ChannelSeq)> {
+        let blocked = self.iter().find(|channel| channel.receiver.held() > 0)?;
+        Some((blocked.index, blocked.receiver.next_seq()))
+    }
+
+    /// The tracked reliable bunches that have yet to be reported.
+    pub fn receipts(&self) -> impl Iterator<Item = SendId> {
+        self.iter().flat_map(|channel| channel.sender.fragments().filter_map(|(_, id)| id))
+    }
+
+    /// The kind that `bunch` goes out with, if the peer will accept it.
+    #[inline]
+    pub fn kind_to_send(
+        &self,
+        bunch: &WholeBunch,
+        opener: Opener,
+        limits: &Limits,
+    ) -> Result<ChannelKind<'static>, CallError> {
+        if bunch.channel.0 >= limits.channels {
+            return Err(ChannelError::IndexTooLarge.into());
+        }
+        let channel = self.get(bunch.channel);
+        let open_kind = match channel {
+            Some(channel) => channel.is_open.then_some(&channel.kind),
+            // The voice channel is open from the start.
+            None => (bunch.channel == ChannelIndex::VOICE).then_some(&ChannelKind::Voice),
+        };
+        if let Some(kind) = open_kind {
+            if bunch.kind.as_ref().is_some_and(|given| given != kind) {
+                return Err(ChannelError::WrongKind.into());
+            }
+            // Both ends may open a channel of another kind at once, but an actor has one opening.
+            let has_opening =
+                *kind == ChannelKind::Actor || channel.is_some_and(|channel| channel.opened_by_us);
+            if bunch.open && has_opening {
+                return Err(ChannelError::AlreadyOpen.into());
+            }
+            return Ok(kind.to_static());
+        }
+
+        // A gateway must be able to pass on a first bunch that does not say that it opens (R10).
+        let opens_implicitly = channel.is_none() && bunch.reliable && bunch.kind.is_some();
+        let opens = bunch.open && (bunch.reliable || bunch.close.is_some());
+        if !opens && !opens_implicitly {
+            return Err(ChannelError::NotOpen.into());
+        }
+        // An engine drops what it has queued behind a close, so the close must be acked first (R11).
+        if channel.is_some_and(|closed| !closed.sender.is_empty()) {
+            return Err(CallError::Full);
+        }
+        let kind = bunch.kind.as_ref().ok_or(ChannelError::WrongKind)?;
+        opener.check(kind)?;
+        Ok(kind.to_static())
+    }
+
+    /// Records that a bunch is being queued with `kind`, and gives its channel.
+    pub fn record_sent(
+        &mut self,
+        bunch: &WholeBunch,
+        kind: &ChannelKind<'static>,
+        limits: &Limits,
+    ) -> &mut Channel {
+        let channel = self.get_or_insert(bunch.channel, kind, true, limits);
+        let old_name = name_bytes(Some(&channel.kind));
+        channel.opened_by_us |= bunch.open;
+        channel.apply_flags(bunch, kind);
+        let new_name = name_bytes(Some(&channel.kind));
+        let slot = channel.slot;
+        self.name_bytes = self.name_bytes + new_name - old_name;
+        self.at_mut(slot)
+    }
+
+    /// Frees a sender's spare memory after acks, unless the connection can still afford to keep it.
+    /// Otherwise each of thousands of channels would keep the memory of its busiest moment.
+    #[inline]
+    pub fn trim_sender(&mut self, slot: ChannelSlot) {
+        let unreserved = MAX_RESERVED_FRAGMENTS - self.reserved_fragments;
+        let channel = self.at_mut(slot);
+        let capacity = channel.sender.capacity();
+        let excess = capacity.saturating_sub(channel.reserved_fragments.into());
+        if excess == 0 || capacity <= 4 * channel.sender.len() {
+            return;
+        }
+        if excess <= unreserved {
+            channel.reserved_fragments = capacity as u16;
+            self.reserved_fragments += excess;
+        } else {
+            channel.sender.shrink();
+        }
+    }
+
+    /// Whether `bunch` is reliable and has been delivered before.
+    pub fn is_duplicate(&self, bunch: &Bunch<'_>) -> bool {
+        let channel = self.get(bunch.channel);
+        let due = channel.map_or(self.first_incoming, |channel| channel.receiver.next_seq());
+        bunch.reliable.is_some_and(|seq| seq.since(due) < 0)
+    }
+
+    /// Discards every unreliable bunch under reassembly.
+    pub fn discard_unreliable(&mut self) {
+        for channel in [&mut self.control].into_iter().chain(&mut self.others) {
+            self.buffered_bytes -= channel.receiver.buffered_bytes();
+            channel.receiver.discard_unreliable();
+            self.buffered_bytes += channel.receiver.buffered_bytes();
+        }
+    }
+
+    /// The fast path, for a bunch that [`receive`](Self::receive) would only hand on: it is whole and
+    /// in order, on an open channel that stays open. Says whether this is one; the caller delivers it.
+    #[inline]
+    pub fn try_fast_receive(&mut self, bunch: &Bunch<'_>) -> bool {
+        !bunch.open
+            && bunch.close.is_none()
+            && self
+                .open_data_channel(bunch.channel, bunch.kind.as_ref())
+                .is_some_and(|channel| channel.receiver.try_accept_in_order(bunch))
+    }
+
+    /// Takes one bunch, and gives `deliver` each whole bunch that comes of it. Returns whether the
+    /// packet may still be acked.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        bunch: &Bunch<'_>,
+        packet: PacketSeq,
+        opener: Opener,
+        resources: &mut Resources,
+        deliver: impl FnMut(WholeBunch),
+    ) -> Result<bool, ChannelError> {
+        let limits = &resources.limits;
+        let Some(channel) = self.channel_for(bunch, opener, limits)? else { return Ok(false) };
+        let old_buffered = channel.receiver.buffered_bytes();
+        let old_name = name_bytes(Some(&channel.kind));
+        let result = channel.receive(bunch, packet, opener, limits, &mut resources.pool, deliver);
+        let new_buffered = channel.receiver.buffered_bytes();
+        let new_name = name_bytes(Some(&channel.kind));
+        self.buffered_bytes = self.buffered_bytes + new_buffered - old_buffered;
+        self.name_bytes = self.name_bytes + new_name - old_name;
+
+        let may_ack = result?;
+        if self.counted_bytes() > limits.receive_bytes {
+            return Err(ChannelError::BufferFull);
+        }
+        Ok(may_ack)
+    }
+
+    /// The channel that takes a received bunch. It is `None` for an unreliable bunch whose channel
+    /// is not open, as happens when the opening was lost (R9).
+    #[inline]
+    fn channel_for(
+        &mut self,
+        bunch: &Bunch<'_>,
+        opener: Opener,
+        limits: &Limits,
+    ) -> Result<Option<&mut Channel>, ChannelError> {
+        let index = bunch.channel;
+        // An unreliable opening is taken only if it also closes, which a later fragment may do.
+        let may_be_temporary = bunch.open && (bunch.close.is_some() || bunch.partial.is_some());
+        let needs_no_open_channel = bunch.reliable.is_some() || may_be_temporary;
+
+        if let Some(channel) = self.get(index) {
+            let continues_unreliable = bunch.partial.is_some_and(|partial| !partial.first)
+                && channel.receiver.joining() == Some(false);
+            let is_taken = channel.is_open || needs_no_open_channel || continues_unreliable;
+            return Ok(if is_taken { self.get_mut(index) } else { None });
+        }
+        if index.0 >= limits.channels {
+            return Err(ChannelError::IndexTooLarge);
+        }
+        if index == ChannelIndex::VOICE {
+            return Ok(Some(self.get_or_insert(index, &ChannelKind::Voice, true, limits)));
+        }
+        let Some(kind) = bunch.kind.as_ref().filter(|_| needs_no_open_channel) else {
+            return Ok(None);
+        };
+        opener.check(kind)?;
+        // Engines make some channels on both ends at once, so a first bunch need not open.
+        let opens_implicitly = bunch.reliable == Some(self.first_incoming) && !bunch.open;
+        Ok(Some(self.get_or_insert(index, kind, opens_implicitly, limits)))
+    }
+}

@@ -1,0 +1,179 @@
+//! Whether a connection is encrypted, and how a datagram passes its transform. The table is in
+//! `spec/encryption.md`. A transform that compresses is treated in the same way.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use uewire_codec::bits::{Bits, Writer};
+use uewire_codec::bunch::{Bunch, ChannelIndex};
+use uewire_codec::{ChannelSeq, Context, Opaque, Prefix};
+
+use super::Resources;
+use super::transform::{PacketTransform, UnwrapError};
+use crate::drops::DropReason;
+use crate::error::CallError;
+
+/// A transform that is known to fit the profile and the limits.
+#[derive(Clone, Debug)]
+pub(crate) struct Key(Box<dyn PacketTransform>);
+
+#[derive(Clone, Debug)]
+pub(super) enum Cipher {
+    /// There is no key, and everything travels in clear.
+    Clear,
+    /// We have the key, and the peer has yet to show that it has.
+    Keyed {
+        key: Key,
+        /// The last control fragment that still goes out in clear, until it is acked.
+        clear_until: Option<ChannelSeq>,
+    },
+    /// A datagram of the peer has decrypted. From now on clear ones are dropped.
+    Encrypted(Key),
+}
+
+impl Cipher {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Clear => "Clear",
+            Self::Keyed { .. } => "Keyed",
+            Self::Encrypted(_) => "Encrypted",
+        }
+    }
+
+    #[inline]
+    pub fn is_keyed(&self) -> bool {
+        matches!(self, Self::Keyed { .. })
+    }
+
+    #[inline]
+    pub fn is_encrypted(&self) -> bool {
+        matches!(self, Self::Encrypted(_))
+    }
+
+    pub fn set_key(&mut self, key: Key) {
+        debug_assert!(matches!(self, Self::Clear), "a connection gets one key");
+        *self = Self::Keyed { key, clear_until: None };
+    }
+
+    /// Keeps the control channel in clear up to and including the fragment `last`.
+    pub fn send_clear_until(&mut self, last: Option<ChannelSeq>) {
+        if let Self::Keyed { clear_until, .. } = self {
+            *clear_until = last;
+        }
+    }
+
+    /// Notes that the peer has acked the control channel up to this fragment.
+    pub fn handle_control_ack(&mut self, fragment: &Bunch<'_>) {
+        if let Self::Keyed { clear_until, .. } = self {
+            clear_until.take_if(|last| fragment.reliable == Some(*last));
+        }
+    }
+
+    /// Whether a packet with this fragment, or with none, goes out in clear.
+    #[inline]
+    pub fn sends_in_clear(&self, fragment: Option<&Bunch<'_>>) -> bool {
+        match (self, fragment) {
+            (Self::Clear, _) => true,
+            (Self::Keyed { clear_until: Some(last), .. }, Some(fragment)) => {
+                fragment.channel == ChannelIndex::CONTROL
+                    && fragment.reliable.is_some_and(|seq| seq.since(*last) <= 0)
+            }
+            // A peer that has lost the clear fragments has no key. Only its acks of clear
+            // keep-alives can then show us the loss.
+            (Self::Keyed { clear_until: Some(_), .. }, None) => true,
+            (Self::Keyed { clear_until: None, .. } | Self::Encrypted(_), _) => false,
+        }
+    }
+
+    /// Replaces the clear datagram in `datagram` with its encrypted form, and says whether it could.
+    pub fn encrypt(&mut self, datagram: &mut Vec<u8>, resources: &mut Resources) -> bool {
+        let (Self::Keyed { key, .. } | Self::Encrypted(key)) = self else { return false };
+        key.encrypt(datagram, &mut resources.scratch, &resources.tx).is_some()
+    }
+
+    /// Rebuilds in `plaintext` the clear datagram that `opaque` was made of. Success proves that
+    /// the peer has the key.
+    pub fn decrypt(
+        &mut self,
+        opaque: &Opaque<'_>,
+        plaintext: &mut Vec<u8>,
+        resources: &mut Resources,
+    ) -> Result<(), DropReason> {
+        let (Self::Keyed { key, .. } | Self::Encrypted(key)) = self else {
+            return Err(DropReason::NoKey);
+        };
+        key.decrypt(opaque, plaintext, &mut resources.scratch, &resources.rx)
+            .or(Err(DropReason::DecryptionFailed))?;
+        *self = match core::mem::replace(self, Self::Clear) {
+            Self::Keyed { key, .. } => Self::Encrypted(key),
+            unchanged => unchanged,
+        };
+        Ok(())
+    }
+}
+
+impl Key {
+    pub fn new(
+        transform: Box<dyn PacketTransform>,
+        resources: &Resources,
+    ) -> Result<Self, CallError> {
+        if resources.tx.profile.handler_bits() == 0 {
+            return Err(CallError::NoHandlerBit);
+        }
+        // The padding to a whole byte and the new terminator take up to two more bytes.
+        if transform.overhead().saturating_add(2) > resources.limits.transform_bytes {
+            return Err(CallError::Overhead);
+        }
+        Ok(Self(transform))
+    }
+
+    fn encrypt(
+        &mut self,
+        datagram: &mut Vec<u8>,
+        scratch: &mut Vec<u8>,
+        cx: &Context,
+    ) -> Option<()> {
+        // The transform gets all that follows the first handler flag, terminators included.
+        let (body, prefix) = Prefix::decode(datagram, cx).ok()?;
+        let (_, padding_bits) = body.strip_terminator()?;
+        let plaintext = body.as_bits().get(1..body.len() - usize::from(padding_bits))?;
+        scratch.clear();
+        Writer::new(scratch).bits(plaintext);
+        self.0.wrap(scratch);
+
+        // The prefix stays in clear, since the receiver needs it to find the connection.
+        datagram.clear();
+        let mut out = Writer::new(datagram);
+        prefix.write(&mut out, cx).ok()?;
+        out.flag(true);
+        out.bytes(scratch);
+        out.flag(true);
+        Some(())
+    }
+
+    fn decrypt(
+        &mut self,
+        opaque: &Opaque<'_>,
+        datagram: &mut Vec<u8>,
+        scratch: &mut Vec<u8>,
+        cx: &Context,
+    ) -> Result<(), UnwrapError> {
+        let (is_encrypted, ciphertext) = opaque.bits.split_first().ok_or(UnwrapError)?;
+        if !*is_encrypted || !ciphertext.len().is_multiple_of(8) {
+            return Err(UnwrapError);
+        }
+        scratch.clear();
+        Writer::new(scratch).bits(ciphertext);
+        self.0.unwrap(scratch)?;
+
+        // The plaintext ends at its terminator. What follows is padding to a whole byte.
+        let plaintext = Bits::from_slice(scratch);
+        let terminator = plaintext.last_one().ok_or(UnwrapError)?;
+        datagram.clear();
+        let mut out = Writer::new(datagram);
+        Prefix::data(opaque.ids).write(&mut out, cx).or(Err(UnwrapError))?;
+        out.flag(false);
+        out.bits(&plaintext[..=terminator]);
+        Ok(())
+    }
+}

@@ -1,0 +1,256 @@
+//! A datagram's way in: decrypt it, read its acks, deliver its bunches, and decide on its own ack.
+
+use alloc::vec::Vec;
+
+use uewire_codec::bunch::{Bunch, ChannelIndex};
+use uewire_codec::packet::Packet;
+use uewire_codec::{Datagram, Opaque, PacketSeq};
+
+use super::channel::WholeBunch;
+use super::channel_table::Opener;
+use super::close::ClosePhase;
+use super::send_queue::Outcome;
+use super::{ControlState, Handler, Resources, Transport};
+use crate::drops::DropReason;
+use crate::error::{ChannelError, Violation};
+use crate::logging::log_transition;
+use crate::time::Instant;
+
+impl Transport {
+    /// Takes a datagram whose prefix marks it as data for this connection. The caller counts a drop.
+    #[inline]
+    pub fn handle_datagram(
+        &mut self,
+        now: Instant,
+        bytes: &[u8],
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) -> Result<(), DropReason> {
+        if matches!(self.phase, ClosePhase::Parting | ClosePhase::Drained) {
+            return Err(DropReason::Closed);
+        }
+        match &Datagram::decode(bytes, &resources.rx) {
+            Ok(Datagram::Packet(_)) if self.cipher.is_encrypted() => Err(DropReason::Unencrypted),
+            Ok(Datagram::Packet(packet)) => self.handle_packet(now, packet, resources, handler),
+            Ok(Datagram::Opaque(opaque)) => {
+                let mut plaintext = core::mem::take(&mut resources.plaintext);
+                let result = self.handle_encrypted(now, opaque, &mut plaintext, resources, handler);
+                resources.plaintext = plaintext;
+                result
+            }
+            Ok(Datagram::Handshake(_)) => Err(DropReason::UnexpectedHandshake),
+            Err(error) => {
+                // The engine, too, closes a connection whose packets it cannot read (E7).
+                self.close(Violation::Malformed(*error).into(), resources, handler);
+                Err(DropReason::Malformed)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn handle_encrypted(
+        &mut self,
+        now: Instant,
+        opaque: &Opaque<'_>,
+        plaintext: &mut Vec<u8>,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) -> Result<(), DropReason> {
+        let is_first = self.cipher.is_keyed();
+        let old_state = self.cipher.name();
+        if let Err(reason) = self.cipher.decrypt(opaque, plaintext, resources) {
+            // With no key this is no fault: the peer may have had its own key sooner.
+            if reason != DropReason::NoKey {
+                self.close(Violation::Unwrapping.into(), resources, handler);
+            }
+            return Err(reason);
+        }
+        log_transition(self.path.remote, "cipher", old_state, self.cipher.name());
+
+        let (violation, reason) = match Datagram::decode(plaintext, &resources.rx) {
+            Ok(Datagram::Packet(_)) if is_first && !self.discard_clear_data() => {
+                (Violation::ClearData, DropReason::Closed)
+            }
+            Ok(Datagram::Packet(packet)) => {
+                return self.handle_packet(now, &packet, resources, handler);
+            }
+            // A second handler flag is set, and we have only one transform.
+            Ok(_) => (Violation::Unwrapping, DropReason::DecryptionFailed),
+            Err(error) => (Violation::Malformed(error), DropReason::Malformed),
+        };
+        self.close(violation.into(), resources, handler);
+        Err(reason)
+    }
+
+    /// Discards what came in clear and still waits, and says whether that was all of it. Reliable data
+    /// has been acked and will not come again, so it can be neither trusted nor dropped (S9).
+    fn discard_clear_data(&mut self) -> bool {
+        self.channels.discard_unreliable();
+        self.channels.buffered_bytes() == 0 || !self.is_open()
+    }
+
+    #[inline]
+    fn handle_packet(
+        &mut self,
+        now: Instant,
+        packet: &Packet<'_>,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) -> Result<(), DropReason> {
+        handler.on_packet_start();
+        self.handle_acks(now, packet, resources, handler)?;
+        if packet.records.bunch_count() == 0 {
+            // An urgent ack of a keep-alive would draw an ack in turn, without end (L6).
+            self.link.acknowledge(packet.header.seq, false);
+            self.is_backing_off = false;
+        } else {
+            self.handle_bunches(packet, resources, handler);
+        }
+        handler.on_packet_end(self, resources);
+        if self.phase == ClosePhase::Closing && self.channels.control().sender.is_empty() {
+            self.drain(handler);
+        }
+        Ok(())
+    }
+
+    /// Shows the packet to the link, and acts on each of our packets that it reports acked or lost.
+    #[inline]
+    fn handle_acks(
+        &mut self,
+        now: Instant,
+        packet: &Packet<'_>,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) -> Result<(), DropReason> {
+        let mut on_outcome = |outcome: Outcome<'_>| match outcome {
+            Outcome::ControlAcked(fragment) => {
+                self.control = ControlState::Open;
+                self.cipher.handle_control_ack(fragment);
+            }
+            Outcome::Receipt { id, delivered } => handler.on_receipt(id, delivered),
+        };
+        let accepted = self.link.handle_packet(now, packet, |seq, is_acked| {
+            let channels = &mut self.channels;
+            let pool = &mut resources.pool;
+            self.send_queue.resolve_packet(seq, is_acked, channels, pool, &mut on_outcome);
+        });
+        accepted.map_err(DropReason::from)
+    }
+
+    /// Delivers a packet's bunches, and acks it only if all were taken. Leaving it unacked is the
+    /// protocol's one way to refuse a bunch: the peer sees a loss, and retransmits.
+    #[inline]
+    fn handle_bunches(
+        &mut self,
+        packet: &Packet<'_>,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) {
+        let seq = packet.header.seq;
+        // An application that is behind with its events holds the peer back in this way (E6).
+        let has_room = handler.has_room(&resources.limits);
+        // The first encrypted packet ends this state before its bunches are read.
+        let is_clear_despite_key = self.cipher.is_keyed();
+        self.is_backing_off = !(has_room && self.is_open());
+
+        let mut may_ack = has_room;
+        let mut has_control = false;
+        for bunch in packet.bunches() {
+            let is_control = bunch.channel == ChannelIndex::CONTROL;
+            has_control |= is_control;
+            match self.phase {
+                ClosePhase::Open if !has_room => {}
+                ClosePhase::Open if is_clear_despite_key => {
+                    may_ack &= self.handle_clear_bunch(&bunch, resources, handler);
+                }
+                ClosePhase::Open if self.may_send() && self.channels.try_fast_receive(&bunch) => {
+                    let payload = resources.pool.copy(&bunch.payload);
+                    handler.on_bunch(WholeBunch::from_fragment(&bunch, payload));
+                }
+                ClosePhase::Open => may_ack &= self.handle_bunch(&bunch, seq, resources, handler),
+                ClosePhase::Flushing | ClosePhase::Closing
+                    if is_control && bunch.close.is_some() =>
+                {
+                    self.handle_peer_close(handler);
+                }
+                // Data that comes after the ending is not delivered, so it must not be acked (E4).
+                _ => may_ack &= is_control,
+            }
+        }
+
+        match self.phase {
+            _ if !may_ack => {}
+            ClosePhase::Open if has_control && handler.withholds_acks() => {
+                self.withheld_ack = Some(seq);
+            }
+            ClosePhase::Open | ClosePhase::Parting => self.link.acknowledge(seq, true),
+            ClosePhase::Flushing | ClosePhase::Closing | ClosePhase::Drained => {}
+        }
+    }
+
+    /// Takes any bunch, and says whether its packet may still be acked.
+    #[inline(never)]
+    fn handle_bunch(
+        &mut self,
+        bunch: &Bunch<'_>,
+        packet: PacketSeq,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) -> bool {
+        let channel = bunch.channel;
+        let is_control = channel == ChannelIndex::CONTROL;
+        if self.control == ControlState::AwaitingOpening && is_control && bunch.reliable.is_some() {
+            self.control = ControlState::Open;
+        }
+
+        // The handler may answer a control bunch, so it gets those once the channel is free again.
+        let mut control_bunches = Vec::new();
+        let result = if self.may_send() {
+            let opener = Opener::new(resources.side().peer(), handler.client_may_open());
+            self.channels.receive(bunch, packet, opener, resources, |whole| {
+                if is_control { control_bunches.push(whole) } else { handler.on_bunch(whole) }
+            })
+        } else {
+            Err(ChannelError::BeforeControl)
+        };
+        for whole in control_bunches {
+            if let Err(violation) = handler.on_control_bunch(&whole, self, resources) {
+                self.close(violation.into(), resources, handler);
+            }
+            if whole.close.is_some() {
+                self.handle_peer_close(handler);
+            }
+            resources.pool.recycle(whole);
+        }
+        result.unwrap_or_else(|error| {
+            self.close(Violation::Channel { channel, error }.into(), resources, handler);
+            false
+        })
+    }
+
+    /// Takes a bunch that came in clear although we have the key, and says whether its packet may
+    /// be acked. Nothing is delivered: an honest peer retransmits it encrypted (S9).
+    #[cold]
+    fn handle_clear_bunch(
+        &mut self,
+        bunch: &Bunch<'_>,
+        resources: &Resources,
+        handler: &mut impl Handler,
+    ) -> bool {
+        if self.channels.is_duplicate(bunch) {
+            return true;
+        }
+        if bunch.channel != ChannelIndex::CONTROL || bunch.partial.is_some() {
+            return false;
+        }
+        if let Err(violation) = handler.on_clear_control_bunch(bunch, resources) {
+            self.close(violation.into(), resources, handler);
+            return false;
+        }
+        // A peer that could not get the key has no other way to leave.
+        if bunch.close.is_some() {
+            self.handle_peer_close(handler);
+        }
+        bunch.close.is_some()
+    }
+}

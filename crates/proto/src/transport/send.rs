@@ -1,0 +1,199 @@
+//! Accepting a bunch to be sent: whether the peer would take it, and how it is fragmented.
+
+use uewire_codec::bits::{CowBits, Writer};
+use uewire_codec::bunch::{ChannelIndex, ChannelKind};
+use uewire_codec::primitive::Name;
+use uewire_codec::{ChannelSeq, EncodeFault};
+
+use super::channel::WholeBunch;
+use super::channel_table::Opener;
+use super::send_queue::Receipt;
+use super::{Resources, Transport};
+use crate::error::{CallError, ChannelError};
+use crate::ids::SendId;
+
+/// No bunch header is longer, unless the channel's name is a text.
+pub(super) const MAX_BUNCH_HEADER_BITS: usize = 128;
+
+/// How a bunch is cut up.
+#[derive(Clone, Copy, Debug)]
+struct Fragmentation {
+    count: usize,
+    /// The most payload in one fragment.
+    fragment_bytes: usize,
+}
+
+impl Transport {
+    /// Queues all of a bunch of the application's, or none of it.
+    #[inline]
+    pub fn send(
+        &mut self,
+        bunch: &WholeBunch,
+        id: Option<SendId>,
+        client_may_open: bool,
+        resources: &mut Resources,
+    ) -> Result<(), CallError> {
+        debug_assert!(self.is_open(), "the endpoints refuse calls on a connection that has ended");
+        if self.try_fast_send(bunch, id, resources) {
+            return Ok(());
+        }
+        self.send_any(bunch, id, client_may_open, resources)
+    }
+
+    /// Queues a control bunch past the back-pressure, for a caller that sends only a few. The
+    /// client's first one opens the channel.
+    pub fn send_control(
+        &mut self,
+        mut bunch: WholeBunch,
+        id: Option<SendId>,
+        resources: &mut Resources,
+    ) -> Result<(), CallError> {
+        bunch.open = self.may_send()
+            && !self.is_control_open()
+            && self.channels.control().sender.is_empty()
+            && bunch.close.is_none();
+        let fragmentation = Fragmentation::of(&bunch, &ChannelKind::Control, resources)?;
+        self.enqueue(&bunch, &ChannelKind::Control, fragmentation, id, resources);
+        Ok(())
+    }
+
+    /// The fast path, for most bunches of a game: one fragment on an open channel that stays open,
+    /// with a header that is sure to encode. Says whether `bunch` is such a one and was queued.
+    #[inline]
+    fn try_fast_send(
+        &mut self,
+        bunch: &WholeBunch,
+        id: Option<SendId>,
+        resources: &mut Resources,
+    ) -> bool {
+        let is_plain = !bunch.open
+            && bunch.close.is_none()
+            && bunch.extra_flags == 0
+            && bunch.exports.is_empty()
+            && bunch.payload.len() + MAX_BUNCH_HEADER_BITS <= resources.record_bits
+            && bunch.payload.len().div_ceil(8) <= resources.limits.bunch_bytes;
+        if !is_plain || !self.is_control_open() {
+            return false;
+        }
+        let Some(channel) = self.channels.open_data_channel(bunch.channel, bunch.kind.as_ref())
+        else {
+            return false;
+        };
+        if matches!(channel.kind, ChannelKind::Name(Name::Text { .. }))
+            || !self.send_queue.has_room(bunch, 1, Some(channel), &resources.limits)
+        {
+            return false;
+        }
+        debug_assert_eq!(
+            Fragmentation::of(bunch, &channel.kind, resources).map(|general| general.count),
+            Ok(1),
+            "the fast path must agree with the general one"
+        );
+        let payload = resources.pool.copy(&(&bunch.payload).into());
+        let mut fragment = bunch.as_fragment(payload.into());
+        fragment.kind = bunch.reliable.then(|| channel.kind.to_static());
+        let receipt = id.map(|id| Receipt { id, is_last: true });
+        self.send_queue.push(fragment, bunch.reliable, receipt, channel);
+        true
+    }
+
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        bunch: &WholeBunch,
+        id: Option<SendId>,
+        client_may_open: bool,
+        resources: &mut Resources,
+    ) -> Result<(), CallError> {
+        let kind = if bunch.channel == ChannelIndex::CONTROL {
+            if bunch.close.is_some() || !bunch.reliable {
+                return Err(CallError::ControlChannel);
+            }
+            ChannelKind::Control
+        } else if self.is_control_open() {
+            let opener = Opener::new(resources.side(), client_may_open);
+            self.channels.kind_to_send(bunch, opener, &resources.limits)?
+        } else {
+            return Err(ChannelError::BeforeControl.into());
+        };
+        let fragmentation = Fragmentation::of(bunch, &kind, resources)?;
+        let channel = self.channels.get(bunch.channel);
+        if !self.send_queue.has_room(bunch, fragmentation.count, channel, &resources.limits) {
+            return Err(CallError::Full);
+        }
+        self.enqueue(bunch, &kind, fragmentation, id, resources);
+        Ok(())
+    }
+
+    /// Fragments a bunch that has passed every check, and queues the fragments.
+    fn enqueue(
+        &mut self,
+        bunch: &WholeBunch,
+        kind: &ChannelKind<'static>,
+        fragmentation: Fragmentation,
+        id: Option<SendId>,
+        resources: &mut Resources,
+    ) {
+        let channel = self.channels.record_sent(bunch, kind, &resources.limits);
+        for (index, fragment) in bunch.split(fragmentation.fragment_bytes).enumerate() {
+            let mut fragment = resources.pool.copy_bunch(&fragment);
+            // The wire has a kind only on a bunch that is reliable or opens.
+            fragment.kind = (bunch.reliable || fragment.open).then(|| kind.to_static());
+            let receipt = id.map(|id| Receipt { id, is_last: index + 1 == fragmentation.count });
+            self.send_queue.push(fragment, bunch.reliable, receipt, channel);
+        }
+    }
+}
+
+impl Fragmentation {
+    /// Checks that `bunch` encodes, and cuts it so that each fragment fits beside the largest packet
+    /// header. A retransmission then always fits, however long the ack history has grown (R7).
+    #[inline]
+    fn of(
+        bunch: &WholeBunch,
+        kind: &ChannelKind<'_>,
+        resources: &mut Resources,
+    ) -> Result<Self, CallError> {
+        /// The most flags that a fragment's header has beyond those of a whole bunch.
+        const FRAGMENT_FLAGS: usize = 3;
+
+        let room = resources.record_bits.saturating_sub(header_bits(bunch, kind, resources)?);
+        let size = bunch.payload.len().div_ceil(8).max(bunch.export_bytes());
+        if size > resources.limits.bunch_bytes || room < FRAGMENT_FLAGS + 8 {
+            return Err(CallError::TooLarge);
+        }
+        if bunch.exports.is_empty() && bunch.payload.len() <= room {
+            return Ok(Self { count: 1, fragment_bytes: room.div_ceil(8) });
+        }
+
+        // The package map's exports cannot be cut, whether in a block or at the payload's start.
+        let room = room - FRAGMENT_FLAGS;
+        if bunch.inline_exports
+            || bunch.exports.iter().any(|export| !export.custom && export.bits.len() > room)
+        {
+            return Err(CallError::TooLarge);
+        }
+        let has_custom_exports = bunch.exports.iter().any(|export| export.custom);
+        if has_custom_exports && !resources.tx.profile.has_custom_exports() {
+            return Err(CallError::Encode(EncodeFault::NotInDialect.into()));
+        }
+        Ok(Self { count: bunch.chunks(room / 8).count(), fragment_bytes: room / 8 })
+    }
+}
+
+/// The size of the header that `bunch` has if it is not fragmented, found by encoding one.
+#[inline]
+fn header_bits(
+    bunch: &WholeBunch,
+    kind: &ChannelKind<'_>,
+    resources: &mut Resources,
+) -> Result<usize, CallError> {
+    // The sequence number and the length take the same bits whatever their values.
+    let mut sample = bunch.as_fragment(CowBits::default());
+    sample.kind = (bunch.reliable || bunch.open).then(|| kind.borrowed());
+    sample.reliable = bunch.reliable.then(|| ChannelSeq::wrapping(0, &resources.tx.profile));
+    resources.scratch.clear();
+    let mut header = Writer::new(&mut resources.scratch);
+    sample.write_header(0, &mut header, &resources.tx)?;
+    Ok(header.len())
+}

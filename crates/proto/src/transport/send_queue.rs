@@ -1,0 +1,268 @@
+//! What waits to be sent, what each packet in flight carried, and the retransmission of what is lost.
+
+use alloc::collections::VecDeque;
+
+use uewire_codec::bunch::Bunch;
+use uewire_codec::packet::PacketWriter;
+use uewire_codec::{ChannelSeq, PacketSeq};
+
+use super::channel::{Pool, WholeBunch, name_bytes};
+use super::channel_table::{Channel, ChannelSlot, ChannelTable};
+use crate::config::Limits;
+use crate::ids::SendId;
+
+/// How many unacked control fragments a client retransmits on its timer (R12).
+const OPENING_FRAGMENTS: usize = 8;
+
+/// What a queued fragment counts against `send_bytes`. Empty ones take memory too.
+#[inline]
+fn counted_bytes(fragment: &Bunch<'_>) -> usize {
+    size_of::<Bunch<'_>>() + name_bytes(fragment.kind.as_ref()) + fragment.payload.len() / 8
+}
+
+/// Ties a fragment to the tracked bunch that it is part of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Receipt {
+    pub id: SendId,
+    pub is_last: bool,
+}
+
+/// Stands for a fragment in a queue or in a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Entry {
+    /// The fragment is kept by its channel's sender until it is acked.
+    Reliable(ChannelSlot, ChannelSeq),
+    /// The fragment is in `unreliable` until it is sent, and then gone.
+    Unreliable(Option<Receipt>),
+}
+
+/// What follows from an ack or a loss, beyond the queue itself.
+pub(super) enum Outcome<'a> {
+    /// This fragment of the control channel, and all before it, have been acked.
+    ControlAcked(&'a Bunch<'static>),
+    /// A tracked bunch was delivered, or is not known to have been.
+    Receipt { id: SendId, delivered: bool },
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct SendQueue {
+    /// Reliable fragments that were lost. They go first, since the peer holds others behind them.
+    retransmit: VecDeque<Entry>,
+    /// Fragments that have never been sent.
+    unsent: VecDeque<Entry>,
+    /// The unreliable fragments of `unsent`, in the same order.
+    unreliable: VecDeque<Bunch<'static>>,
+    /// Oldest packet first, which is the order in which the link resolves them.
+    in_flight: VecDeque<(PacketSeq, Entry)>,
+    /// The latest tracked unreliable bunch of which a fragment before the last was lost.
+    incomplete: Option<SendId>,
+    /// The sum of `counted_bytes` over all that is unsent, or reliable and unacked.
+    bytes: usize,
+    /// How many reliable fragments are unacked on channels other than the control channel.
+    unacked_data: usize,
+}
+
+impl SendQueue {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Whether all reliable data outside the control channel has been acked.
+    pub fn is_data_acked(&self) -> bool {
+        self.unacked_data == 0
+    }
+
+    /// Whether a close that is queued now would cut off no data.
+    pub fn is_flushed(&self) -> bool {
+        self.is_data_acked()
+    }
+
+    /// The tracked unreliable bunches that have yet to be reported.
+    pub fn receipts(&self) -> impl Iterator<Item = SendId> {
+        let in_flight = self.in_flight.iter().map(|(_, entry)| entry);
+        in_flight.chain(&self.unsent).filter_map(|entry| match entry {
+            Entry::Unreliable(Some(Receipt { id, is_last: true })) => Some(*id),
+            _ => None,
+        })
+    }
+
+    /// The back-pressure: whether `bunch`, in this many fragments, fits both the limit in bytes and
+    /// its channel's window. An empty queue takes any bunch, or a large one could never go (R6).
+    #[inline]
+    pub fn has_room(
+        &self,
+        bunch: &WholeBunch,
+        fragments: usize,
+        channel: Option<&Channel>,
+        limits: &Limits,
+    ) -> bool {
+        let bytes =
+            bunch.export_bytes() + bunch.payload.len() / 8 + fragments * size_of::<Bunch<'_>>();
+        let fits_bytes = self.bytes == 0 || self.bytes + bytes <= limits.send_bytes;
+        let is_window_full = bunch.reliable
+            && channel
+                .is_some_and(|channel| channel.sender.is_full(fragments, bunch.close.is_some()));
+        fits_bytes && !is_window_full
+    }
+
+    /// Queues one fragment of `channel`.
+    #[inline]
+    pub fn push(
+        &mut self,
+        fragment: Bunch<'static>,
+        is_reliable: bool,
+        receipt: Option<Receipt>,
+        channel: &mut Channel,
+    ) {
+        self.bytes += counted_bytes(&fragment);
+        if is_reliable {
+            self.unacked_data += usize::from(channel.slot != ChannelSlot::CONTROL);
+            // A sender gives its fragments back in order, so the last one speaks for the bunch.
+            let id = receipt.filter(|receipt| receipt.is_last).map(|receipt| receipt.id);
+            channel.sender.push(fragment, id);
+            self.fill_window(channel);
+        } else {
+            self.unreliable.push_back(fragment);
+            self.unsent.push_back(Entry::Unreliable(receipt));
+        }
+    }
+
+    /// Queues the channel's next reliable fragment, if its window has room (R5).
+    #[inline]
+    fn fill_window(&mut self, channel: &mut Channel) {
+        if let Some(seq) = channel.sender.poll_admitted() {
+            self.unsent.push_back(Entry::Reliable(channel.slot, seq));
+        }
+    }
+
+    /// Retransmits the unacked start of the control channel, ahead of all else.
+    pub fn retransmit_opening(&mut self, channels: &ChannelTable) {
+        let unacked = channels.control().sender.in_flight().take(OPENING_FRAGMENTS);
+        self.retransmit = unacked
+            .map(|seq| Entry::Reliable(ChannelSlot::CONTROL, seq))
+            .filter(|entry| !self.unsent.contains(entry) && !self.retransmit.contains(entry))
+            .chain(self.retransmit.iter().copied())
+            .collect();
+    }
+
+    /// The fragment that goes out next. While the link is congested only retransmissions do (L7).
+    #[inline]
+    pub fn peek<'a>(
+        &'a mut self,
+        is_congested: bool,
+        channels: &'a ChannelTable,
+    ) -> Option<&'a Bunch<'static>> {
+        loop {
+            let queue = if self.retransmit.is_empty() && !is_congested {
+                &mut self.unsent
+            } else {
+                &mut self.retransmit
+            };
+            let Entry::Reliable(slot, seq) = *queue.front()? else {
+                return self.unreliable.front();
+            };
+            match channels.at(slot).sender.unacked(seq) {
+                Some(fragment) => return Some(fragment),
+                // Another copy was acked while this one waited.
+                None => _ = queue.pop_front(),
+            }
+        }
+    }
+
+    /// Fills a packet with the next fragments, for as long as they fit and `belongs` takes them.
+    #[inline]
+    pub fn fill_packet(
+        &mut self,
+        writer: &mut PacketWriter<'_>,
+        packet: PacketSeq,
+        is_congested: bool,
+        channels: &ChannelTable,
+        pool: &mut Pool,
+        belongs: impl Fn(&Bunch<'_>) -> bool,
+    ) {
+        while let Some(fragment) = self.peek(is_congested, channels)
+            && belongs(fragment)
+        {
+            let fits = writer.push_bunch(fragment);
+            debug_assert!(fits.is_ok(), "a bunch is queued only if it encodes");
+            if fits != Ok(true) {
+                break;
+            }
+            self.mark_sent(packet, pool);
+        }
+    }
+
+    /// Moves the fragment that [`peek`](Self::peek) gave from its queue into `packet`.
+    #[inline]
+    fn mark_sent(&mut self, packet: PacketSeq, pool: &mut Pool) {
+        let queue =
+            if self.retransmit.is_empty() { &mut self.unsent } else { &mut self.retransmit };
+        let Some(entry) = queue.pop_front() else { return };
+        if let Entry::Unreliable(_) = entry
+            && let Some(fragment) = self.unreliable.pop_front()
+        {
+            self.bytes -= counted_bytes(&fragment);
+            pool.discard(fragment);
+        }
+        // Nobody asks what became of an unreliable fragment that is not tracked.
+        if !matches!(entry, Entry::Unreliable(None)) {
+            self.in_flight.push_back((packet, entry));
+        }
+    }
+
+    /// Takes the link's word that one of our packets was acked or lost (R4).
+    #[inline]
+    pub fn resolve_packet(
+        &mut self,
+        packet: PacketSeq,
+        is_acked: bool,
+        channels: &mut ChannelTable,
+        pool: &mut Pool,
+        mut report: impl FnMut(Outcome<'_>),
+    ) {
+        while let Some(&(_, entry)) = self.in_flight.front().filter(|(seq, _)| *seq == packet) {
+            self.in_flight.pop_front();
+            match entry {
+                // A lost bunch is retransmitted from here, under the same reliable number.
+                Entry::Reliable(..) if !is_acked => self.retransmit.push_back(entry),
+                Entry::Reliable(slot, seq) => {
+                    self.handle_fragment_ack(channels.at_mut(slot), seq, pool, &mut report);
+                    channels.trim_sender(slot);
+                }
+                Entry::Unreliable(Some(Receipt { id, is_last: true })) => {
+                    let delivered = is_acked && self.incomplete != Some(id);
+                    report(Outcome::Receipt { id, delivered });
+                }
+                Entry::Unreliable(Some(Receipt { id, .. })) if !is_acked => {
+                    self.incomplete = Some(id)
+                }
+                Entry::Unreliable(_) => {}
+            }
+        }
+    }
+
+    /// Frees the fragments that are now acked with no gap before them, which slides the window on.
+    #[inline]
+    fn handle_fragment_ack(
+        &mut self,
+        channel: &mut Channel,
+        seq: ChannelSeq,
+        pool: &mut Pool,
+        report: &mut impl FnMut(Outcome<'_>),
+    ) {
+        channel.sender.handle_ack(seq);
+        while let Some((fragment, id)) = channel.sender.poll_delivered() {
+            self.bytes -= counted_bytes(&fragment);
+            self.fill_window(channel);
+            if channel.slot == ChannelSlot::CONTROL {
+                report(Outcome::ControlAcked(&fragment));
+            } else {
+                self.unacked_data -= 1;
+            }
+            if let Some(id) = id {
+                report(Outcome::Receipt { id, delivered: true });
+            }
+            pool.discard(fragment);
+        }
+    }
+}

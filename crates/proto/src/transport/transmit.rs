@@ -1,0 +1,135 @@
+//! A datagram's way out: decide whether one is due, fill a packet, and encrypt it.
+
+use alloc::vec::Vec;
+
+use uewire_codec::EncodeError;
+use uewire_codec::packet::PacketWriter;
+
+use super::close::ClosePhase;
+use super::{ControlState, Handler, Resources, Transport};
+use crate::error::{EndReason, Violation};
+use crate::time::Instant;
+
+/// With one more packet unresolved, the peer could take a new number for an old one (L8).
+const MAX_UNRESOLVED_PACKETS: u16 = 8190;
+
+/// What the next packet is like.
+#[derive(Clone, Copy, Debug)]
+struct PacketPlan {
+    has_bunches: bool,
+    is_clear: bool,
+}
+
+impl Transport {
+    /// Replaces the contents of `out` with the next datagram, and says whether there was one.
+    #[inline]
+    pub fn poll_transmit(
+        &mut self,
+        now: Instant,
+        out: &mut Vec<u8>,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) -> bool {
+        if self.link.unjudged() >= MAX_UNRESOLVED_PACKETS {
+            self.abort(Violation::NoAcks.into(), handler);
+        }
+        if !(self.is_open() && self.is_control_open()) {
+            if self.is_drained() || !self.may_send() {
+                return false;
+            }
+            self.queue_opening_or_close(now, resources, handler);
+        }
+
+        let Some(plan) = self.plan_packet(now, resources) else {
+            // The linger's end is checked only now, so that a late timer still lets the close out.
+            let has_lingered = self.phase == ClosePhase::Closing && self.linger.has_expired(now);
+            if self.phase == ClosePhase::Parting || has_lingered {
+                self.drain(handler);
+            }
+            return false;
+        };
+        if let Err(error) = self.write_packet(now, plan, out, resources) {
+            self.abort(EndReason::Unsendable(error.into()), handler);
+            return false;
+        }
+        plan.is_clear || self.cipher.encrypt(out, resources)
+    }
+
+    /// Lets time pass. What then falls due to be sent is found by `poll_transmit`.
+    pub fn handle_timeout(&mut self, now: Instant, handler: &mut impl Handler) {
+        self.linger.start(now);
+        if self.phase == ClosePhase::Closing && self.linger.has_expired(now) {
+            self.drain(handler);
+        }
+    }
+
+    /// Queues what the two ends of a connection's life send on a timer.
+    #[cold]
+    fn queue_opening_or_close(
+        &mut self,
+        now: Instant,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) {
+        // The server is silent until the opening arrives, so no ack could report it lost (R12).
+        if let ControlState::AwaitingAck { retransmit_at } = self.control
+            && retransmit_at.is_none_or(|due| now >= due)
+        {
+            let retransmit_at = Some(now + self.timers(resources).resend);
+            self.control = ControlState::AwaitingAck { retransmit_at };
+            self.send_queue.retransmit_opening(&self.channels);
+        }
+        self.linger.start(now);
+        if self.phase == ClosePhase::Flushing {
+            self.poll_flush(now, resources, handler);
+        }
+    }
+
+    /// A packet is due if there are bunches to send, an urgent ack, or a keep-alive (L6).
+    #[inline]
+    fn plan_packet(&mut self, now: Instant, resources: &Resources) -> Option<PacketPlan> {
+        let is_keep_alive_due = now >= self.link.keep_alive_at(self.timers(resources));
+        self.is_backing_off &= !is_keep_alive_due;
+        let first_fragment = if self.is_backing_off || self.phase == ClosePhase::Parting {
+            None
+        } else {
+            self.send_queue.peek(self.link.is_congested(), &self.channels)
+        };
+        let has_bunches = first_fragment.is_some();
+        (has_bunches || self.link.owes_ack() || is_keep_alive_due).then(|| PacketPlan {
+            has_bunches,
+            is_clear: self.cipher.sends_in_clear(first_fragment),
+        })
+    }
+
+    /// Writes the next packet, not yet encrypted.
+    #[inline]
+    fn write_packet(
+        &mut self,
+        now: Instant,
+        plan: PacketPlan,
+        out: &mut Vec<u8>,
+        resources: &mut Resources,
+    ) -> Result<(), EncodeError> {
+        out.clear();
+        // This is read first, since numbering the packet can itself make the link congested.
+        let is_congested = self.link.is_congested();
+        let header = self.link.next_header(now, plan.has_bunches);
+        let mut writer =
+            PacketWriter::new(self.ids, &header, resources.packet_bytes, &resources.tx, out)?;
+        if plan.has_bunches {
+            self.send_queue.fill_packet(
+                &mut writer,
+                header.seq,
+                is_congested,
+                &self.channels,
+                &mut resources.pool,
+                // A packet is encrypted as a whole, so it cannot mix the two sorts of fragment.
+                |fragment| self.cipher.sends_in_clear(Some(fragment)) == plan.is_clear,
+            );
+        }
+        self.link.write_inline_acks(|ack| writer.push_ack(&ack) == Ok(true));
+        writer.finish();
+        Ok(())
+    }
+}
