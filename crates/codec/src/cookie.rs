@@ -110,7 +110,7 @@ struct MacInput {
 
 impl MacInput {
     /// Keeps the first `len` of `bytes`. Writing them all costs less than counting them out.
-    #[inline(always)]
+    #[inline]
     fn push<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
         self.bytes[self.len..][..N].copy_from_slice(&bytes);
         self.len += len;
@@ -144,7 +144,7 @@ impl MacInput {
     }
 
     /// Appends the digits of a number up to 655, unless `is_wanted` is false.
-    #[inline(always)]
+    #[inline]
     fn number(&mut self, number: usize, is_wanted: bool) {
         let digits @ [.., len] = DIGITS[number];
         self.push(digits, if is_wanted { len.into() } else { 0 });

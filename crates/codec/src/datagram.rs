@@ -82,7 +82,7 @@ impl<'a> Datagram<'a> {
     /// Kept out of line, so that the fast path does not pay for its stack frame.
     #[inline(never)]
     fn decode_general(bytes: &'a [u8], cx: &Context) -> Result<Self, DecodeError> {
-        Ok(Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)?)
+        Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)
     }
 
     /// As [`decode`](Self::decode), and tells `visit` of each field, up to the error if there is one.
@@ -91,29 +91,33 @@ impl<'a> Datagram<'a> {
         cx: &Context,
         visit: impl FnMut(Field<'_>),
     ) -> Result<Self, DecodeError> {
-        Ok(Self::parse(Scope::new(cx, &RefCell::new(visit), Layer::Datagram), bytes)?)
+        Self::parse(Scope::new(cx, &RefCell::new(visit), Layer::Datagram), bytes)
     }
 
-    #[inline(always)]
-    fn parse(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Result<Self, nom::Err<DecodeError>> {
-        let mut datagram = Self::parse_inner(s, bytes)?;
+    #[inline]
+    fn parse(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Result<Self, DecodeError> {
         if s.cx.profile.is_framed() {
-            let (framing, _) = Framing::split(bytes, s.cx).map_err(nom::Err::Error)?;
-            let suffix = Cursor::new(framing.suffix());
-            if !suffix.is_empty() {
-                s.report("suffix", bytes.len() * 8 - suffix.len()..bytes.len() * 8, &suffix);
-            }
-            *datagram.framing_mut() = framing;
+            return Self::parse_framed(s, bytes);
         }
+        Self::parse_inner(s, bytes)
+    }
+
+    /// Kept out of line, so that a datagram with no framing is built in place and never copied.
+    #[inline(never)]
+    fn parse_framed(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Result<Self, DecodeError> {
+        let mut datagram = Self::parse_inner(s, bytes)?;
+        let (framing, _) = Framing::split(bytes, s.cx)?;
+        let suffix = Cursor::new(framing.suffix());
+        if !suffix.is_empty() {
+            s.report("suffix", bytes.len() * 8 - suffix.len()..bytes.len() * 8, &suffix);
+        }
+        *datagram.framing_mut() = framing;
         Ok(datagram)
     }
 
     /// Reads all that stands between the prefix and the suffix.
     #[inline(always)]
-    fn parse_inner(
-        s: Scope<'_, impl Tracer>,
-        bytes: &'a [u8],
-    ) -> Result<Self, nom::Err<DecodeError>> {
+    fn parse_inner(s: Scope<'_, impl Tracer>, bytes: &'a [u8]) -> Result<Self, DecodeError> {
         let (i, Prefix { ids, handshake }) = Prefix::parse(s, bytes)?;
         let opaque = |wrapped: Cursor<'a>, unread: Cursor<'a>| {
             s.report("wrapped", unread.offset()..unread.offset() + unread.len(), &unread);
@@ -124,7 +128,7 @@ impl<'a> Datagram<'a> {
         }
         let (body, _) = strip_terminator(s, "terminator", i)?;
         if handshake {
-            return Handshake::parse(s.enter(Layer::Handshake, 0), ids, body).map(Self::Handshake);
+            return Ok(Self::Handshake(Handshake::parse(s.enter(Layer::Handshake, 0), ids, body)?));
         }
         let handler_bits = s.cx.profile.handler_bits();
         let (i, handlers) =
@@ -133,7 +137,7 @@ impl<'a> Datagram<'a> {
             return Ok(opaque(body, i));
         }
         let (i, gap) = strip_terminator(s, "packet terminator", i)?;
-        Packet::parse(s.enter(Layer::Packet, 0), ids, gap, i).map(Self::Packet)
+        Ok(Self::Packet(Packet::parse(s.enter(Layer::Packet, 0), ids, gap, i)?))
     }
 
     /// Appends the datagram to `out`, which is left as it was after an error.
@@ -181,7 +185,7 @@ impl<'a> Datagram<'a> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn strip_terminator<'a>(
     s: Scope<'_, impl Tracer>,
     name: &'static str,

@@ -103,7 +103,7 @@ pub enum DecodeFault {
 
 impl DecodeError {
     /// An error in an unnamed primitive at `input`.
-    #[inline(always)]
+    #[inline]
     pub fn new(input: Cursor<'_>, fault: DecodeFault) -> Self {
         Self { layer: Layer::Primitive, item: 0, field: "value", bit: input.offset(), fault }
     }
@@ -132,7 +132,7 @@ impl nom::error::ParseError<Cursor<'_>> for DecodeError {
 }
 
 impl From<nom::Err<Self>> for DecodeError {
-    #[inline(always)]
+    #[inline]
     fn from(error: nom::Err<Self>) -> Self {
         match error {
             nom::Err::Error(error) | nom::Err::Failure(error) => error,
@@ -181,7 +181,7 @@ impl From<EncodeFault> for EncodeError {
 
 impl Layer {
     /// Names the layer and the field in the error of a write.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn put<T>(
         self,
         field: &'static str,
@@ -191,7 +191,7 @@ impl Layer {
     }
 
     /// Checks that a field is there exactly when the dialect has it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn optional<T>(
         self,
         field: &'static str,
@@ -207,13 +207,13 @@ impl Layer {
 }
 
 /// `Ok` if `condition` holds.
-#[inline(always)]
+#[inline]
 pub(crate) fn ensure(condition: bool, fault: EncodeFault) -> Result<(), EncodeFault> {
     if condition { Ok(()) } else { Err(fault) }
 }
 
 /// `Ok` if `value` is at most `limit`.
-#[inline(always)]
+#[inline]
 pub(crate) fn at_most(value: u64, limit: u64) -> Result<(), EncodeFault> {
     ensure(value <= limit, EncodeFault::TooLarge { value, limit })
 }

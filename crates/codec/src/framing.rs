@@ -116,7 +116,7 @@ impl<'a> Framing<'a> {
 }
 
 /// Appends what `write` writes inside `framing`, unless it fails or is too long for a datagram.
-#[inline(always)]
+#[inline]
 pub(crate) fn encode_framed(
     framing: &Framing<'_>,
     cx: &Context,

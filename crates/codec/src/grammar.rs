@@ -48,7 +48,7 @@ pub(crate) trait Tracer: Copy {
 
 impl Tracer for () {
     const IS_NOOP: bool = true;
-    #[inline(always)]
+    #[inline]
     fn report(self, _: Field<'_>) {}
 }
 
@@ -68,12 +68,12 @@ pub(crate) struct Scope<'c, T> {
 }
 
 impl<'c, T: Tracer> Scope<'c, T> {
-    #[inline(always)]
+    #[inline]
     pub fn new(cx: &'c Context, tracer: T, layer: Layer) -> Self {
         Self { cx, tracer, layer, item: 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn enter(self, layer: Layer, item: u32) -> Self {
         Self { layer, item, ..self }
     }
@@ -83,7 +83,7 @@ impl<'c, T: Tracer> Scope<'c, T> {
     }
 
     /// `parser`, under a name.
-    #[inline(always)]
+    #[inline]
     pub fn field<'a, O: fmt::Display>(
         self,
         name: &'static str,
@@ -100,13 +100,13 @@ impl<'c, T: Tracer> Scope<'c, T> {
     }
 
     /// A field of one bit.
-    #[inline(always)]
+    #[inline]
     pub fn flag<'a>(self, name: &'static str) -> impl FnMut(Cursor<'a>) -> Parsed<'a, bool> {
         self.read(name)
     }
 
     /// A field whose type says how it is read.
-    #[inline(always)]
+    #[inline]
     pub fn read<'a, O: Wire<'a> + fmt::Display>(
         self,
         name: &'static str,
@@ -118,12 +118,12 @@ impl<'c, T: Tracer> Scope<'c, T> {
         )
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn report(self, name: &'static str, bits: Range<usize>, value: &dyn fmt::Display) {
         self.tracer.report(Field { layer: self.layer, item: self.item, name, bits, value });
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn error(
         self,
         field: &'static str,
@@ -144,7 +144,7 @@ impl<'c, T: Tracer> Scope<'c, T> {
 // passes through memory for each field makes a bunch several times slower to read.
 
 /// `parser`, if the field is there.
-#[inline(always)]
+#[inline]
 pub(crate) fn when<'a, O>(
     is_there: bool,
     mut parser: impl FnMut(Cursor<'a>) -> Parsed<'a, O>,
@@ -160,7 +160,7 @@ pub(crate) fn when<'a, O>(
 }
 
 /// `parser`, with its value converted.
-#[inline(always)]
+#[inline]
 pub(crate) fn map<'a, I, O>(
     mut parser: impl FnMut(Cursor<'a>) -> Parsed<'a, I>,
     convert: impl Fn(I) -> O,
@@ -173,7 +173,7 @@ pub(crate) fn map<'a, I, O>(
 }
 
 /// The failure of a primitive, which [`Scope::field`] goes on to name.
-#[inline(always)]
+#[inline]
 pub(crate) fn fail<T>(at: Cursor<'_>, fault: DecodeFault) -> Parsed<'_, T> {
     Err(nom::Err::Error(DecodeError::new(at, fault)))
 }

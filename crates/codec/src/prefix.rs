@@ -53,13 +53,13 @@ impl Prefix {
     }
 
     /// Reads the prefix of a datagram, and gives the bits after it. Any [`Framing`] is left out.
-    #[inline(always)]
+    #[inline]
     pub fn decode<'a>(bytes: &'a [u8], cx: &Context) -> Result<(Cursor<'a>, Self), DecodeError> {
         Ok(Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)?)
     }
 
     /// The fast path of [`parse_fields`](Self::parse_fields), which it leaves to report any error.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn parse_fast<'a>(bytes: &'a [u8], cx: &Context) -> Option<(Cursor<'a>, Self)> {
         let profile = &cx.profile;
         if profile.is_framed() {
@@ -76,7 +76,7 @@ impl Prefix {
             .then_some((i.after(w)?, prefix))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn parse<'a, T: Tracer>(s: Scope<'_, T>, bytes: &'a [u8]) -> Parsed<'a, Self> {
         match Self::parse_fast(bytes, s.cx).filter(|_| T::IS_NOOP) {
             Some(parsed) => Ok(parsed),
@@ -116,7 +116,7 @@ impl Prefix {
     }
 
     /// Writes the prefix. Any [`Framing`] is for the caller to write.
-    #[inline(always)]
+    #[inline]
     pub fn write(self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         if let Some(magic) = cx.profile.magic() {
             out.uint(magic.value().into(), magic.width());

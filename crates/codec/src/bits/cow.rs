@@ -19,7 +19,7 @@ enum Repr<'a> {
 
 impl CowBits<'_> {
     /// How many bits there are.
-    #[inline(always)]
+    #[inline]
     pub fn len(&self) -> usize {
         match &self.0 {
             Repr::Borrowed(cursor) => cursor.len(),
@@ -28,13 +28,13 @@ impl CowBits<'_> {
     }
 
     /// Whether there are none.
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// A cursor over the bits, for the parsers in [`primitive`](crate::primitive).
-    #[inline(always)]
+    #[inline]
     pub fn cursor(&self) -> Cursor<'_> {
         match &self.0 {
             Repr::Borrowed(cursor) => *cursor,
@@ -50,7 +50,7 @@ impl CowBits<'_> {
     }
 
     /// The buffer, if the bits are owned.
-    #[inline(always)]
+    #[inline]
     pub fn into_buffer(self) -> Option<BitBuf> {
         match self.0 {
             Repr::Borrowed(_) => None,
@@ -76,7 +76,7 @@ impl CowBits<'_> {
 }
 
 impl Default for CowBits<'_> {
-    #[inline(always)]
+    #[inline]
     fn default() -> Self {
         Cursor::new(&[]).into()
     }
@@ -95,28 +95,28 @@ impl Deref for CowBits<'_> {
 }
 
 impl<'a> From<Cursor<'a>> for CowBits<'a> {
-    #[inline(always)]
+    #[inline]
     fn from(cursor: Cursor<'a>) -> Self {
         Self(Repr::Borrowed(cursor))
     }
 }
 
 impl<'a> From<&'a [u8]> for CowBits<'a> {
-    #[inline(always)]
+    #[inline]
     fn from(bytes: &'a [u8]) -> Self {
         Cursor::new(bytes).into()
     }
 }
 
 impl<'a> From<&'a BitBuf> for CowBits<'a> {
-    #[inline(always)]
+    #[inline]
     fn from(buffer: &'a BitBuf) -> Self {
         Cursor::from(buffer).into()
     }
 }
 
 impl From<BitBuf> for CowBits<'_> {
-    #[inline(always)]
+    #[inline]
     fn from(buffer: BitBuf) -> Self {
         Self(Repr::Owned(buffer))
     }

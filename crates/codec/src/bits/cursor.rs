@@ -20,37 +20,37 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     /// A cursor over every bit of `bytes`.
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, position: 0, end: bytes.len() * 8 }
     }
 
     /// The offset of the next bit from the start of the bytes.
-    #[inline(always)]
+    #[inline]
     pub fn offset(&self) -> usize {
         self.position
     }
 
     /// How many bits are left.
-    #[inline(always)]
+    #[inline]
     pub fn len(&self) -> usize {
         self.end - self.position
     }
 
     /// Whether no bit is left.
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.position == self.end
     }
 
     /// The bits that are left.
-    #[inline(always)]
+    #[inline]
     pub fn as_bits(&self) -> &'a Bits {
         &self.bytes.view_bits()[self.position..self.end]
     }
 
     /// What follows the next `count` bits, and those bits; `None` if fewer are left.
-    #[inline(always)]
+    #[inline]
     pub fn split(self, count: usize) -> Option<(Self, Self)> {
         let middle = (count <= self.len()).then(|| self.position + count)?;
         Some((Self { position: middle, ..self }, Self { end: middle, ..self }))
@@ -72,7 +72,7 @@ impl<'a> Cursor<'a> {
 
     /// Cuts off the last set bit and the zeros after it, and says how many zeros those were.
     /// `None` if the last eight bits hold no set bit.
-    #[inline(always)]
+    #[inline]
     pub fn strip_terminator(self) -> Option<(Self, u8)> {
         let window = self.len().min(8);
         let (_, last) = Self { position: self.end - window, ..self }.uint(window as u32)?;
@@ -119,13 +119,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next bits, whether or not so many are left.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn window(&self) -> Window {
         Window::new(self.word_at(self.position))
     }
 
     /// What follows the bits that were read from this cursor's window; `None` if fewer are left.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn after(self, window: Window) -> Option<Self> {
         self.split(window.taken()).map(|(rest, _)| rest)
     }
@@ -144,7 +144,7 @@ impl<'a> Cursor<'a> {
 }
 
 impl<'a> From<&'a BitBuf> for Cursor<'a> {
-    #[inline(always)]
+    #[inline]
     fn from(buffer: &'a BitBuf) -> Self {
         let position = buffer.as_bitptr().bit().into_inner().into();
         Self { bytes: buffer.as_raw_slice(), position, end: position + buffer.len() }
@@ -175,22 +175,22 @@ impl<'a> Input for Cursor<'a> {
     type Iter = bitvec::slice::BitValIter<'a, u8, bitvec::order::Lsb0>;
     type IterIndices = Enumerate<Self::Iter>;
 
-    #[inline(always)]
+    #[inline]
     fn input_len(&self) -> usize {
         self.len()
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&self, index: usize) -> Self {
         Self { end: self.position + index.min(self.len()), ..*self }
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_from(&self, index: usize) -> Self {
         Self { position: self.position + index.min(self.len()), ..*self }
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_split(&self, index: usize) -> (Self, Self) {
         (self.take_from(index), self.take(index))
     }
@@ -207,7 +207,7 @@ impl<'a> Input for Cursor<'a> {
         self.iter_elements().enumerate()
     }
 
-    #[inline(always)]
+    #[inline]
     fn slice_index(&self, count: usize) -> Result<usize, Needed> {
         if count <= self.len() { Ok(count) } else { Err(Needed::new(count - self.len())) }
     }

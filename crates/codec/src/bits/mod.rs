@@ -61,7 +61,7 @@ pub fn to_bytes(bits: &Bits) -> Vec<u8> {
 }
 
 /// The first `len` bits of `bytes`, or all of them if there are fewer.
-#[inline(always)]
+#[inline]
 pub fn from_bytes(bytes: Vec<u8>, len: usize) -> BitBuf {
     let mut bits = BitBuf::from_vec(bytes);
     bits.truncate(len);
@@ -76,7 +76,7 @@ pub(crate) const fn mask(width: u32) -> u64 {
 
 /// Fills `to`, of eight bytes or more, with the bits of `from`, which has one byte more, less the
 /// first `skip`.
-#[inline(always)]
+#[inline]
 fn shift_down(from: &[u8], skip: u32, to: &mut [u8]) {
     // Each word is made of two loads a byte apart, and waits for no carry. That makes vector code.
     let word = |here: &[u8; 8], next: &[u8; 8]| {

@@ -14,19 +14,19 @@ impl Window {
     /// How many bits may be read: all that fit a word beside a started byte.
     pub const BITS: u32 = 56;
 
-    #[inline(always)]
+    #[inline]
     pub fn new(bits: u64) -> Self {
         Self { bits, taken: 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn taken(self) -> usize {
         debug_assert!(self.taken <= Self::BITS);
         self.taken as usize
     }
 
     /// A number of up to 32 bits.
-    #[inline(always)]
+    #[inline]
     pub fn uint(&mut self, width: u32) -> u32 {
         // The `& 63` tells the compiler that `mask` needs no branch for a width of 64.
         let value = self.bits & mask(width & 63);
@@ -35,13 +35,13 @@ impl Window {
         value as u32
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn flag(&mut self) -> bool {
         self.uint(1) == 1
     }
 
     /// See [`bounded`](crate::primitive::bounded).
-    #[inline(always)]
+    #[inline]
     pub fn bounded(&mut self, bound: u32) -> u32 {
         let low_bits = (bound | 1).ilog2();
         let low = self.uint(low_bits);
@@ -50,7 +50,7 @@ impl Window {
     }
 
     /// A [packed](crate::primitive::packed) number; `None` unless it has one group or two.
-    #[inline(always)]
+    #[inline]
     pub fn packed(&mut self) -> Option<u32> {
         let first = self.uint(8);
         if first & 1 == 0 {

@@ -18,7 +18,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// A writer that starts after the bytes already in `bytes`.
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: &'a mut Vec<u8>) -> Self {
         Self { start: bytes.len(), bytes, pending: 0, used: 0 }
     }
@@ -32,7 +32,7 @@ impl<'a> Writer<'a> {
     }
 
     /// How many bits have been written.
-    #[inline(always)]
+    #[inline]
     pub fn len(&self) -> usize {
         (self.bytes.len() - self.start) * 8 + self.used as usize
     }
@@ -56,14 +56,14 @@ impl<'a> Writer<'a> {
     }
 
     /// Takes back all.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn abandon(mut self) {
         self.bytes.truncate(self.start);
         self.used = 0;
     }
 
     /// Writes one bit.
-    #[inline(always)]
+    #[inline]
     pub fn flag(&mut self, flag: bool) {
         self.uint(flag.into(), 1);
     }
@@ -149,7 +149,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Moves the whole bytes of `pending` to the buffer.
-    #[inline(always)]
+    #[inline]
     fn flush(&mut self) {
         if self.used >= 8 {
             // Appending a whole word and cutting it back avoids a copy of variable length.
@@ -163,7 +163,7 @@ impl<'a> Writer<'a> {
 }
 
 impl Drop for Writer<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         let len = self.bytes.len() + self.used.div_ceil(8) as usize;
         if self.used > 0 {

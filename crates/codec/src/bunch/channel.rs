@@ -25,7 +25,7 @@ impl ChannelIndex {
 }
 
 impl<'a> Wire<'a> for ChannelIndex {
-    #[inline(always)]
+    #[inline]
     fn read(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
         if cx.profile.has_packed_channel_index() {
             packed(32)(input).map(|(rest, index)| (rest, Self(index as u32)))
@@ -34,7 +34,7 @@ impl<'a> Wire<'a> for ChannelIndex {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
         if cx.profile.has_packed_channel_index() {
             write_packed(out, self.0.into());
@@ -75,7 +75,7 @@ impl ChannelKind<'_> {
     /// The stream of Iris, UE5's other way to replicate.
     pub const DATA_STREAM: ChannelKind<'static> = ChannelKind::Name(Name::Hardcoded(295));
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn of_type(number: u8) -> Self {
         match number {
             1 => Self::Control,
@@ -85,7 +85,7 @@ impl ChannelKind<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn of_name(index: u32) -> Self {
         match index {
             255 => Self::Control,
@@ -108,7 +108,7 @@ impl ChannelKind<'_> {
     }
 
     /// This kind, borrowed from `self`.
-    #[inline(always)]
+    #[inline]
     pub fn borrowed(&self) -> ChannelKind<'_> {
         match self {
             Self::Name(name) => ChannelKind::Name(name.borrowed()),
@@ -118,7 +118,7 @@ impl ChannelKind<'_> {
 }
 
 impl<'a> Wire<'a> for ChannelKind<'a> {
-    #[inline(always)]
+    #[inline]
     fn read(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
         if !cx.profile.has_channel_names() {
             return uint(3)(input).map(|(rest, number)| (rest, Self::of_type(number as u8)));
@@ -129,7 +129,7 @@ impl<'a> Wire<'a> for ChannelKind<'a> {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
         let named = cx.profile.has_channel_names();
         let (number, index) = match self {

@@ -25,7 +25,7 @@ pub(crate) struct FastBunch<'a> {
 }
 
 impl<'a> FastBunch<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn parse(i: Cursor<'a>, profile: &Profile) -> Option<(Cursor<'a>, Self)> {
         let mut w = i.window();
         let opens_or_closes = w.flag();
@@ -75,7 +75,7 @@ impl<'a> FastBunch<'a> {
         ))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn into_bunch(self, profile: &Profile) -> Bunch<'a> {
         let Self {
             channel, paused, reliable, extra_flags, exports, must_be_mapped, partial, ..

@@ -79,7 +79,7 @@ impl Partial {
         Self { first, ends_custom_exports: false, last }
     }
 
-    #[inline(always)]
+    #[inline]
     fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
         let has_custom_exports = s.cx.profile.has_custom_exports();
         let (i, first) = s.flag("first piece")(i)?;
@@ -124,7 +124,7 @@ pub struct Bunch<'a> {
 
 impl<'a> Bunch<'a> {
     /// An unreliable bunch with no flag set.
-    #[inline(always)]
+    #[inline]
     pub fn new(channel: ChannelIndex, payload: impl Into<CowBits<'a>>) -> Self {
         Self {
             channel,
@@ -143,7 +143,7 @@ impl<'a> Bunch<'a> {
     }
 
     /// This bunch's header, borrowing nothing, on another payload.
-    #[inline(always)]
+    #[inline]
     pub fn with_payload<'b>(&self, payload: impl Into<CowBits<'b>>) -> Bunch<'b> {
         self.with_parts(self.kind.as_ref().map(ChannelKind::to_static), payload.into())
     }
@@ -155,12 +155,12 @@ impl<'a> Bunch<'a> {
     }
 
     /// This bunch, borrowed from `self`.
-    #[inline(always)]
+    #[inline]
     pub fn borrowed(&self) -> Bunch<'_> {
         self.with_parts(self.kind.as_ref().map(ChannelKind::borrowed), self.payload.cursor().into())
     }
 
-    #[inline(always)]
+    #[inline]
     fn with_parts<'b>(&self, kind: Option<ChannelKind<'b>>, payload: CowBits<'b>) -> Bunch<'b> {
         let Self {
             channel,
@@ -212,11 +212,7 @@ impl<'a> Bunch<'a> {
         let (i, must_be_mapped) = s.flag("must be mapped")(i)?;
         let (i, is_partial) = s.flag("partial")(i)?;
         let (i, reliable) = when(is_reliable, s.field("reliable sequence", seq))(i)?;
-        let (i, partial) = when(
-            is_partial,
-            #[inline(always)]
-            |i| Partial::parse(s, i),
-        )(i)?;
+        let (i, partial) = when(is_partial, |i| Partial::parse(s, i))(i)?;
         let (length_at, kind) = when(is_reliable || open, s.read("channel kind"))(i)?;
         let (i, length) =
             s.field("payload length", bounded(profile.max_packet() as u32 * 8))(length_at)?;

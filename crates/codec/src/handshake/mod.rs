@@ -189,13 +189,7 @@ impl<'a> Handshake<'a> {
 
     /// Appends the datagram to `out`, which is left as it was after an error.
     pub fn encode(&self, cx: &Context, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        encode_framed(
-            &self.framing,
-            cx,
-            out,
-            #[inline(always)]
-            |out| self.write(out, cx),
-        )
+        encode_framed(&self.framing, cx, out, |out| self.write(out, cx))
     }
 
     /// This packet, borrowing nothing.
@@ -239,7 +233,7 @@ impl<'a> Handshake<'a> {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         const L: Layer = Layer::Handshake;
         let format = cx.profile.handshake();
@@ -301,7 +295,7 @@ impl<'a> Handshake<'a> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn parse_restart_response<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Step> {
     let (i, ticket) = Ticket::parse(s, i)?;
     let (i, original) = s.read("original cookie")(i)?;
@@ -309,7 +303,7 @@ fn parse_restart_response<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parse
 }
 
 /// Up to 5.0 only the size tells the three layouts apart.
-#[inline(always)]
+#[inline]
 fn parse_by_size<'a>(
     s: Scope<'_, impl Tracer>,
     format: HandshakeFormat,

@@ -14,7 +14,7 @@ use crate::{Context, Framing, PacketSeq, Prefix, Side};
 
 impl<'a> Packet<'a> {
     /// A clear packet with no extra bits in its header and no gap between its terminators.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn parse_fast(bytes: &'a [u8], cx: &Context) -> Option<Self> {
         let (i, Prefix { ids, handshake }) = Prefix::parse_fast(bytes, cx)?;
         if handshake || cx.profile.is_opaque() || cx.profile.header_bits() > 0 {
@@ -75,12 +75,12 @@ fn parse_header<'a>(i: Cursor<'a>, cx: &Context) -> Option<(Cursor<'a>, PacketHe
     Some((i.after(w)?, PacketHeader::new(seq, Some(Feedback { acked, history, info }))))
 }
 
-#[inline(always)]
+#[inline]
 fn seq(w: &mut Window) -> PacketSeq {
     PacketSeq::wrapping(w.uint(PacketSeq::BITS) as u16)
 }
 
-#[inline(always)]
+#[inline]
 fn frame_time(w: &mut Window, sender: Side) -> FrameTime {
     match (w.flag(), sender) {
         (false, _) => FrameTime::Absent,

@@ -27,7 +27,7 @@ pub enum FrameTime {
 }
 
 impl FrameTime {
-    #[inline(always)]
+    #[inline]
     fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
         match (s.flag("has frame time")(i)?, s.cx.sender) {
             ((i, false), _) => Ok((i, Self::Absent)),
@@ -67,7 +67,7 @@ impl InlineAck {
         Self { seq, frame_time: FrameTime::Absent, incoming_kibps: 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
         let (i, seq) = s.read("acked sequence")(i)?;
         let (i, frame_time) = FrameTime::parse(s, i)?;
@@ -75,7 +75,7 @@ impl InlineAck {
         Ok((i, Self { seq, frame_time, incoming_kibps: rate as u32 }))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         Layer::Ack.put(
             "inline ack",
@@ -209,7 +209,7 @@ impl PacketHeader {
         Ok(Self::parse(Scope::new(cx, (), Layer::Packet), bits)?)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, input: Cursor<'a>) -> Parsed<'a, Self> {
         if s.cx.profile.packet().has_inline_acks() {
             let (i, seq) = s.read("sequence")(input)?;
@@ -234,7 +234,7 @@ impl PacketHeader {
         Ok((i, Self { seq, feedback: Some(Feedback { acked, history, info }), extra_bits }))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         const L: Layer = Layer::Packet;
         let feedback = L.optional(
@@ -259,7 +259,7 @@ impl PacketHeader {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn parse_extra_bits<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, u128> {
     let (low, high) = split_width(s.cx.profile.header_bits());
     let wide = |i| {
@@ -277,7 +277,7 @@ fn split_width(width: u32) -> (u32, u32) {
 }
 
 impl PacketInfo {
-    #[inline(always)]
+    #[inline]
     fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
         if s.cx.profile.packet() == PacketFormat::P2 {
             let (i, frame_time) = FrameTime::parse(s, i)?;
@@ -293,7 +293,7 @@ impl PacketInfo {
         Ok((i, Self::Clock { jitter_clock: clock as u16, frame_time }))
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
         match (self, cx.profile.packet()) {
             (Self::Rate { frame_time, incoming_kibps }, PacketFormat::P2) => {

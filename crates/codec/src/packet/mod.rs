@@ -52,7 +52,7 @@ impl<'a> Packet<'a> {
     }
 
     /// The bunches, in wire order.
-    #[inline(always)]
+    #[inline]
     pub fn bunches(&self) -> impl Iterator<Item = Bunch<'_>> {
         self.records.bunches()
     }

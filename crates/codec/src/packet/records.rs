@@ -128,7 +128,7 @@ impl<'a> Records<'a> {
 
     /// As [`iter`](Self::iter), less the acks. It is written out so that each bunch is read straight
     /// into the caller's variable.
-    #[inline(always)]
+    #[inline]
     pub(super) fn bunches(&self) -> Bunches<'_> {
         Bunches {
             wire: self.wire.as_ref().map(|wire| (wire.bits, &wire.cx)),
@@ -197,7 +197,7 @@ fn skip<'a>(i: Cursor<'a>, mut counts: Counts, cx: &Context) -> Option<(Cursor<'
 }
 
 /// The next record, if it is a bunch that the fast path takes.
-#[inline(always)]
+#[inline]
 fn fast_bunch<'a>(i: Cursor<'a>, profile: &Profile) -> Option<(Cursor<'a>, FastBunch<'a>)> {
     let i = match profile.packet().has_inline_acks() {
         true => i.uint(1).filter(|&(_, is_ack)| is_ack == 0)?.0,
@@ -214,7 +214,7 @@ pub(super) struct Bunches<'a> {
 impl<'a> Iterator for Bunches<'a> {
     type Item = Bunch<'a>;
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<Bunch<'a>> {
         if let Some((bits, cx)) = &mut self.wire {
             if bits.is_empty() {

@@ -24,7 +24,7 @@ impl<'a> PacketWriter<'a> {
     ///
     /// It writes no [`Framing`](crate::Framing), so it refuses a profile that has any. Pass the
     /// [unframed](crate::Profile::unframed) profile, and put the framing around the result.
-    #[inline(always)]
+    #[inline]
     pub fn new(
         ids: Option<Ids>,
         header: &PacketHeader,
@@ -55,7 +55,7 @@ impl<'a> PacketWriter<'a> {
     }
 
     /// Adds a bunch if it fits, and says whether it did. After an error the packet is as it was.
-    #[inline(always)]
+    #[inline]
     pub fn push_bunch(&mut self, bunch: &Bunch<'_>) -> Result<bool, EncodeError> {
         let cx = self.cx;
         let fits =
@@ -74,13 +74,13 @@ impl<'a> PacketWriter<'a> {
     }
 
     /// Ends the datagram.
-    #[inline(always)]
+    #[inline]
     pub fn finish(mut self) {
         terminate(0, &mut self.out);
     }
 
     /// Keeps what `write` adds only if it succeeds and leaves room for `more` bits.
-    #[inline(always)]
+    #[inline]
     fn try_write(
         &mut self,
         more: usize,
@@ -96,7 +96,7 @@ impl<'a> PacketWriter<'a> {
 }
 
 /// Writes all that comes before the records.
-#[inline(always)]
+#[inline]
 pub(super) fn begin(
     ids: Option<Ids>,
     header: &PacketHeader,

@@ -5,13 +5,13 @@ use crate::grammar::fail;
 use crate::{Context, DecodeFault, EncodeFault, NetworkVersion, Parsed, RuntimeFeatures};
 
 /// One bit.
-#[inline(always)]
+#[inline]
 pub fn flag(input: Cursor<'_>) -> Parsed<'_, bool> {
     uint(1)(input).map(|(rest, bit)| (rest, bit == 1))
 }
 
 /// An unsigned number of `width` bits, 64 at most.
-#[inline(always)]
+#[inline]
 pub fn uint(width: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u64> {
     #[inline(always)]
     move |input| match input.uint(width) {
@@ -21,13 +21,13 @@ pub fn uint(width: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u64> {
 }
 
 /// Writes `value` in `width` bits, if it fits.
-#[inline(always)]
+#[inline]
 pub(crate) fn write_uint(out: &mut Writer<'_>, value: u64, width: u32) -> Result<(), EncodeFault> {
     at_most(value, mask(width)).map(|()| out.uint(value, width))
 }
 
 /// The bits that every number below `bound` has, and the weight of the one more that some have.
-#[inline(always)]
+#[inline]
 const fn bounded_layout(bound: u32) -> (u32, u64) {
     let low = (bound | 1).ilog2();
     (low, 1 << low)
@@ -35,9 +35,8 @@ const fn bounded_layout(bound: u32) -> (u32, u64) {
 
 /// A number below `bound`. Its top bit is there only if setting it would stay below `bound`.
 #[doc(alias = "SerializeInt")]
-#[inline(always)]
+#[inline]
 pub fn bounded(bound: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u32> {
-    #[inline(always)]
     move |input| {
         let (low_bits, top) = bounded_layout(bound);
         let (rest, low) = uint(low_bits)(input)?;
@@ -48,7 +47,7 @@ pub fn bounded(bound: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u32> {
 }
 
 /// Writes a number below `bound`; see [`bounded`].
-#[inline(always)]
+#[inline]
 pub fn write_bounded(out: &mut Writer<'_>, value: u64, bound: u32) -> Result<(), EncodeFault> {
     at_most(value, bound.saturating_sub(1).into())?;
     let (low_bits, top) = bounded_layout(bound);
@@ -58,9 +57,8 @@ pub fn write_bounded(out: &mut Writer<'_>, value: u64, bound: u32) -> Result<(),
 
 /// A number of up to `width` bits in groups of seven, each led by a flag that another follows.
 #[doc(alias = "SerializeIntPacked")]
-#[inline(always)]
+#[inline]
 pub fn packed(width: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u64> {
-    #[inline(always)]
     move |input| {
         let mut rest = input;
         let mut value = 0;
@@ -83,7 +81,7 @@ pub fn packed(width: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u64> {
 }
 
 /// Writes a packed number; see [`packed`].
-#[inline(always)]
+#[inline]
 pub fn write_packed(out: &mut Writer<'_>, mut value: u64) {
     while value >= 0x80 {
         out.uint(value << 1 | 1, 8);
@@ -93,7 +91,7 @@ pub fn write_packed(out: &mut Writer<'_>, mut value: u64) {
 }
 
 /// The next `announced` bits, as a length field has promised them.
-#[inline(always)]
+#[inline]
 pub(crate) fn take_bits(input: Cursor<'_>, announced: u64) -> Parsed<'_, Cursor<'_>> {
     match usize::try_from(announced).ok().and_then(|count| input.split(count)) {
         Some(parsed) => Ok(parsed),
@@ -134,7 +132,7 @@ macro_rules! fixed_width {
                 uint($width)(input).map(|(rest, value)| (rest, $from(value)))
             }
 
-            #[inline(always)]
+            #[inline]
             fn write(&self, out: &mut Writer<'_>, _: &Context) -> Result<(), EncodeFault> {
                 out.uint($to(*self), $width);
                 Ok(())

@@ -29,7 +29,7 @@ pub enum Name<'a> {
 
 impl Name<'_> {
     /// This name, borrowing nothing.
-    #[inline(always)]
+    #[inline]
     pub fn into_owned(self) -> Name<'static> {
         match self {
             Self::Hardcoded(index) => Name::Hardcoded(index),
@@ -38,7 +38,7 @@ impl Name<'_> {
     }
 
     /// This name, borrowed from `self`.
-    #[inline(always)]
+    #[inline]
     pub fn borrowed(&self) -> Name<'_> {
         match self {
             Self::Hardcoded(index) => Name::Hardcoded(*index),
@@ -48,7 +48,7 @@ impl Name<'_> {
 }
 
 impl<'a> Wire<'a> for Name<'a> {
-    #[inline(always)]
+    #[inline]
     fn read(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
         match flag(input)? {
             (i, true) if cx.profile.has_channel_names() => {
