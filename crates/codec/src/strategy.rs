@@ -11,6 +11,20 @@
 //!     laws::datagram_survives(&datagram, &cx);
 //! });
 //! ```
+//!
+//! A whole conversation gets past a handler's checks of order and of sequence numbers:
+//!
+//! ```
+//! use proptest::prelude::*;
+//! use uewire_codec::{Context, Datagram, Profile, strategy};
+//!
+//! let profile: Profile = "5.4".parse().unwrap();
+//! proptest!(|(conversation in strategy::conversation(Just(profile)))| {
+//!     for (sender, bytes) in &conversation.datagrams {
+//!         prop_assert!(Datagram::decode(bytes, &Context::new(profile, *sender)).is_ok());
+//!     }
+//! });
+//! ```
 
 use core::fmt::Debug;
 
@@ -18,7 +32,8 @@ use arbitrary::Unstructured;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::message::Messages;
+use crate::generate::Conversation;
+use crate::message::{ControlMessage, Login, Messages};
 use crate::url::Url;
 use crate::{Context, Datagram, Profile, Side, generate};
 
@@ -75,6 +90,29 @@ pub fn messages(
     profiles: impl Strategy<Value = Profile>,
 ) -> impl Strategy<Value = (Context, Messages)> {
     in_context(profiles, generate::messages)
+}
+
+/// Messages that the context's sender would send, with values such as a game would give them.
+pub fn plausible_message(
+    profiles: impl Strategy<Value = Profile>,
+) -> impl Strategy<Value = (Context, ControlMessage)> {
+    in_context(profiles, generate::plausible_message)
+}
+
+/// Logins whose URL has a `Name`, each with the context of its client.
+pub fn plausible_login(
+    profiles: impl Strategy<Value = Profile>,
+) -> impl Strategy<Value = (Context, Login)> {
+    in_context(profiles, |u, cx| generate::plausible_login(u, &cx.profile))
+        .prop_map(|(cx, login)| (Context::new(cx.profile, Side::Client), login))
+}
+
+/// Whole conversations, from the handshake to the end of the login.
+pub fn conversation(
+    profiles: impl Strategy<Value = Profile>,
+) -> impl Strategy<Value = Conversation> {
+    in_context(profiles, |u, cx| generate::conversation(u, &cx.profile))
+        .prop_map(|(_, conversation)| conversation)
 }
 
 /// URLs.

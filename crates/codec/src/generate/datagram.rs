@@ -3,12 +3,13 @@ use alloc::vec::Vec;
 use arbitrary::Unstructured;
 
 use super::primitive::bytes;
-use super::{any, bits, name, one_in, pick, sized, within};
+use super::{any, bits, name, one_in, pick, plausible_message, sized, within};
 use crate::bits::CowBits;
 use crate::bits::{BitBuf, mask};
 use crate::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason, Partial};
 use crate::cookie::Cookie;
 use crate::handshake::{Handshake, Step, Ticket, Timestamp, VersionHeader};
+use crate::message::Message;
 use crate::packet::{
     AckHistory, Feedback, FrameTime, InlineAck, Packet, PacketHeader, PacketInfo, Record,
 };
@@ -32,11 +33,11 @@ pub fn datagram(u: &mut Unstructured<'_>, cx: &Context) -> Datagram<'static> {
     }
 }
 
-fn ids(u: &mut Unstructured<'_>, cx: &Context) -> Option<Ids> {
+pub(super) fn ids(u: &mut Unstructured<'_>, cx: &Context) -> Option<Ids> {
     cx.profile.handshake().has_ids().then(|| Ids::wrapping(any(u), any(u)))
 }
 
-fn framing(u: &mut Unstructured<'_>, cx: &Context) -> Framing<'static> {
+pub(super) fn framing(u: &mut Unstructured<'_>, cx: &Context) -> Framing<'static> {
     let prefix = bytes(u, cx.profile.prefix_len(cx.sender));
     let suffix = bytes(u, cx.profile.suffix_len(cx.sender));
     Framing::new(&prefix, &suffix)
@@ -179,8 +180,27 @@ fn channel_kind(u: &mut Unstructured<'_>, cx: &Context) -> ChannelKind<'static> 
     }
 }
 
-/// A bunch with any flags and a payload of up to `most` bits.
+/// A bunch with a payload of up to `most` bits. One in four is a control bunch with a plausible
+/// message, and the others have any flags and any bits.
 pub fn bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Bunch<'static> {
+    let most = most.min(cx.profile.max_packet() * 8 - 1);
+    let control = one_in(u, 4).then(|| control_bunch(u, cx, most)).flatten();
+    control.unwrap_or_else(|| any_bunch(u, cx, most))
+}
+
+/// A whole control bunch as an engine sends it; `None` if the message is over `most` bits.
+fn control_bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Option<Bunch<'static>> {
+    let message = plausible_message(u, cx);
+    let payload = message.encode(cx).ok().filter(|payload| payload.len() <= most)?;
+    Some(Bunch {
+        open: matches!(message.body, Message::Hello(_)),
+        reliable: Some(ChannelSeq::wrapping(any(u), &cx.profile)),
+        kind: Some(ChannelKind::Control),
+        ..Bunch::new(ChannelIndex::CONTROL, payload)
+    })
+}
+
+fn any_bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Bunch<'static> {
     let profile = &cx.profile;
     let flags: u16 = any(u);
     let flag = |place: u32| flags >> place & 1 == 1;
@@ -208,6 +228,6 @@ pub fn bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Bunch<'stat
             last: flag(12),
         }),
         kind: (reliable || open).then(|| channel_kind(u, cx)),
-        payload: CowBits::from(bits(u, most.min(profile.max_packet() * 8 - 1))),
+        payload: CowBits::from(bits(u, most)),
     }
 }

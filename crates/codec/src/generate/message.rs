@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use arbitrary::Unstructured;
 
 use super::primitive::bytes;
-use super::{any, bits, net_guid, one_in, pick, player_id, string, within};
+use super::{any, bits, net_guid, one_in, pick, plausible, player_id, string, within};
 use crate::bits::BitBuf;
 use crate::message::{
     ControlMessage, Extra, Hello, Login, Message, MessageKind, Messages, Upgrade, Welcome,
@@ -71,14 +71,16 @@ pub fn message(u: &mut Unstructured<'_>, cx: &Context) -> ControlMessage {
     }
 }
 
-/// A message of this kind, which encodes if the dialect has the kind.
+/// A message of this kind, which encodes if the dialect has the kind. Half of those of a login have
+/// plausible values.
 pub fn message_of_kind(
     u: &mut Unstructured<'_>,
     kind: MessageKind,
     cx: &Context,
 ) -> ControlMessage {
+    let typical = any::<bool>(u).then(|| plausible::body(u, kind, cx)).flatten();
     ControlMessage {
-        body: body(u, kind, cx),
+        body: typical.unwrap_or_else(|| body(u, kind, cx)),
         extra: cx.profile.extras(kind).map(|ty| extra(u, ty, cx)).collect(),
     }
 }

@@ -3,11 +3,16 @@
 //! Each builds its value directly, so all that they return encodes in the context given. They never
 //! fail: when the input runs out, they go on with the simplest choices. Which value a given input
 //! yields may change between releases.
+//!
+//! Most draw any value that the wire can hold, with plausible ones mixed in. To reach the code behind
+//! a handler's first checks, use [`plausible_message`], [`plausible_login`] or a whole [`conversation`].
 
 mod actor;
+mod conversation;
 mod datagram;
 mod message;
 pub(crate) mod perturb;
+mod plausible;
 mod primitive;
 mod profile;
 mod url;
@@ -19,18 +24,20 @@ use arbitrary::{Arbitrary, Unstructured, unstructured::Int};
 
 pub(crate) use actor::perturb_bunch;
 pub use actor::{actor_bunch, actor_start, block, controller_rpc, exports, net_fields, object_ref};
+pub use conversation::{Conversation, conversation};
 pub use datagram::{bunch, datagram, handshake, packet};
 pub(crate) use message::{any_messages, unambiguous};
 pub use message::{message, message_of_kind, messages};
+pub use plausible::{plausible_login, plausible_message};
 pub use primitive::{bits, name, net_guid, player_id, string, text};
 pub(crate) use profile::neighbour;
 pub use profile::{clear_profile, context, profile};
 pub use url::url;
 pub use value::{localized_text, movement, quantized, rotator, vector};
 
-use crate::message::Messages;
+use crate::message::{ControlMessage, Login, Messages};
 use crate::url::Url;
-use crate::{Context, Datagram, Profile};
+use crate::{Context, Datagram, Profile, Side};
 
 /// A value and the context in which it encodes.
 #[derive(Clone, Debug)]
@@ -50,7 +57,8 @@ fn in_context<T>(
 }
 
 macro_rules! arbitrary {
-    ($($ty:ty: $generator:expr;)*) => {$(
+    ($($(#[$doc:meta])* $ty:ty: $generator:expr;)*) => {$(
+        $(#[$doc])*
         impl<'a> Arbitrary<'a> for $ty {
             fn arbitrary(u: &mut Unstructured<'a>) -> arbitrary::Result<Self> {
                 Ok($generator(u))
@@ -65,6 +73,18 @@ arbitrary! {
     Url: url;
     InContext<Datagram<'static>>: |u| in_context(u, datagram);
     InContext<Messages>: |u| in_context(u, messages);
+    /// A [plausible message](plausible_message).
+    InContext<ControlMessage>: |u| in_context(u, plausible_message);
+    /// A [plausible Login](plausible_login), from a client.
+    InContext<Login>: |u: &mut Unstructured<'_>| {
+        let cx = Context::new(profile(u), Side::Client);
+        InContext { value: plausible_login(u, &cx.profile), cx }
+    };
+    /// A [`conversation`] in a dialect whose data packets can be read.
+    Conversation: |u: &mut Unstructured<'_>| {
+        let profile = clear_profile(u);
+        conversation(u, &profile)
+    };
 }
 
 fn any<'a, T: Arbitrary<'a> + Default>(u: &mut Unstructured<'a>) -> T {

@@ -5,6 +5,7 @@ mod actors;
 mod datagrams;
 mod field_faults;
 mod framing;
+mod generators;
 mod messages;
 mod primitives;
 mod profiles;

@@ -4,7 +4,8 @@ use std::fs;
 
 use proptest::prelude::*;
 use serde_json::{Value as Json, json};
-use uewire_codec::{Context, Side, strategy};
+use uewire_codec::{Context, Side, laws, strategy};
+use uewire_proto::observer::{Observation, Observer};
 use uewire_sim::differential;
 use uewire_sim::reference::{self, Fields, Profile, Sender, Value};
 
@@ -157,5 +158,38 @@ proptest! {
     #[test]
     fn both_codecs_agree_on_network_versions(data in input()) {
         differential::url(&data);
+    }
+
+    #[test]
+    fn both_codecs_agree_on_generated_values(
+        (cx, datagram) in strategy::datagram(strategy::profile()),
+        (message_cx, messages) in strategy::messages(strategy::profile()),
+    ) {
+        differential::same_datagram(&laws::datagram_survives(&datagram, &cx), &cx);
+        differential::same_messages(&laws::messages_survive(&messages, &message_cx), &message_cx);
+    }
+}
+
+proptest! {
+    #![proptest_config(strategy::seeded(300))]
+
+    #[test]
+    fn a_generated_conversation_holds_the_messages_that_it_lists(
+        conversation in strategy::conversation(strategy::profile()),
+    ) {
+        let profile = conversation.profile;
+        let mut observer = Observer::new(profile);
+        let mut messages = Vec::new();
+        for (sender, bytes) in &conversation.datagrams {
+            prop_assert!(bytes.len() <= profile.max_packet());
+            differential::same_datagram(bytes, &Context::new(profile, *sender));
+            let mut observations = Vec::new();
+            observer.handle_datagram(*sender, bytes, &mut observations).unwrap();
+            for observation in observations {
+                prop_assert!(!matches!(observation, Observation::Gap(..) | Observation::Fault(..)));
+                messages.extend(observation.messages().iter().map(|it| (*sender, it.clone())));
+            }
+        }
+        prop_assert_eq!(messages, conversation.messages);
     }
 }
