@@ -212,7 +212,8 @@ impl Builder<'_, '_> {
         let framing = profile.prefix_len(sender) + profile.suffix_len(sender);
         let room = profile.max_packet() - framing - headers.div_ceil(8);
         // Every fragment but the last is whole bytes (R8).
-        let fragment_bits = 8 * if one_in(self.u, 6) { within(self.u, 24..=room) } else { room };
+        let fragment_bits =
+            8 * if one_in(self.u, 6) { within(self.u, 16..=room.min(40)) } else { room };
         let count = payload.len().div_ceil(fragment_bits);
         let bunches = payload.chunks(fragment_bits).enumerate().map(|(index, fragment)| {
             let mut bunch = Bunch::new(ChannelIndex::CONTROL, fragment);
