@@ -4,6 +4,7 @@ mod conversations;
 mod dialects;
 mod files;
 mod rows;
+mod vectors;
 mod verdicts;
 
 use std::time::Duration;
