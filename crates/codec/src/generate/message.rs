@@ -38,11 +38,20 @@ pub(crate) fn any_messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
 
 /// The messages that have the same bits as a string. Its length is taken for the first id.
 fn string_as_messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
-    let id = pick(u, MessageKind::ALL).id();
-    let letters: String = (1..id).map(|_| char::from(within(u, b' '..=b'~'))).collect();
-    let mut payload = BitBuf::new();
-    let written = crate::bits::extend(&mut payload, |out| NetString::new(&letters).write(out, cx));
-    written.ok().and_then(|()| Messages::decode(&payload, cx).ok()).unwrap_or_default()
+    let first = within(u, 0..=MessageKind::ALL.len() - 1);
+    let must_read_whole = !one_in(u, 2);
+    let letter = char::from(within(u, b' '..=b'~'));
+    let mut look_alikes = MessageKind::ALL[first..].iter().filter_map(|kind| {
+        let text: String = (1..kind.id()).map(|_| letter).collect();
+        let mut payload = BitBuf::new();
+        crate::bits::extend(&mut payload, |out| NetString::new(&text).write(out, cx)).ok()?;
+        Messages::decode(&payload, cx).ok()
+    });
+    // Few strings read to their end as typed messages, and those are the hardest to tell apart.
+    let reads_whole = |messages: &Messages| {
+        messages.unread.is_empty() && !messages.list.iter().any(|it| it.body.takes_the_rest())
+    };
+    look_alikes.find(|messages| !must_read_whole || reads_whole(messages)).unwrap_or_default()
 }
 
 /// `messages` if the writer takes them, or else what their bits read as.
