@@ -89,7 +89,7 @@ impl Secret {
 
     #[inline(always)]
     fn mac(&self, timestamp: Timestamp, address: SocketAddr) -> Hmac<Sha1> {
-        let mut input = MacInput { bytes: [0; 72], len: 0 };
+        let mut input = MacInput { bytes: [0; 80], len: 0 };
         input.push(timestamp.to_bits().to_le_bytes(), timestamp.width() as usize / 8);
         input.address(address);
         self.0.clone().chain_update(&input.bytes[..input.len])
@@ -102,9 +102,9 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// What the HMAC is taken of. The longest has 60 bytes.
+/// What the HMAC is taken of. The longest has 71 bytes.
 struct MacInput {
-    bytes: [u8; 72],
+    bytes: [u8; 80],
     len: usize,
 }
 
@@ -116,7 +116,7 @@ impl MacInput {
         self.len += len;
     }
 
-    /// `a.b.c.d:port` or `[address]:port`, as a string: its length, its bytes and a NUL.
+    /// `a.b.c.d:port` or `[address%scope]:port`, as a string: its length, its bytes and a NUL.
     #[inline(always)]
     fn address(&mut self, address: SocketAddr) {
         let start = self.len + 4;
@@ -130,7 +130,15 @@ impl MacInput {
                 }
             }
             // Writing to this type never fails.
-            IpAddr::V6(ip) => _ = write!(self, "[{ip}]:"),
+            IpAddr::V6(ip) => {
+                _ = match address {
+                    // The same link-local address on another link is another client.
+                    SocketAddr::V6(v6) if v6.scope_id() != 0 => {
+                        write!(self, "[{ip}%{}]:", v6.scope_id())
+                    }
+                    _ => write!(self, "[{ip}]:"),
+                }
+            }
         }
         // The table stops at 655, so the port is printed as its hundreds and the rest.
         let high = usize::from(address.port() / 100);

@@ -131,9 +131,13 @@ impl Url {
         self.port
     }
 
-    /// The host and port, if the host is an address and not a name.
+    /// The host and port, if the host is an address and not a name, and any scope is a number.
     pub fn socket_addr(&self) -> Option<SocketAddr> {
-        self.host.parse().ok().map(|ip| SocketAddr::new(ip, self.port))
+        match self.host.parse() {
+            Ok(ip) => Some(SocketAddr::new(ip, self.port)),
+            // Only a socket address can be parsed with an IPv6 scope.
+            Err(_) => format!("[{}]:{}", self.host, self.port).parse().ok(),
+        }
     }
 
     /// The map: a short name, a path that starts with `/`, or empty for the project's default.
@@ -171,9 +175,14 @@ impl Url {
 
     /// Sets the host, a name or an address without brackets, and the port.
     pub fn set_host(&mut self, host: &str, port: u16) -> Result<(), UrlError> {
-        let is_name =
-            !host.is_empty() && host.chars().all(|c| c.is_alphanumeric() || ".-_".contains(c));
-        if !is_name && host.parse::<Ipv6Addr>().is_err() {
+        let is_name = |text: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || ".-_".contains(c))
+        };
+        let is_valid = match host.split_once('%') {
+            Some((address, scope)) => address.parse::<Ipv6Addr>().is_ok() && is_name(scope),
+            None => is_name(host) || host.parse::<Ipv6Addr>().is_ok(),
+        };
+        if !is_valid {
             return Err(UrlError::Host(host.into()));
         }
         self.host = host.into();
@@ -183,7 +192,10 @@ impl Url {
 
     /// Sets the host and the port to an address.
     pub fn set_socket_addr(&mut self, address: SocketAddr) {
-        self.host = format!("{}", address.ip());
+        self.host = match address {
+            SocketAddr::V6(v6) if v6.scope_id() != 0 => format!("{}%{}", v6.ip(), v6.scope_id()),
+            _ => format!("{}", address.ip()),
+        };
         self.port = address.port();
     }
 

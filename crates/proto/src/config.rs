@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use core::fmt;
+use core::num::NonZeroU32;
 use core::time::Duration;
 
 use uewire_codec::message::ControlMessage;
@@ -11,6 +12,11 @@ use uewire_codec::{NetworkVersion, Profile, RuntimeFeatures};
 
 use crate::error::{ConfigError, Stage};
 use crate::time::Instant;
+
+/// The longest `reorder` wait. A longer one would look like a dead link to the peer.
+const MAX_REORDER_WAIT: Duration = Duration::from_secs(1);
+/// The lowest rate that an engine works with, in bytes per second.
+pub(crate) const MIN_RATE: i32 = 1800;
 
 /// How long each wait lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +46,11 @@ pub struct Timers {
     pub join: Duration,
     /// How long a side that closes goes on retransmitting; 2 s.
     pub linger: Duration,
+    /// How long a packet that has overtaken others waits for them in the reorder buffer, 1 s at
+    /// most; zero, which drops them when they come. It should exceed the path's jitter, and each
+    /// loss delays what follows by this much.
+    #[doc(alias = "jitter", alias = "PacketOrderCorrection")]
+    pub reorder: Duration,
 }
 
 impl Default for Timers {
@@ -57,12 +68,16 @@ impl Default for Timers {
             stage: secs(60),
             join: secs(180),
             linger: secs(2),
+            reorder: Duration::ZERO,
         }
     }
 }
 
 impl Timers {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        if self.reorder > MAX_REORDER_WAIT {
+            return Err(ConfigError::ReorderWait);
+        }
         let shortest = self.resend.min(self.keep_alive).min(self.rotation_min);
         let is_sound =
             shortest >= Duration::from_millis(1) && self.rotation_max >= self.rotation_min;
@@ -91,7 +106,7 @@ pub struct Limits {
     pub bunch_bytes: usize,
     /// All that waits to be sent or acked; 1 MiB.
     pub send_bytes: usize,
-    /// The bytes allocated for all that waits behind gaps or to be reassembled; 4 MiB.
+    /// The bytes allocated for all that waits behind gaps, to be reordered or to be reassembled; 4 MiB.
     pub receive_bytes: usize,
     /// Events not yet polled, past which the peer's bunches go unacked; 4,096.
     pub events: usize,
@@ -120,6 +135,32 @@ impl Limits {
     }
 }
 
+/// How fast a connection sends. Acks and the control channel count, but never wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "rate_limit", alias = "throttle", alias = "CurrentNetSpeed")]
+pub enum Pacing {
+    /// As fast as the windows allow, in the order of the calls.
+    #[default]
+    Off,
+    /// At the rate in Netspeed: for a client the one that it asks for, and for a server the one that
+    /// it has granted, or `max_rate` until then.
+    Netspeed,
+    /// At this many bytes per second.
+    Rate(NonZeroU32),
+}
+
+impl Pacing {
+    /// The rate in bytes per second, on a connection whose Netspeed is `netspeed`.
+    pub(crate) fn rate(self, netspeed: i32) -> Option<NonZeroU32> {
+        match self {
+            Self::Off => None,
+            Self::Netspeed => NonZeroU32::new(netspeed.max(1).unsigned_abs()),
+            Self::Rate(rate) => Some(rate),
+        }
+    }
+}
+
 /// What both ends configure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -132,6 +173,11 @@ pub struct Config {
     pub features: RuntimeFeatures,
     /// Whether control messages that the dialect lacks are events, not violations; false.
     pub unknown_messages: bool,
+    /// Whether an encrypted connection drops and counts a datagram that does not decode or decrypt;
+    /// false. Otherwise it closes, as the engine's does, and anyone who can forge an address can end it.
+    pub drop_unauthenticated: bool,
+    /// How fast each connection sends; off.
+    pub pacing: Pacing,
     /// Waits.
     pub timers: Timers,
     /// Sizes.
@@ -146,9 +192,25 @@ impl Config {
             network_version,
             features: RuntimeFeatures::default(),
             unknown_messages: false,
+            drop_unauthenticated: false,
+            pacing: Pacing::Off,
             timers: Timers::default(),
             limits: Limits::new(&profile),
         }
+    }
+
+    fn recommended(profile: Profile, network_version: NetworkVersion) -> Self {
+        let mut config = Self::new(profile, network_version);
+        config.timers.reorder = Duration::from_millis(60);
+        config.pacing = Pacing::Netspeed;
+        config.drop_unauthenticated = true;
+        config
+    }
+
+    /// Encryption needs a token in Hello, and a flag that marks encrypted packets.
+    fn check_encryption(&self, is_required: bool) -> Result<(), ConfigError> {
+        let is_possible = self.profile.has_encryption_token() && self.profile.handler_bits() > 0;
+        if is_required && !is_possible { Err(ConfigError::NoEncryption) } else { Ok(()) }
     }
 
     /// The largest datagram before a transform has had it.
@@ -217,6 +279,9 @@ pub struct ServerConfig {
     pub max_rate: i32,
     /// Connections that have not joined, past which no new one is made; 4,096.
     pub pending_logins: usize,
+    /// At that cap, how long a connection that has not been welcomed must have been silent to be
+    /// evicted for a new one; `None`, which evicts none.
+    pub evict_after: Option<Duration>,
     /// Handshake replies not yet polled, past which more are dropped; 256.
     pub queued_replies: usize,
     /// Ended connections whose cookies are remembered one by one; 65,536.
@@ -231,21 +296,27 @@ impl ServerConfig {
             secret: None,
             judge_every_hello: false,
             require_encryption: false,
-            min_rate: 1800,
+            min_rate: MIN_RATE,
             max_rate: profile.release().defaults().max_rate,
             pending_logins: 4096,
+            evict_after: None,
             queued_replies: 256,
             ended_cookies: 65_536,
         }
     }
 
-    pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        let profile = &self.common.profile;
-        if self.require_encryption
-            && !(profile.has_encryption_token() && profile.handler_bits() > 0)
-        {
-            return Err(ConfigError::NoEncryption);
+    /// The defaults, and the settings for a real network: a reorder wait of 60 ms, pacing to
+    /// Netspeed, `drop_unauthenticated`, and eviction after 3 s. These need a clock that moves.
+    pub fn recommended(profile: Profile, network_version: NetworkVersion) -> Self {
+        Self {
+            common: Config::recommended(profile, network_version),
+            evict_after: Some(Duration::from_secs(3)),
+            ..Self::new(profile, network_version)
         }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        self.common.check_encryption(self.require_encryption)?;
         self.common.check()
     }
 }
@@ -270,6 +341,9 @@ pub struct ClientConfig {
     pub hello: Option<ControlMessage>,
     /// Whether Challenge goes to the application, which then supplies the Login; false.
     pub own_login: bool,
+    /// Whether a Challenge that comes before a key has been given ends the connection, so that
+    /// Login never goes out in clear; false.
+    pub require_encryption: bool,
 }
 
 impl ClientConfig {
@@ -284,10 +358,19 @@ impl ClientConfig {
             default_map: "/Engine/Maps/Entry".into(),
             hello: None,
             own_login: false,
+            require_encryption: false,
         }
     }
 
+    /// The defaults, and the settings for a real network: a reorder wait of 60 ms, pacing to
+    /// Netspeed, and `drop_unauthenticated`. These need a clock that moves.
+    pub fn recommended(profile: Profile, network_version: NetworkVersion) -> Self {
+        let common = Config::recommended(profile, network_version);
+        Self { common, ..Self::new(profile, network_version) }
+    }
+
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        self.common.check_encryption(self.require_encryption)?;
         self.common.check()?;
         Url::default().set_option("Name", Some(&self.name)).or(Err(ConfigError::NotInUrl("name")))
     }

@@ -47,7 +47,8 @@ pub enum ServerEvent {
     Hello(Box<Hello>, Vec<Extra>),
     /// Answer with [`accept_login`](crate::Server::accept_login) or [`refuse`](crate::Server::refuse).
     Login(Box<LoginRequest>),
-    /// The rate granted, in bytes per second. Keeping to it is the application's job.
+    /// The rate granted, in bytes per second. With [`Pacing::Netspeed`](crate::Pacing) the
+    /// connection keeps to it; otherwise that is the application's job.
     Netspeed(i32),
     /// Answer with [`accept_join`](crate::Server::accept_join) or [`refuse`](crate::Server::refuse).
     #[non_exhaustive]

@@ -39,7 +39,7 @@ pub mod player;
 pub use uewire_codec as codec;
 
 pub use client::Client;
-pub use config::{ClientConfig, Config, Limits, ServerConfig, SharedSecret, Timers};
+pub use config::{ClientConfig, Config, Limits, Pacing, ServerConfig, SharedSecret, Timers};
 pub use connection::ConnectionInfo;
 pub use drops::{DropCounters, DropReason};
 pub use error::{CallError, ConfigError, EndReason, Stage, Violation};

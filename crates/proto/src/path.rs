@@ -38,4 +38,11 @@ impl Address {
             scope_and_port: u64::from(scope) << 16 | u64::from(address.port()),
         }
     }
+
+    /// Whether a datagram from this address comes from `server`. A system reports no scope for an
+    /// address that needs none, even if the request named one.
+    #[inline]
+    pub fn is_reply_to(self, server: Self) -> bool {
+        self == server || self == Self { scope_and_port: server.scope_and_port & 0xffff, ..server }
+    }
 }

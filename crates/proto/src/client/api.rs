@@ -8,7 +8,7 @@ use uewire_codec::message::ControlMessage;
 use uewire_codec::url::{TravelType, Url};
 
 use super::Client;
-use crate::config::Timers;
+use crate::config::{Pacing, Timers};
 use crate::connection::{Connection, Shared};
 use crate::error::CallError;
 use crate::ids::SendId;
@@ -132,6 +132,14 @@ impl Client {
     /// Queues any control message, past the login machine.
     pub fn send_message(&mut self, message: &ControlMessage) -> Result<(), CallError> {
         self.send(&self.shared.control_bunch(message)?)
+    }
+
+    /// Gives the present connection its own pacing. What was queued without pacing is not held back.
+    pub fn set_pacing(&mut self, pacing: Pacing) -> Result<(), CallError> {
+        self.call(|connection, shared| {
+            connection.set_pacing(pacing, shared);
+            Ok(())
+        })
     }
 
     /// Gives the present connection its own timers. The wait of its stage starts afresh.

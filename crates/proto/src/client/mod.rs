@@ -146,7 +146,7 @@ impl Client {
     #[inline]
     fn route(&mut self, path: &Path, bytes: &[u8]) -> Result<(), DropReason> {
         let attempt = self.attempt.as_mut().ok_or(DropReason::NoConnection)?;
-        if Address::of(&attempt.path.remote) != Address::of(&path.remote) {
+        if !Address::of(&path.remote).is_reply_to(Address::of(&attempt.path.remote)) {
             return Err(DropReason::NoConnection);
         }
         let Ok((_, prefix)) = Prefix::decode(bytes, &self.shared.resources.rx) else {

@@ -12,7 +12,7 @@ use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::message::{ControlMessage, Message, Messages};
 
 use super::Role;
-use crate::config::{Limits, Timers};
+use crate::config::{Limits, Pacing};
 use crate::error::{CallError, EndReason, Stage, Violation};
 use crate::event::CommonEvent;
 use crate::ids::SendId;
@@ -52,20 +52,26 @@ pub(super) struct Session<R: Role> {
     pub deadline: Deadline,
     /// The text of the peer's CloseReason, kept for the close that follows it.
     peer_reason: Option<Box<str>>,
+    pub pacing: Pacing,
+    /// The rate in Netspeed, which `pacing` may refer to.
+    pub netspeed: i32,
     pub unpolled_events: usize,
     /// The bytes delivered since the application last had no unpolled event (E6).
     unpolled_bytes: usize,
 }
 
 impl<R: Role> Session<R> {
-    pub fn new(id: R::Id, login: R, timers: &Timers) -> Self {
+    pub fn new(id: R::Id, login: R, config: &R::Config) -> Self {
+        let common = R::common(config);
         let stage = login.stage();
         Self {
             id,
             login,
             stage,
-            deadline: Deadline::after(timers.stage_timeout(stage)),
+            deadline: Deadline::after(common.timers.stage_timeout(stage)),
             peer_reason: None,
+            pacing: common.pacing,
+            netspeed: R::initial_netspeed(config),
             unpolled_events: 0,
             unpolled_bytes: 0,
         }
@@ -122,7 +128,13 @@ impl<'a, R: Role> Driver<'a, R> {
         for action in actions {
             match action {
                 _ if !transport.is_open() => break,
-                Action::Event(event) => self.emit(event),
+                Action::Event(event) => {
+                    if let Some(rate) = R::granted_netspeed(&event) {
+                        self.session.netspeed = rate;
+                        transport.set_rate(self.session.pacing.rate(rate), resources);
+                    }
+                    self.emit(event);
+                }
                 Action::End(reason) => transport.close(reason, resources, self),
                 Action::Send(message) => {
                     if let Err(error) = Self::send_message(&message, transport, resources) {

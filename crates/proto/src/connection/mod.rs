@@ -12,7 +12,7 @@ use uewire_codec::Side;
 pub(crate) use role::Role;
 pub(crate) use shared::Shared;
 
-use crate::config::Timers;
+use crate::config::{Pacing, Timers};
 use crate::drops::DropReason;
 use crate::error::{CallError, EndReason, Stage};
 use crate::ids::SendId;
@@ -40,7 +40,7 @@ pub struct ConnectionInfo<S> {
     pub encrypted: bool,
     /// Roughly how many bytes wait to be sent or acked.
     pub send_bytes: usize,
-    /// The bytes allocated for what waits behind gaps or to be reassembled.
+    /// The bytes allocated for what waits behind gaps, to be reordered or to be reassembled.
     pub receive_bytes: usize,
 }
 
@@ -53,12 +53,13 @@ pub(crate) struct Connection<R: Role> {
 impl<R: Role> Connection<R> {
     pub fn new(
         id: R::Id,
-        transport: Transport,
+        mut transport: Transport,
         login: R,
         now: Instant,
         shared: &Shared<R>,
     ) -> Self {
-        let mut session = Session::new(id, login, &shared.resources.timers);
+        let mut session = Session::new(id, login, &shared.config);
+        transport.set_rate(session.pacing.rate(session.netspeed), &shared.resources);
         session.deadline.start(now);
         Self { transport, session }
     }
@@ -128,8 +129,8 @@ impl<R: Role> Connection<R> {
     /// Lets time pass, and ends the connection if the peer is silent (E5) or its login stalls (E3).
     pub fn handle_timeout(&mut self, now: Instant, shared: &mut Shared<R>) {
         self.session.deadline.start(now);
-        let (transport, _, mut driver) = self.split(shared);
-        transport.handle_timeout(now, &mut driver);
+        let (transport, resources, mut driver) = self.split(shared);
+        transport.handle_timeout(now, resources, &mut driver);
         if !self.transport.is_open() {
             return;
         }
@@ -160,6 +161,11 @@ impl<R: Role> Connection<R> {
         self.session.deadline = Deadline::after(timers.stage_timeout(self.session.stage));
         self.transport.set_timers(timers);
         Ok(())
+    }
+
+    pub fn set_pacing(&mut self, pacing: Pacing, shared: &Shared<R>) {
+        self.session.pacing = pacing;
+        self.transport.set_rate(pacing.rate(self.session.netspeed), &shared.resources);
     }
 
     /// Queues an event for the application.

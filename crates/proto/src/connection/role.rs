@@ -6,7 +6,7 @@ use core::fmt::Debug;
 use uewire_codec::Side;
 use uewire_codec::message::ControlMessage;
 
-use crate::config::{ClientConfig, Config, ServerConfig};
+use crate::config::{ClientConfig, Config, MIN_RATE, ServerConfig};
 use crate::error::Stage;
 use crate::event::{ClientEvent, CommonEvent, ServerEvent};
 use crate::ids::ConnectionId;
@@ -25,6 +25,10 @@ pub(crate) trait Role {
 
     fn common(config: &Self::Config) -> &Config;
     fn queued(id: Self::Id, event: Self::Event) -> Self::QueuedEvent;
+    /// The rate of a new connection's Netspeed, in bytes per second.
+    fn initial_netspeed(config: &Self::Config) -> i32;
+    /// The rate that this event grants, if it grants one.
+    fn granted_netspeed(event: &Self::Event) -> Option<i32>;
 
     fn state(&self) -> Self::State;
     fn stage(&self) -> Stage;
@@ -57,6 +61,14 @@ impl Role for ServerLogin {
     #[inline]
     fn queued(id: ConnectionId, event: ServerEvent) -> (ConnectionId, ServerEvent) {
         (id, event)
+    }
+
+    fn initial_netspeed(config: &ServerConfig) -> i32 {
+        config.max_rate.max(config.min_rate)
+    }
+
+    fn granted_netspeed(event: &ServerEvent) -> Option<i32> {
+        if let ServerEvent::Netspeed(rate) = event { Some(*rate) } else { None }
     }
 
     fn state(&self) -> ServerLoginState {
@@ -106,6 +118,15 @@ impl Role for ClientLogin {
     #[inline]
     fn queued((): (), event: ClientEvent) -> ClientEvent {
         event
+    }
+
+    /// A client is never told what it was granted, but no server grants less than the minimum.
+    fn initial_netspeed(config: &ClientConfig) -> i32 {
+        config.rate.max(MIN_RATE)
+    }
+
+    fn granted_netspeed(_: &ClientEvent) -> Option<i32> {
+        None
     }
 
     fn state(&self) -> ClientLoginState {

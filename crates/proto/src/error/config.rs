@@ -21,4 +21,7 @@ pub enum ConfigError {
     /// This setting cannot be part of a URL.
     #[error("`{0}` cannot be part of a URL")]
     NotInUrl(&'static str),
+    /// The timer `reorder` is over a second.
+    #[error("the reorder wait must be 1 s at most")]
+    ReorderWait,
 }

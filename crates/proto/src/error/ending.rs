@@ -85,6 +85,9 @@ pub enum Violation {
     /// Reliable data that came in clear was still undelivered when the peer began to encrypt.
     #[error("reliable data that came in clear was still waiting when encryption began")]
     ClearData,
+    /// The server went on in clear, and this client requires encryption.
+    #[error("Challenge came before a key was agreed, and encryption is required")]
+    EncryptionDeclined,
 }
 
 /// Why a connection ended. Text from the peer is printed quoted and escaped.
@@ -129,6 +132,8 @@ pub enum EndReason {
     MapChanged,
     /// A message of the login could not be sent.
     Unsendable(CallError),
+    /// The client went silent before Welcome, and the server needed its place for another.
+    Evicted,
 }
 
 impl fmt::Display for EndReason {
@@ -170,6 +175,9 @@ impl fmt::Display for EndReason {
             }
             Self::Violation(violation) => write!(f, "the peer broke the protocol: {violation}"),
             Self::Replaced => f.write_str("replaced by a new connection from the same address"),
+            Self::Evicted => {
+                f.write_str("evicted: silent while the server was at its cap on pending logins")
+            }
             Self::MapChanged => f.write_str("the server changed its map"),
             Self::Unsendable(error) => write!(f, "a login message could not be sent: {error}"),
         }

@@ -259,7 +259,7 @@ impl HandshakeClient {
         self.send_count = self.send_count.wrapping_add(1);
         self.first_sent.get_or_insert(now);
         self.last_sent = Some(now);
-        packet.padded(MAX_PADDING, &mut self.padding)
+        packet.padded(MAX_PADDING, &config.profile, &mut self.padding)
     }
 
     fn deadline(&self, config: &Config) -> Option<Instant> {

@@ -173,8 +173,11 @@ impl Listener {
 
     #[inline]
     fn reply(&mut self, step: Step, ids: Option<Ids>, echo: Echo) -> Outgoing {
-        Outgoing::new(step, ids, echo.version, echo.send_count, &self.config)
-            .padded(echo.padding_bytes, &mut self.padding)
+        Outgoing::new(step, ids, echo.version, echo.send_count, &self.config).padded(
+            echo.padding_bytes,
+            &self.config.profile,
+            &mut self.padding,
+        )
     }
 
     /// The ack of a verified response, bearing the cookie of its connection; `None` in the era without one.
@@ -193,8 +196,11 @@ impl Listener {
         // A data packet does not name its handshake version, and the oldest is the safest guess.
         let oldest = (1..=3).find(|&version| speaks(profile, version));
         (profile.handshake().has_restart() && in_session).then(|| {
-            Outgoing::new(Step::RestartRequest, ids, oldest, 0, &self.config)
-                .padded(MIN_PADDING, &mut self.padding)
+            Outgoing::new(Step::RestartRequest, ids, oldest, 0, &self.config).padded(
+                MIN_PADDING,
+                &self.config.profile,
+                &mut self.padding,
+            )
         })
     }
 
@@ -213,6 +219,6 @@ impl Listener {
         }
         self.upgrades_in_period += 1;
         let packet = Outgoing::new(Step::VersionUpgrade, ids, Some(version), 0, &self.config);
-        Ok(Answer::Reply(packet.padded(MIN_PADDING, &mut self.padding)))
+        Ok(Answer::Reply(packet.padded(MIN_PADDING, &self.config.profile, &mut self.padding)))
     }
 }

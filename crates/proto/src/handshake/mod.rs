@@ -8,19 +8,15 @@ pub use client::{HandshakeClient, HandshakeEvent, HandshakeState};
 pub use listener::{Answer, Listener, Verified};
 
 use uewire_codec::handshake::{Handshake, Step, VersionHeader};
-use uewire_codec::{Ids, Profile};
+use uewire_codec::{Ids, Profile, size};
 
 use crate::config::Config;
 use crate::rng::{SeededRng, draw};
 
 const MIN_PADDING: usize = 8;
 const MAX_PADDING: usize = 16;
-/// The size of a restart response of version 0, by which a receiver would take it for one.
+/// The size of a restart response of version 0, without magic header and terminator, by which a receiver would take it for one.
 const UNVERSIONED_RESTART_BITS: usize = 387;
-/// The handshake and restart flags, and the four bytes that every version header has.
-const VERSION_HEADER_BITS: usize = 34;
-/// The secret id, a 64-bit timestamp and the cookie.
-const TICKET_BITS: usize = 225;
 
 /// A handshake packet to be sent. It holds its padding, so making one allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,20 +74,15 @@ impl Outgoing {
     /// Pads a versioned packet with a random number of bytes, as engines do so that its length
     /// gives nothing away. A reply passes its request's padding as `max_len` (H10).
     #[inline]
-    fn padded(mut self, max_len: usize, rng: &mut SeededRng) -> Self {
-        let Some(header) = self.header else { return self };
+    fn padded(mut self, max_len: usize, profile: &Profile, rng: &mut SeededRng) -> Self {
+        let Some(header) = &self.header else { return self };
         let mut len = (MAX_PADDING - rng.next_u64() as usize % 8).min(max_len).max(MIN_PADDING);
         // Without ids, a receiver tells an unversioned restart response by its length alone.
-        let header_bits = VERSION_HEADER_BITS
-            + header.network_version.map_or(0, |_| u32::BITS as usize)
-            + header.features.map_or(0, |_| u16::BITS as usize);
-        let has_one_ticket =
-            self.step.ticket().is_some() && !matches!(self.step, Step::RestartResponse { .. });
-        if self.ids.is_none()
-            && has_one_ticket
-            && header_bits + TICKET_BITS + len * 8 == UNVERSIONED_RESTART_BITS
-        {
-            len -= 1;
+        if self.ids.is_none() {
+            let magic_bits = size::prefix_bits(profile) - 1;
+            let body_bits =
+                size::handshake_bits(&self.step, Some(header), profile) - magic_bits - 1;
+            len -= usize::from(body_bits + len * 8 == UNVERSIONED_RESTART_BITS);
         }
         self.padding = draw(rng);
         self.padding_len = len as u8;

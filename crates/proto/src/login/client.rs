@@ -62,6 +62,7 @@ pub struct ClientLogin {
     build: (NetworkVersion, RuntimeFeatures),
     /// Whether Hello had a token that the server has not yet answered.
     offers_key: bool,
+    has_key: bool,
 }
 
 impl ClientLogin {
@@ -89,6 +90,7 @@ impl ClientLogin {
             login: Some(Box::new(stock_login(url, config))),
             build,
             offers_key,
+            has_key: false,
         }
     }
 
@@ -122,6 +124,12 @@ impl ClientLogin {
                 self.offers_key = false;
                 out.push(Action::Event(ClientEvent::NeedKey(self.id)));
             }
+            // Whoever can strip EncryptionAck could otherwise read the credentials in Login (X4).
+            (AwaitChallenge, Message::Challenge { .. })
+                if config.require_encryption && !self.has_key =>
+            {
+                self.end(Violation::EncryptionDeclined.into(), out)
+            }
             (AwaitChallenge, body @ Message::Challenge { .. }) => {
                 let Some(login) = self.login.take() else { return };
                 if config.own_login {
@@ -147,7 +155,9 @@ impl ClientLogin {
 
     /// Notes that the application has supplied the key.
     pub fn key_supplied(&mut self) -> Result<(), CallError> {
-        self.step(ClientLoginState::NeedKey, ClientLoginState::AwaitChallenge)
+        self.step(ClientLoginState::NeedKey, ClientLoginState::AwaitChallenge)?;
+        self.has_key = true;
+        Ok(())
     }
 
     /// Sends the application's own Login.

@@ -119,6 +119,7 @@ impl Server {
                 // The client has yet to see an ack, so it goes by its latest challenge.
                 peer.claim.newest_cookie = peer.claim.newest_cookie.max(issued);
                 peer.connection.transport.ids = verified.ids();
+                peer.last_response = self.now;
             }
             if is_unused || !peer.claim.is_superseded_by(issued) {
                 if !peer.connection.transport.is_open() {
@@ -131,13 +132,18 @@ impl Server {
         if !self.accepts_new_clients() {
             return Err(DropReason::NotAccepting);
         }
-        if self.pending_logins >= self.shared.config.pending_logins {
+        let address = Address::of(&path.remote);
+        let is_replay = |server: &Self| !server.replay_filter.allows(&address, issued);
+        // Nobody is evicted for a cookie that would be refused anyway.
+        if self.pending_logins >= self.shared.config.pending_logins
+            && (is_replay(self) || !self.evict_silent_login())
+        {
             return Err(DropReason::TooManyPendingLogins);
         }
         if let Some(id) = existing {
             self.abort(id, EndReason::Replaced);
         }
-        if !self.replay_filter.allows(&Address::of(&path.remote), issued) {
+        if is_replay(self) {
             return Err(DropReason::ReplayedCookie);
         }
         self.connect(path, verified);
@@ -169,6 +175,7 @@ impl Server {
                     newest_cookie: verified.timestamp().seconds(),
                     first_data: None,
                 },
+                last_response: self.now,
                 welcomed_to: None,
                 is_pending: true,
                 is_ready: false,
@@ -179,6 +186,7 @@ impl Server {
         self.pending_logins += 1;
         self.by_address.insert(Address::of(&path.remote), id);
         self.by_cookie.insert(cookie, id);
+        self.watch_for_eviction(id);
         // With no room for the ack, the client repeats its response and gets one then.
         _ = self.queue_ack(path, verified, cookie);
         self.mark_ready(id);
@@ -222,7 +230,9 @@ impl Server {
             core::mem::replace(&mut peer.claim, CookieClaim { newest_cookie: issued, first_data });
         log!(Info, "{}: moved to {}", old_path.remote, path.remote);
         peer.connection.emit(ServerEvent::Moved(path.remote), &mut self.shared);
-        self.free_address(old_path.remote, old_claim);
+        let old_address = Address::of(&old_path.remote);
+        self.replay_filter.insert(old_address, old_claim, self.listener.clock(self.now));
+        self.by_address.remove(&old_address);
         self.by_address.insert(address, id);
         _ = self.queue_ack(path, verified, original);
         Ok(())

@@ -7,7 +7,7 @@ use uewire_codec::message::{ControlMessage, Extra, Message, Welcome};
 use uewire_codec::url::Url;
 
 use super::{MapChange, Peer, Server};
-use crate::config::Timers;
+use crate::config::{Pacing, Timers};
 use crate::connection::Shared;
 use crate::error::{CallError, EndReason};
 use crate::event::{MustTravel, ServerEvent};
@@ -168,6 +168,14 @@ impl Server {
     /// Gives one connection its own timers. The wait of its present stage starts afresh.
     pub fn set_timers(&mut self, id: ConnectionId, timers: Timers) -> Result<(), CallError> {
         self.call(id, |peer, _| peer.connection.set_timers(timers))
+    }
+
+    /// Gives one connection its own pacing. What was queued without pacing is not held back.
+    pub fn set_pacing(&mut self, id: ConnectionId, pacing: Pacing) -> Result<(), CallError> {
+        self.call(id, |peer, shared| {
+            peer.connection.set_pacing(pacing, shared);
+            Ok(())
+        })
     }
 
     /// Says whether addresses with no connection get any answer. A server that is full says no.

@@ -3,6 +3,7 @@
 mod admission;
 mod api;
 mod audit;
+mod eviction;
 mod replay_filter;
 mod timer_queue;
 
@@ -10,7 +11,6 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::net::SocketAddr;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
@@ -40,6 +40,8 @@ struct Peer {
     /// The cookie that made the connection. A client that has moved proves itself with it.
     cookie: Cookie,
     claim: CookieClaim,
+    /// When it last sent a valid response, which is all that a client does until it has our ack.
+    last_response: Instant,
     /// The map in its Welcome, until it has joined.
     welcomed_to: Option<Box<str>>,
     /// Whether it counts against `pending_logins`.
@@ -79,6 +81,8 @@ pub struct Server {
     timers: TimerQueue,
     /// How many peers have `is_pending` set.
     pending_logins: usize,
+    /// For each pending login, the earliest time at which it could be evicted.
+    eviction_queue: TimerQueue,
     is_accepting: bool,
     map: Option<String>,
     map_change: Option<MapChange>,
@@ -111,6 +115,7 @@ impl Server {
             ready: VecDeque::new(),
             timers: TimerQueue::default(),
             pending_logins: 0,
+            eviction_queue: TimerQueue::default(),
             is_accepting: true,
             map: None,
             map_change: None,
@@ -279,6 +284,7 @@ impl Server {
         self.by_cookie.shrink_to_fit();
         self.ready = VecDeque::new();
         self.timers = TimerQueue::default();
+        self.eviction_queue = TimerQueue::default();
     }
 
     fn schedule(&mut self, due: Instant, id: ConnectionId) {
@@ -308,19 +314,21 @@ impl Server {
         }
     }
 
+    /// Removes a connection, and bars the cookies that it could have used (H16).
     #[cold]
     fn remove(&mut self, id: ConnectionId) {
-        if let Some(peer) = self.peers.remove(id.0) {
-            self.pending_logins -= usize::from(peer.is_pending);
-            self.by_cookie.remove(&peer.cookie);
-            self.free_address(peer.connection.transport.path.remote, peer.claim);
+        if let Some(peer) = self.unlink(id) {
+            let address = Address::of(&peer.connection.transport.path.remote);
+            self.replay_filter.insert(address, peer.claim, self.listener.clock(self.now));
         }
     }
 
-    /// Frees an address, and bars the cookies that its connection could have used (H16).
-    fn free_address(&mut self, address: SocketAddr, claim: CookieClaim) {
-        let address = Address::of(&address);
-        self.by_address.remove(&address);
-        self.replay_filter.insert(address, claim, self.listener.clock(self.now));
+    /// Takes a connection out of the server and its indexes.
+    fn unlink(&mut self, id: ConnectionId) -> Option<Box<Peer>> {
+        let peer = self.peers.remove(id.0)?;
+        self.pending_logins -= usize::from(peer.is_pending);
+        self.by_cookie.remove(&peer.cookie);
+        self.by_address.remove(&Address::of(&peer.connection.transport.path.remote));
+        Some(peer)
     }
 }

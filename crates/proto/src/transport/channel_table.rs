@@ -7,8 +7,9 @@ use hashbrown::HashMap;
 use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
 use uewire_codec::{ChannelSeq, PacketSeq, Side};
 
-use super::Resources;
 use super::channel::{Arrival, ChannelReceiver, ChannelSender, Pool, WholeBunch, name_bytes};
+use super::fair_queue::ChannelClock;
+use super::resources::Resources;
 use crate::config::Limits;
 use crate::error::{CallError, ChannelError};
 use crate::ids::SendId;
@@ -62,6 +63,8 @@ pub(super) struct Channel {
     opened_by_us: bool,
     /// For how many fragments the sender may keep memory while it has none.
     reserved_fragments: u16,
+    /// Its place in the sharing of a paced connection's rate.
+    pub clock: ChannelClock,
 }
 
 impl Channel {
@@ -75,6 +78,7 @@ impl Channel {
             is_open: true,
             opened_by_us: false,
             reserved_fragments: 0,
+            clock: ChannelClock::default(),
         }
     }
 

@@ -8,7 +8,7 @@ use uewire_codec::bits::{Bits, Writer};
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::{ChannelSeq, Context, Opaque, Prefix};
 
-use super::Resources;
+use super::resources::Resources;
 use super::transform::{PacketTransform, UnwrapError};
 use crate::drops::DropReason;
 use crate::error::CallError;

@@ -63,7 +63,9 @@ impl Transport {
         if !self.may_send() {
             self.abort(reason, handler);
         } else if self.is_open() {
-            self.linger = Deadline::After(self.timers(resources).linger);
+            let timers = *self.timers(resources);
+            self.linger = Deadline::After(timers.linger);
+            self.flush_limit = Deadline::After(timers.silence);
             self.end(CloseInput::Close, reason, handler);
         }
     }
@@ -97,6 +99,15 @@ impl Transport {
         handler: &mut impl Handler,
     ) {
         debug_assert_eq!(self.phase, ClosePhase::Flushing);
+        // A paced backlog can take far longer than the linger, so it may go on while the peer acks
+        // it. The limit stops a peer from keeping the connection with a trickle of acks (Q8).
+        self.flush_limit.start(now);
+        if self.send_queue.take_progress()
+            && self.send_queue.is_paced()
+            && !self.flush_limit.has_expired(now)
+        {
+            self.linger = Deadline::At(now + self.timers(resources).linger);
+        }
         let deadline = self.flush_deadline(self.timers(resources));
         if self.send_queue.is_flushed() || deadline.is_some_and(|deadline| now >= deadline) {
             self.advance(CloseInput::Flushed, handler);

@@ -14,7 +14,7 @@ use crate::drops::DropReason;
 use crate::time::Instant;
 
 /// How many packets back an ack can reach.
-const ACK_WINDOW: u16 = 256;
+pub(super) const ACK_WINDOW: u16 = 256;
 /// The jitter clock's way to say that it holds nothing.
 const NO_CLOCK: u16 = 1023;
 
@@ -194,6 +194,12 @@ impl Link {
             self.pending_acks = self.pending_acks.min(unseen);
         }
         Ok(())
+    }
+
+    /// The number of the peer's next packet.
+    #[inline]
+    pub(crate) fn next_expected(&self) -> PacketSeq {
+        self.last_received.offset(1)
     }
 
     /// How far a packet is ahead of the last one, unless it is stale (L1) or acks the impossible (L2).

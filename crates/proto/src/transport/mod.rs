@@ -8,6 +8,8 @@
 //! | `receive` | A datagram's way in: decrypt, read its acks, deliver its bunches, ack it |
 //! | `send`, `send_queue` | Accepting a bunch; what waits, what is in flight, and retransmission |
 //! | `transmit` | A datagram's way out: fill a packet, encrypt it |
+//! | `reorder` | Packets that have overtaken others |
+//! | `send_queue::pacer`, `fair_queue` | Keeping to a rate, and sharing it between channels |
 //! | `link` | Packet numbers, acks and loss detection |
 //! | `channel`, `channel_table` | Reliable order, fragmentation and reassembly; opening and closing |
 //! | `cipher`, `close` | Two small state machines |
@@ -17,8 +19,10 @@ pub mod channel;
 mod channel_table;
 mod cipher;
 mod close;
+mod fair_queue;
 pub mod link;
 mod receive;
+mod reorder;
 mod resources;
 mod send;
 mod send_queue;
@@ -27,6 +31,7 @@ mod transmit;
 
 use alloc::boxed::Box;
 use core::net::SocketAddr;
+use core::num::NonZeroU32;
 
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::cookie::Cookie;
@@ -47,6 +52,7 @@ use channel_table::ChannelTable;
 use cipher::Cipher;
 use close::ClosePhase;
 use link::{Link, LinkStats};
+use reorder::ReorderBuffer;
 use send_queue::SendQueue;
 
 /// The layer above a transport: what it is told, and what it is asked.
@@ -105,6 +111,7 @@ pub(crate) struct Transport {
     /// The session id and client id that each datagram carries, from 5.1.
     pub ids: Option<Ids>,
     pub drops: DropCounters,
+    reorder: ReorderBuffer,
     link: Link,
     channels: ChannelTable,
     send_queue: SendQueue,
@@ -113,6 +120,8 @@ pub(crate) struct Transport {
     phase: ClosePhase,
     /// When a side that is closing stops retransmitting.
     linger: Deadline,
+    /// Until when acks of paced data start the linger afresh.
+    flush_limit: Deadline,
     /// This connection's timers, if they are not the endpoint's.
     own_timers: Option<Box<Timers>>,
     /// The latest packet whose ack the handler has withheld.
@@ -138,6 +147,7 @@ impl Transport {
             path,
             ids,
             drops: DropCounters::default(),
+            reorder: ReorderBuffer::default(),
             link: Link::new(profile, first_outgoing, first_incoming, now),
             channels: ChannelTable::new(
                 ChannelSeq::first(first_outgoing, profile),
@@ -152,6 +162,7 @@ impl Transport {
             cipher: Cipher::Clear,
             phase: ClosePhase::Open,
             linger: Deadline::Never,
+            flush_limit: Deadline::Never,
             own_timers: None,
             withheld_ack: None,
             is_backing_off: false,
@@ -169,7 +180,7 @@ impl Transport {
 
     /// The bytes allocated for what has been received and cannot be delivered yet.
     pub fn receive_bytes(&self) -> usize {
-        self.channels.buffered_bytes()
+        self.channels.buffered_bytes() + self.reorder.bytes()
     }
 
     /// The first reliable bunch that has not arrived although later ones have.
@@ -216,6 +227,15 @@ impl Transport {
         self.own_timers = Some(Box::new(timers));
     }
 
+    /// Paces what is queued from now on to this many bytes per second, or stops pacing.
+    pub fn set_rate(&mut self, rate: Option<NonZeroU32>, resources: &Resources) {
+        self.send_queue.set_rate(rate, resources);
+    }
+
+    pub fn last_heard(&self) -> Instant {
+        self.link.last_heard()
+    }
+
     /// Notes a sign of life other than a packet.
     pub fn mark_heard(&mut self, now: Instant) {
         self.link.hear(now);
@@ -244,7 +264,8 @@ impl Transport {
             }
             ControlState::Open => Some(keep_alive),
         };
-        earliest(ending, transmit)
+        let pacer = self.send_queue.next_release().filter(|_| self.may_release_paced());
+        earliest(earliest(ending, transmit), earliest(pacer, self.reorder.deadline()))
     }
 
     /// A server sends nothing until the client has opened the control channel (E2).

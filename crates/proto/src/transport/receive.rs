@@ -1,4 +1,4 @@
-//! A datagram's way in: decrypt it, read its acks, deliver its bunches, and decide on its own ack.
+//! A datagram's way in: decrypt it, reorder it, read its acks, deliver its bunches, and decide on its own ack.
 
 use alloc::vec::Vec;
 
@@ -13,7 +13,7 @@ use super::send_queue::Outcome;
 use super::{ControlState, Handler, Resources, Transport};
 use crate::drops::DropReason;
 use crate::error::{ChannelError, Violation};
-use crate::logging::log_transition;
+use crate::logging::{log, log_transition};
 use crate::time::Instant;
 
 impl Transport {
@@ -26,12 +26,14 @@ impl Transport {
         resources: &mut Resources,
         handler: &mut impl Handler,
     ) -> Result<(), DropReason> {
-        if matches!(self.phase, ClosePhase::Parting | ClosePhase::Drained) {
+        if !self.reads_packets() {
             return Err(DropReason::Closed);
         }
         match &Datagram::decode(bytes, &resources.rx) {
             Ok(Datagram::Packet(_)) if self.cipher.is_encrypted() => Err(DropReason::Unencrypted),
-            Ok(Datagram::Packet(packet)) => self.handle_packet(now, packet, resources, handler),
+            Ok(Datagram::Packet(packet)) => {
+                self.order_packet(now, packet, bytes, resources, handler)
+            }
             Ok(Datagram::Opaque(opaque)) => {
                 let mut plaintext = core::mem::take(&mut resources.plaintext);
                 let result = self.handle_encrypted(now, opaque, &mut plaintext, resources, handler);
@@ -40,10 +42,29 @@ impl Transport {
             }
             Ok(Datagram::Handshake(_)) => Err(DropReason::UnexpectedHandshake),
             Err(error) => {
-                // The engine, too, closes a connection whose packets it cannot read (E7).
-                self.close(Violation::Malformed(*error).into(), resources, handler);
+                self.handle_unreadable(Violation::Malformed(*error), resources, handler);
                 Err(DropReason::Malformed)
             }
+        }
+    }
+
+    fn reads_packets(&self) -> bool {
+        !matches!(self.phase, ClosePhase::Parting | ClosePhase::Drained)
+    }
+
+    /// A datagram that cannot be read closes the connection, as in the engine (E7). Once the peer
+    /// encrypts, though, it is more likely to be someone else's forgery than the peer's fault (X3).
+    #[cold]
+    fn handle_unreadable(
+        &mut self,
+        violation: Violation,
+        resources: &Resources,
+        handler: &mut impl Handler,
+    ) {
+        if resources.drop_unauthenticated && self.cipher.is_encrypted() {
+            log!(Debug, "{}: unauthenticated: {violation}", self.path.remote);
+        } else {
+            self.close(violation.into(), resources, handler);
         }
     }
 
@@ -61,18 +82,21 @@ impl Transport {
         if let Err(reason) = self.cipher.decrypt(opaque, plaintext, resources) {
             // With no key this is no fault: the peer may have had its own key sooner.
             if reason != DropReason::NoKey {
-                self.close(Violation::Unwrapping.into(), resources, handler);
+                self.handle_unreadable(Violation::Unwrapping, resources, handler);
             }
             return Err(reason);
         }
         log_transition(self.path.remote, "cipher", old_state, self.cipher.name());
+        if is_first {
+            self.discard_reordered(DropReason::Unencrypted, resources);
+        }
 
         let (violation, reason) = match Datagram::decode(plaintext, &resources.rx) {
             Ok(Datagram::Packet(_)) if is_first && !self.discard_clear_data() => {
                 (Violation::ClearData, DropReason::Closed)
             }
             Ok(Datagram::Packet(packet)) => {
-                return self.handle_packet(now, &packet, resources, handler);
+                return self.order_packet(now, &packet, plaintext, resources, handler);
             }
             // A second handler flag is set, and we have only one transform.
             Ok(_) => (Violation::Unwrapping, DropReason::DecryptionFailed),
@@ -87,6 +111,65 @@ impl Transport {
     fn discard_clear_data(&mut self) -> bool {
         self.channels.discard_unreliable();
         self.channels.buffered_bytes() == 0 || !self.is_open()
+    }
+
+    /// Reads a packet now, or has it wait for those that it has overtaken. `datagram` is its clear form.
+    #[inline]
+    fn order_packet(
+        &mut self,
+        now: Instant,
+        packet: &Packet<'_>,
+        datagram: &[u8],
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) -> Result<(), DropReason> {
+        let wait = self.timers(resources).reorder;
+        let may_wait = !wait.is_zero() || !self.reorder.is_empty();
+        let result = if may_wait && matches!(self.link.check(&packet.header), Ok(2..)) {
+            self.reorder.insert(packet.header.seq, datagram, now + wait, &mut resources.pool)
+        } else {
+            self.handle_packet(now, packet, resources, handler)
+        };
+        if may_wait {
+            self.release_reordered(now, resources, handler);
+        }
+        result
+    }
+
+    /// Reads the waiting packets that are now in order, or that may wait no longer (Q2).
+    #[inline(never)]
+    pub(super) fn release_reordered(
+        &mut self,
+        now: Instant,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) {
+        while self.reads_packets() {
+            // The buffer gives way to the channels, so it never causes a violation of their limit.
+            let room = resources.limits.receive_bytes.saturating_sub(self.channels.counted_bytes());
+            let Some(datagram) = self.reorder.pop_ready(now, self.link.next_expected(), room)
+            else {
+                return;
+            };
+            let result = match Datagram::decode(datagram.as_raw_slice(), &resources.rx) {
+                Ok(Datagram::Packet(packet)) => {
+                    self.handle_packet(now, &packet, resources, handler)
+                }
+                _ => Err(DropReason::Malformed),
+            };
+            if let Err(reason) = result {
+                self.record_drop(reason, resources);
+            }
+            resources.pool.put(datagram);
+        }
+        self.discard_reordered(DropReason::Closed, resources);
+    }
+
+    fn discard_reordered(&mut self, reason: DropReason, resources: &mut Resources) {
+        while let Some(datagram) = self.reorder.pop() {
+            self.record_drop(reason, resources);
+            resources.pool.put(datagram);
+        }
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use uewire_codec::{Context, Side};
+use uewire_codec::{Context, Side, size};
 
 use super::channel::Pool;
 use crate::config::{Config, Limits, Timers};
@@ -22,6 +22,9 @@ pub(crate) struct Resources {
     pub packet_bytes: usize,
     /// The bits that are left for bunches beside the largest packet header.
     pub record_bits: usize,
+    /// No bunch header is longer, unless its channel is named by a text.
+    pub max_bunch_header_bits: usize,
+    pub drop_unauthenticated: bool,
     pub pool: Pool,
     /// The datagrams that the endpoint has dropped, those of its connections included.
     pub drops: DropCounters,
@@ -35,17 +38,20 @@ impl Resources {
     pub fn new(config: &Config, side: Side) -> Self {
         let profile = config.profile;
         let packet_bytes = config.packet_bytes();
-        let prefix = profile.magic().map_or(0, |magic| magic.width()) + 6 + profile.handler_bits();
-        // A sequence and the record's flag; or a header word, eight of history, and the packet info.
-        let header = profile.header_bits()
-            + if profile.packet().has_inline_acks() { 15 } else { 9 * 32 + 12 };
+        // Our headers never hold a frame time, and up to 4.21 a flag comes before each bunch.
+        let overhead_bits = match size::max_packet_overhead_bits(&profile) {
+            bits if profile.packet().has_inline_acks() => bits + 1,
+            bits => bits - u8::BITS as usize,
+        };
         Self {
             tx: Context::new(profile, side),
             rx: Context::new(profile, side.peer()),
             limits: config.limits,
             timers: config.timers,
             packet_bytes,
-            record_bits: packet_bytes * 8 - (prefix + header + 2) as usize,
+            record_bits: packet_bytes * 8 - overhead_bits,
+            max_bunch_header_bits: size::max_bunch_header_bits(&profile),
+            drop_unauthenticated: config.drop_unauthenticated,
             pool: Pool::default(),
             drops: DropCounters::default(),
             scratch: Vec::new(),

@@ -12,9 +12,6 @@ use super::{Resources, Transport};
 use crate::error::{CallError, ChannelError};
 use crate::ids::SendId;
 
-/// No bunch header is longer, unless the channel's name is a text.
-pub(super) const MAX_BUNCH_HEADER_BITS: usize = 128;
-
 /// How a bunch is cut up.
 #[derive(Clone, Copy, Debug)]
 struct Fragmentation {
@@ -70,7 +67,7 @@ impl Transport {
             && bunch.close.is_none()
             && bunch.extra_flags == 0
             && bunch.exports.is_empty()
-            && bunch.payload.len() + MAX_BUNCH_HEADER_BITS <= resources.record_bits
+            && bunch.payload.len() + resources.max_bunch_header_bits <= resources.record_bits
             && bunch.payload.len().div_ceil(8) <= resources.limits.bunch_bytes;
         if !is_plain || !self.is_control_open() {
             return false;

@@ -51,29 +51,53 @@ pub use gcm::AesGcm;
 
 #[cfg(feature = "aes-gcm")]
 mod gcm {
+    use alloc::sync::Arc;
+    use core::sync::atomic::{AtomicUsize, Ordering};
+
     use aes_gcm::aead::{AeadInOut, KeyInit};
 
     use super::*;
 
     const IV: usize = 12;
     const TAG: usize = 16;
+    /// Each clone has 2^48 IVs to itself: nine years' worth at a million packets a second.
+    const IV_RANGE_BITS: u32 = 48;
 
     /// AES-256-GCM in the engine's bit form: the IV, the tag, then the ciphertext.
     ///
-    /// No real bytes have confirmed this layout. IVs count up from a random start, so a clone
-    /// repeats them: make a new value for each connection. `Debug` does not show the key.
-    #[derive(Clone)]
+    /// No real bytes have confirmed this layout. IVs count up from a random start, and each clone
+    /// gets a range of its own, so one value can be cloned for many connections. `Debug` does not
+    /// show the key.
     pub struct AesGcm {
         cipher: aes_gcm::Aes256Gcm,
+        first_iv: u128,
         next_iv: u128,
+        /// How many clones have been made of the original value and of its clones.
+        clones: Arc<AtomicUsize>,
+    }
+
+    /// Two packets under one key and one IV would give away their plaintexts, and allow forgery.
+    impl Clone for AesGcm {
+        fn clone(&self) -> Self {
+            let range = self.clones.fetch_add(1, Ordering::Relaxed) as u128 + 1;
+            Self {
+                cipher: self.cipher.clone(),
+                first_iv: self.first_iv,
+                next_iv: self.first_iv.wrapping_add(range << IV_RANGE_BITS),
+                clones: Arc::clone(&self.clones),
+            }
+        }
     }
 
     impl AesGcm {
         /// A cipher with this key.
         pub fn new(key: &[u8; 32], rng: &mut impl crate::rng::Rng) -> Self {
+            let first_iv = u128::from_le_bytes(crate::rng::draw(rng));
             Self {
                 cipher: aes_gcm::Aes256Gcm::new(key.into()),
-                next_iv: u128::from_le_bytes(crate::rng::draw(rng)),
+                first_iv,
+                next_iv: first_iv,
+                clones: Arc::default(),
             }
         }
     }

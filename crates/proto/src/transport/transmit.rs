@@ -6,12 +6,16 @@ use uewire_codec::EncodeError;
 use uewire_codec::packet::PacketWriter;
 
 use super::close::ClosePhase;
+use super::link::ACK_WINDOW;
 use super::{ControlState, Handler, Resources, Transport};
 use crate::error::{EndReason, Violation};
 use crate::time::Instant;
 
 /// With one more packet unresolved, the peer could take a new number for an old one (L8).
 const MAX_UNRESOLVED_PACKETS: u16 = 8190;
+
+/// How much of the ack window paced data leaves free, so that control bunches are not held up by it.
+const CONTROL_HEADROOM: u16 = 16;
 
 /// What the next packet is like.
 #[derive(Clone, Copy, Debug)]
@@ -52,11 +56,22 @@ impl Transport {
             self.abort(EndReason::Unsendable(error.into()), handler);
             return false;
         }
-        plan.is_clear || self.cipher.encrypt(out, resources)
+        let is_written = plan.is_clear || self.cipher.encrypt(out, resources);
+        self.send_queue.on_datagram_sent(now, out.len());
+        is_written
     }
 
     /// Lets time pass. What then falls due to be sent is found by `poll_transmit`.
-    pub fn handle_timeout(&mut self, now: Instant, handler: &mut impl Handler) {
+    #[inline]
+    pub fn handle_timeout(
+        &mut self,
+        now: Instant,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) {
+        if !self.reorder.is_empty() {
+            self.release_reordered(now, resources, handler);
+        }
         self.linger.start(now);
         if self.phase == ClosePhase::Closing && self.linger.has_expired(now) {
             self.drain(handler);
@@ -90,6 +105,9 @@ impl Transport {
     fn plan_packet(&mut self, now: Instant, resources: &Resources) -> Option<PacketPlan> {
         let is_keep_alive_due = now >= self.link.keep_alive_at(self.timers(resources));
         self.is_backing_off &= !is_keep_alive_due;
+        if self.send_queue.is_paced() {
+            self.send_queue.poll_pacer(now, self.may_release_paced(), &self.channels, resources);
+        }
         let first_fragment = if self.is_backing_off || self.phase == ClosePhase::Parting {
             None
         } else {
@@ -100,6 +118,11 @@ impl Transport {
             has_bunches,
             is_clear: self.cipher.sends_in_clear(first_fragment),
         })
+    }
+
+    /// Whether data that the pacer lets through could go out at once, and so hold nothing else up.
+    pub(super) fn may_release_paced(&self) -> bool {
+        !self.is_backing_off && self.link.unjudged() < ACK_WINDOW - CONTROL_HEADROOM
     }
 
     /// Writes the next packet, not yet encrypted.

@@ -457,3 +457,23 @@ fn p5_a_channel_is_not_opened_twice_without_a_close() {
         }
     }
 }
+
+// Rules: R1
+#[test]
+fn each_of_600_channels_has_a_state_of_its_own() {
+    let (mut net, id) = joined(profile("5.3"));
+    let mut sent = Vec::new();
+    // Each round finds every channel again after all the others have been used.
+    for round in 0..3 {
+        for index in 2..602 {
+            let mut bunch = nth_actor(4, round);
+            bunch.channel = ChannelIndex(index);
+            bunch.payload = payload(4, index as usize + round);
+            server(&mut net).send(id, &bunch).unwrap();
+            sent.push(bunch);
+        }
+        net.run_for(secs(0.1));
+    }
+    assert!(received(&net) == sent);
+    assert_eq!(server(&mut net).info(id).unwrap().send_bytes, 0);
+}

@@ -3,7 +3,7 @@
 use uewire_proto::codec::bunch::Partial;
 use uewire_proto::codec::message::Welcome;
 use uewire_proto::codec::url::TravelType;
-use uewire_proto::transform::AesGcm;
+use uewire_proto::transform::{AesGcm, PacketTransform};
 
 use crate::*;
 
@@ -147,4 +147,102 @@ fn a_client_that_gets_no_key_can_still_close() {
     client(&mut net).close();
     net.run_for(secs(0.1));
     assert_eq!(net.servers[0].ending(), Some(&EndReason::Peer(None)));
+}
+
+// Rules: X3
+#[test]
+fn n4_a_forged_datagram_on_an_encrypted_connection_is_dropped_and_counted_if_asked() {
+    type Forgery = fn(&[u8]) -> Vec<u8>;
+    let forgeries: [(Forgery, DropReason); 3] = [
+        // The prefix, and then no terminator.
+        (|real| vec![real[0] & 0x3f, 0], DropReason::Malformed),
+        (|real| vec![real[0] & 0x3f, 0xff, 0xff], DropReason::Malformed),
+        (|real| [&real[..9], &[!real[9]], &real[10..]].concat(), DropReason::DecryptionFailed),
+    ];
+    for (forge, reason) in forgeries {
+        for drops in [false, true] {
+            let mut net = keyed_pair(|client, server| {
+                client.common.drop_unauthenticated = drops;
+                server.common.drop_unauthenticated = drops;
+            });
+            let id = join(&mut net);
+            for sender in [Side::Client, Side::Server] {
+                let real = net.transits().iter().rfind(|transit| transit.sender == sender);
+                let mut transit = real.unwrap().clone();
+                transit.bytes = forge(&transit.bytes);
+                net.inject(transit);
+            }
+            net.run_for(secs(0.001));
+            let counts =
+                [client(&mut net).drops().get(reason), server(&mut net).drops().get(reason)];
+            assert_eq!(counts, [1, 1]);
+            let results = [
+                client(&mut net).send_message(&debug_text("")),
+                server(&mut net).send(id, &actor(1, 1)),
+            ];
+            assert_eq!(results, [if drops { Ok(()) } else { Err(CallError::Closed) }; 2]);
+        }
+    }
+}
+
+// Rules: X3
+#[test]
+fn a_wrong_key_still_ends_the_connection_with_its_reason() {
+    let mut net = keyed_pair(|client, _| client.common.drop_unauthenticated = true);
+    net.clients[0].key = Some([2; 32]);
+    net.run_for(secs(1.0));
+    let ending = Some(&EndReason::Violation(Violation::Unwrapping));
+    assert!(net.clients[0].ending() == ending || net.servers[0].ending() == ending);
+}
+
+// Rules: X1 X2
+#[test]
+fn a_clear_packet_is_dropped_once_the_peer_encrypts() {
+    let mut net = keyed_pair(|_, _| {});
+    join(&mut net);
+    let hello = net.transits().iter().find(|transit| names(transit, keyed_profile()) == ["Hello"]);
+    net.inject(hello.unwrap().clone());
+    net.run_for(secs(0.001));
+    assert_eq!(server(&mut net).drops().get(DropReason::Unencrypted), 1);
+}
+
+// Rules: X4
+#[test]
+fn n5_a_client_that_requires_encryption_never_sends_login_in_clear() {
+    for (url, server_key) in [("127.0.0.1?EncryptionToken=t", None), ("127.0.0.1", Some([1; 32]))] {
+        for own_login in [false, true] {
+            let mut net = keyed_pair(|client, _| {
+                client.require_encryption = true;
+                client.own_login = own_login;
+            });
+            client(&mut net).travel(url, TravelType::Absolute);
+            net.servers[0].key = server_key;
+            net.run_for(secs(1.0));
+            assert_eq!(net.clients[0].ending(), Some(&Violation::EncryptionDeclined.into()));
+            assert!(story(&net, keyed_profile()).ends_with("Hello Challenge close"));
+        }
+    }
+    join(&mut keyed_pair(|client, _| client.require_encryption = true));
+
+    let mut config = ClientConfig::new(profile("5.3"), NetworkVersion(1));
+    config.require_encryption = true;
+    assert_eq!(Client::new(config, &mut SeededRng::new(1)).err(), Some(ConfigError::NoEncryption));
+}
+
+// Rules: X5
+#[test]
+fn n8_clones_of_a_cipher_never_share_an_iv() {
+    let original = cipher(1);
+    let child = original.clone();
+    let mut ciphers = [original.clone(), child.clone(), child.clone(), child, original];
+    let mut ivs = std::collections::BTreeSet::new();
+    for round in 0..100 {
+        for sender in 0..ciphers.len() {
+            let mut packet = vec![round; 5];
+            ciphers[sender].wrap(&mut packet);
+            assert!(ivs.insert(packet[..12].to_vec()));
+            ciphers[0].unwrap(&mut packet).unwrap();
+            assert_eq!(packet, [round; 5]);
+        }
+    }
 }

@@ -219,3 +219,20 @@ fn m16_no_datagram_exceeds_max_packet() {
         }
     }
 }
+
+// Rules: L10
+#[test]
+fn a_lost_packet_gives_no_sample_of_the_round_trip() {
+    for text in ["4.21", "4.26"] {
+        let [mut a, mut b] = links(text, 7);
+        // The first packet is the one that is timed, and it never arrives.
+        next(&mut a, 0.0);
+        take(&mut b, &next(&mut a, 5.0), 5.0).unwrap();
+        assert_eq!(take(&mut a, &next(&mut b, 5.0), 5.25).unwrap(), [(7, false), (8, true)]);
+        assert_eq!(a.stats().rtt, None);
+
+        take(&mut b, &next(&mut a, 6.0), 6.0).unwrap();
+        take(&mut a, &next(&mut b, 6.0), 6.25).unwrap();
+        assert_eq!(a.stats().rtt, Some(secs(0.25)));
+    }
+}

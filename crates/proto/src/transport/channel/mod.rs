@@ -12,5 +12,5 @@ pub use pool::Pool;
 pub use reassembly::Arrival;
 pub use receiver::ChannelReceiver;
 pub use sender::ChannelSender;
-pub(crate) use whole::name_bytes;
 pub use whole::{Export, WholeBunch};
+pub(crate) use whole::{buffer_size, name_bytes};

@@ -104,8 +104,9 @@ impl Pool {
         }
     }
 
+    /// Takes back a buffer that [`copy`](Self::copy) made.
     #[inline]
-    fn put(&mut self, buffer: BitBuf) {
+    pub(crate) fn put(&mut self, buffer: BitBuf) {
         let buffer = buffer.into_vec();
         let size = buffer.capacity();
         if size.is_power_of_two()

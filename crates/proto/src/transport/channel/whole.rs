@@ -12,7 +12,7 @@ pub(super) const MIN_BUFFER: usize = 16;
 
 /// The bytes that are allocated for a payload of `bits`. Powers of two let buffers be reused.
 #[inline]
-pub(super) fn buffer_size(bits: usize) -> usize {
+pub(crate) fn buffer_size(bits: usize) -> usize {
     bits.div_ceil(8).max(MIN_BUFFER).next_power_of_two()
 }
 

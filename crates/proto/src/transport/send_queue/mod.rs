@@ -1,8 +1,12 @@
 //! What waits to be sent, what each packet in flight carried, and the retransmission of what is lost.
 
+mod paced;
+mod pacer;
+
+use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 
-use uewire_codec::bunch::Bunch;
+use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::packet::PacketWriter;
 use uewire_codec::{ChannelSeq, PacketSeq};
 
@@ -10,6 +14,7 @@ use super::channel::{Pool, WholeBunch, name_bytes};
 use super::channel_table::{Channel, ChannelSlot, ChannelTable};
 use crate::config::Limits;
 use crate::ids::SendId;
+use paced::Paced;
 
 /// How many unacked control fragments a client retransmits on its timer (R12).
 const OPENING_FRAGMENTS: usize = 8;
@@ -48,7 +53,7 @@ pub(super) enum Outcome<'a> {
 pub(super) struct SendQueue {
     /// Reliable fragments that were lost. They go first, since the peer holds others behind them.
     retransmit: VecDeque<Entry>,
-    /// Fragments that have never been sent.
+    /// Fragments that have never been sent, and all that the pacer has let through.
     unsent: VecDeque<Entry>,
     /// The unreliable fragments of `unsent`, in the same order.
     unreliable: VecDeque<Bunch<'static>>,
@@ -60,6 +65,10 @@ pub(super) struct SendQueue {
     bytes: usize,
     /// How many reliable fragments are unacked on channels other than the control channel.
     unacked_data: usize,
+    /// Whether a reliable fragment has been acked since [`take_progress`](Self::take_progress).
+    has_progress: bool,
+    /// With pacing, all but the control channel's fragments wait here before they join the queues.
+    paced: Option<Box<Paced>>,
 }
 
 impl SendQueue {
@@ -74,13 +83,25 @@ impl SendQueue {
 
     /// Whether a close that is queued now would cut off no data.
     pub fn is_flushed(&self) -> bool {
-        self.is_data_acked()
+        self.is_data_acked() && self.next_release().is_none()
+    }
+
+    /// Whether a reliable fragment has been acked since the last call.
+    pub fn take_progress(&mut self) -> bool {
+        core::mem::take(&mut self.has_progress)
+    }
+
+    /// Where the fragments of this channel wait for the pacer, if they have to.
+    #[inline]
+    fn paced_stage(&mut self, slot: ChannelSlot) -> Option<&mut Paced> {
+        self.paced.as_deref_mut().filter(|paced| paced.is_on() && slot != ChannelSlot::CONTROL)
     }
 
     /// The tracked unreliable bunches that have yet to be reported.
     pub fn receipts(&self) -> impl Iterator<Item = SendId> {
         let in_flight = self.in_flight.iter().map(|(_, entry)| entry);
-        in_flight.chain(&self.unsent).filter_map(|entry| match entry {
+        let paced = self.paced.iter().flat_map(|paced| paced.entries());
+        in_flight.chain(&self.unsent).chain(paced).filter_map(|entry| match entry {
             Entry::Unreliable(Some(Receipt { id, is_last: true })) => Some(*id),
             _ => None,
         })
@@ -98,7 +119,12 @@ impl SendQueue {
     ) -> bool {
         let bytes =
             bunch.export_bytes() + bunch.payload.len() / 8 + fragments * size_of::<Bunch<'_>>();
-        let fits_bytes = self.bytes == 0 || self.bytes + bytes <= limits.send_bytes;
+        let fits = |limit: usize| self.bytes == 0 || self.bytes + bytes <= limit;
+        // Paced data keeps the queue full for long, and must not lock the control channel out (Q6).
+        let fits_bytes = fits(limits.send_bytes)
+            || (bunch.channel == ChannelIndex::CONTROL
+                && self.is_paced()
+                && fits(limits.send_bytes.saturating_add(limits.bunch_bytes)));
         let is_window_full = bunch.reliable
             && channel
                 .is_some_and(|channel| channel.sender.is_full(fragments, bunch.close.is_some()));
@@ -121,6 +147,8 @@ impl SendQueue {
             let id = receipt.filter(|receipt| receipt.is_last).map(|receipt| receipt.id);
             channel.sender.push(fragment, id);
             self.fill_window(channel);
+        } else if let Some(paced) = self.paced_stage(channel.slot) {
+            paced.push_unreliable(Entry::Unreliable(receipt), fragment, channel);
         } else {
             self.unreliable.push_back(fragment);
             self.unsent.push_back(Entry::Unreliable(receipt));
@@ -130,8 +158,20 @@ impl SendQueue {
     /// Queues the channel's next reliable fragment, if its window has room (R5).
     #[inline]
     fn fill_window(&mut self, channel: &mut Channel) {
-        if let Some(seq) = channel.sender.poll_admitted() {
-            self.unsent.push_back(Entry::Reliable(channel.slot, seq));
+        let Some(seq) = channel.sender.poll_admitted() else { return };
+        let entry = Entry::Reliable(channel.slot, seq);
+        match self.paced_stage(channel.slot) {
+            Some(paced) => paced.push_reliable(entry, false, channel),
+            None => self.unsent.push_back(entry),
+        }
+    }
+
+    /// Retransmits a lost bunch: its fragment goes out again, under the same reliable number (R4).
+    #[cold]
+    fn retransmit_lost(&mut self, entry: Entry, channel: &mut Channel) {
+        match self.paced_stage(channel.slot) {
+            Some(paced) => paced.push_reliable(entry, true, channel),
+            None => self.retransmit.push_back(entry),
         }
     }
 
@@ -223,8 +263,9 @@ impl SendQueue {
         while let Some(&(_, entry)) = self.in_flight.front().filter(|(seq, _)| *seq == packet) {
             self.in_flight.pop_front();
             match entry {
-                // A lost bunch is retransmitted from here, under the same reliable number.
-                Entry::Reliable(..) if !is_acked => self.retransmit.push_back(entry),
+                Entry::Reliable(slot, _) if !is_acked => {
+                    self.retransmit_lost(entry, channels.at_mut(slot))
+                }
                 Entry::Reliable(slot, seq) => {
                     self.handle_fragment_ack(channels.at_mut(slot), seq, pool, &mut report);
                     channels.trim_sender(slot);
@@ -251,6 +292,7 @@ impl SendQueue {
         report: &mut impl FnMut(Outcome<'_>),
     ) {
         channel.sender.handle_ack(seq);
+        self.has_progress = true;
         while let Some((fragment, id)) = channel.sender.poll_delivered() {
             self.bytes -= counted_bytes(&fragment);
             self.fill_window(channel);
