@@ -2,12 +2,15 @@
 
 mod apps;
 mod conditions;
+pub mod conformance;
 pub mod differential;
 pub mod fuzz;
 mod model;
+pub mod monitor;
 mod network;
 #[doc(hidden)]
 pub mod reference;
+mod rules;
 pub mod scenario;
 pub mod tables;
 mod watching;
@@ -18,6 +21,7 @@ pub use uewire_proto as proto;
 pub use apps::{Bot, Host};
 pub use conditions::Conditions;
 pub use network::{Endpoint, Middlebox, Network, Transit};
+pub use rules::{Level, Rule};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -50,6 +50,14 @@ pub struct Transit {
 pub trait Middlebox {
     /// Appends to `out` what goes on in place of `transit`.
     fn forward(&mut self, transit: Transit, out: &mut Vec<Transit>);
+
+    /// Lets time pass, and appends to `out` what goes on now, such as datagrams that were held back.
+    fn handle_timeout(&mut self, _now: Instant, _out: &mut Vec<Transit>) {}
+
+    /// When `handle_timeout` is next needed. By default it never is.
+    fn poll_timeout(&self) -> Option<Instant> {
+        None
+    }
 }
 
 impl Middlebox for () {
@@ -79,6 +87,8 @@ pub struct Network<C = Bot, S = Host, M = ()> {
     pub log: Option<Vec<Transit>>,
     client_addresses: Vec<SocketAddr>,
     server_addresses: Vec<SocketAddr>,
+    /// Further addresses of clients that have several sockets, each with the client's index.
+    aliases: BTreeMap<SocketAddr, usize>,
     /// Each server that has spoken first to another, such as a gateway, and that other.
     dialled: BTreeSet<(SocketAddr, SocketAddr)>,
     /// By arrival, then by the order of sending.
@@ -132,6 +142,7 @@ impl<C, S> Network<C, S> {
             log: Some(Vec::new()),
             client_addresses: Vec::new(),
             server_addresses: Vec::new(),
+            aliases: BTreeMap::new(),
             dialled: BTreeSet::new(),
             in_flight: BTreeMap::new(),
             sent: 0,
@@ -151,6 +162,7 @@ impl<C, S, M> Network<C, S, M> {
             log,
             client_addresses,
             server_addresses,
+            aliases,
             dialled,
             in_flight,
             sent,
@@ -166,6 +178,7 @@ impl<C, S, M> Network<C, S, M> {
             log,
             client_addresses,
             server_addresses,
+            aliases,
             dialled,
             in_flight,
             sent,
@@ -178,6 +191,11 @@ impl<C, S, M> Network<C, S, M> {
     pub fn add_client(&mut self, address: SocketAddr, client: C) {
         self.client_addresses.push(address);
         self.clients.push(client);
+    }
+
+    /// Gives a client one more address, which it picks by the local address of a path.
+    pub(crate) fn add_alias(&mut self, index: usize, address: SocketAddr) {
+        self.aliases.insert(address, index);
     }
 
     /// Adds a server. It may also send to other servers, as a gateway does: of two servers, the one
@@ -249,7 +267,11 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
                 .iter()
                 .map(C::poll_timeout)
                 .chain(self.servers.iter().map(S::poll_timeout));
-            let Some(next) = timers.chain([arrival]).flatten().min().filter(|&next| next <= end)
+            let Some(next) = timers
+                .chain([arrival, self.middlebox.poll_timeout()])
+                .flatten()
+                .min()
+                .filter(|&next| next <= end)
             else {
                 self.now = end;
                 return false;
@@ -267,22 +289,34 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
                 None => {
                     self.clients.iter_mut().for_each(|client| client.handle_timeout(self.now));
                     self.servers.iter_mut().for_each(|server| server.handle_timeout(self.now));
+                    let mut released = Vec::new();
+                    self.middlebox.handle_timeout(self.now, &mut released);
+                    self.carry(released);
                 }
             }
         }
     }
 
     fn collect(&mut self, buffer: &mut Vec<u8>) {
+        let mut count = 0;
+        let mut count_datagram = || {
+            count += 1;
+            assert!(count < MOST_STEPS_AT_ONCE, "an endpoint sends without end");
+        };
         for index in 0..self.clients.len() {
             while let Some(path) = self.clients[index].poll_transmit(self.now, buffer) {
+                count_datagram();
                 if self.happens(self.conditions.address_change) {
                     self.rebind(index);
                 }
-                self.send(Side::Client, self.client_addresses[index], path.remote, buffer);
+                let alias = path.local.filter(|local| self.aliases.get(local) == Some(&index));
+                let own = alias.unwrap_or(self.client_addresses[index]);
+                self.send(Side::Client, own, path.remote, buffer);
             }
         }
         for index in 0..self.servers.len() {
             while let Some(path) = self.servers[index].poll_transmit(self.now, buffer) {
+                count_datagram();
                 let own = self.server_addresses[index];
                 let is_client = self.server_addresses.contains(&path.remote)
                     && !self.dialled.contains(&(path.remote, own));
@@ -310,14 +344,19 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
         let (logged, before, mut forwarded) =
             (self.log.is_some().then(|| transit.clone()), self.sent, Vec::new());
         self.middlebox.forward(transit, &mut forwarded);
-        for transit in forwarded {
+        self.carry(forwarded);
+        if let Some((log, transit)) = self.log.as_mut().zip(logged) {
+            log.push(Transit { lost: self.sent == before, ..transit });
+        }
+    }
+
+    /// Puts what has passed the middlebox on its way, under the conditions.
+    fn carry(&mut self, transits: Vec<Transit>) {
+        for transit in transits {
             if !self.happens(self.conditions.loss) {
                 let copy = self.happens(self.conditions.duplication).then(|| transit.clone());
                 [transit].into_iter().chain(copy).for_each(|transit| self.buffet(transit));
             }
-        }
-        if let Some((log, transit)) = self.log.as_mut().zip(logged) {
-            log.push(Transit { lost: self.sent == before, ..transit });
         }
     }
 
@@ -343,7 +382,8 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
         };
         let path = Path { remote: from, local: Some(to) };
         let find = |addresses: &[SocketAddr]| addresses.iter().position(|&address| address == to);
-        let client = find(&self.client_addresses).filter(|_| transit.sender == Side::Server);
+        let client = find(&self.client_addresses).or_else(|| self.aliases.get(&to).copied());
+        let client = client.filter(|_| transit.sender == Side::Server);
         if let Some(index) = client {
             self.clients[index].handle_datagram(self.now, path, &transit.bytes);
         } else if let Some(index) = find(&self.server_addresses) {

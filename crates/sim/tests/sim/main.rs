@@ -4,6 +4,7 @@
 mod admission;
 mod api;
 mod channels;
+mod conformance;
 mod cost;
 mod encryption;
 mod endings;
@@ -14,6 +15,7 @@ mod limits;
 mod link;
 mod login;
 mod memory;
+mod monitor;
 mod network;
 mod observer;
 mod observer_limits;

@@ -80,3 +80,31 @@ fn the_seeded_generator_is_splitmix64() {
     rng.fill(&mut bytes);
     assert_eq!(bytes, 0x6e78_9e6a_a1b9_65f4_u64.to_le_bytes()[..3]);
 }
+
+/// Holds every datagram for a second.
+#[derive(Default)]
+struct Detour(std::collections::VecDeque<Transit>);
+
+impl Middlebox for Detour {
+    fn forward(&mut self, transit: Transit, _: &mut Vec<Transit>) {
+        self.0.push_back(transit);
+    }
+
+    fn handle_timeout(&mut self, now: Instant, out: &mut Vec<Transit>) {
+        while self.poll_timeout().is_some_and(|due| due <= now) {
+            out.extend(self.0.pop_front());
+        }
+    }
+
+    fn poll_timeout(&self) -> Option<Instant> {
+        self.0.front().map(|transit| transit.time + secs(1.0))
+    }
+}
+
+#[test]
+fn a_middlebox_releases_datagrams_on_its_own_timer() {
+    let mut net = Network::pair(profile("4.21"), 1).unwrap().with_middlebox(Detour::default());
+    join(&mut net);
+    // The handshake takes two round trips, and Hello, Login and Join one each.
+    assert_eq!(net.now(), at(10.0));
+}

@@ -1,0 +1,114 @@
+//! The first two tests are all that an implementer needs. The others show that the cases notice.
+
+use uewire_proto::codec::Side;
+use uewire_sim::conformance::{Reports, Suite};
+
+use crate::endpoints::{Fault, PlainClient, PlainServer, Settings, VERSION};
+
+const ERAS: [&str; 6] = ["4.15", "4.21", "4.22", "4.26", "5.1", "5.7"];
+
+fn check(side: Side, era: &str, fault: Option<Fault>) -> Reports {
+    let settings = Settings { profile: era.parse().unwrap(), fault };
+    let suite = Suite::new(settings.profile, VERSION);
+    match side {
+        Side::Server => suite.check_server(|| PlainServer::new(settings, &[7; 64])),
+        Side::Client => suite.check_client(|server| PlainClient::new(settings, server)),
+    }
+}
+
+#[test]
+fn the_server_keeps_every_must() {
+    ERAS.iter().for_each(|era| check(Side::Server, era, None).assert_musts());
+}
+
+#[test]
+fn the_client_keeps_every_must() {
+    ERAS.iter().for_each(|era| check(Side::Client, era, None).assert_musts());
+}
+
+/// Each fault, the case that it fails, and the rules that are then blamed: the case's, and any
+/// that the fault breaks as well.
+type Row = (Fault, &'static str, &'static str);
+
+const SERVER_FAULTS: &[Row] = &[
+    (Fault::NoCookieCheck, "cookie_altered", "H4"),
+    (Fault::CookieIgnoresPort, "cookie_from_another_port", "H4"),
+    (Fault::CookieIgnoresHost, "cookie_from_another_host", "H4"),
+    (Fault::CookieIgnoresTimestamp, "cookie_restamped", "H4"),
+    (Fault::CookieNeverExpires, "cookie_expired", "H4"),
+    (Fault::BlankSecret, "cookie_with_blank_secret", "H4"),
+    (Fault::RotationKillsCookies, "cookie_after_rotation", "H26"),
+    (Fault::ChallengesTwice, "amplification", "H28"),
+    (Fault::AnswersShortInitial, "amplification_by_short_initial", "H28"),
+    (Fault::AckNotRepeated, "ack_lost", "H27"),
+    (Fault::InitialResetsConnection, "initial_on_connection", "H27"),
+    (Fault::ConnectsOnData, "data_without_handshake", "H5"),
+    (Fault::RestartTrustsAnyone, "restart_with_wrong_original", "H29"),
+    (Fault::IgnoresVersion, "version_mismatch", "S1"),
+    (Fault::LoginWithoutHello, "login_before_hello", "S2"),
+    (Fault::JoinWithoutLogin, "join_before_login", "S2"),
+    (Fault::SecondJoinSpawns, "second_join", "S6"),
+    (Fault::PanicsOnEmptyDatagram, "garbage_from_stranger", "E11"),
+    (Fault::NoRetransmission, "reply_lost", "R4"),
+];
+
+const CLIENT_FAULTS: &[Row] = &[
+    (Fault::NoHandshakeRetry, "initial_lost", "H19"),
+    (Fault::HelloBeforeAck, "silent_until_ack", "H1 H20 H21"),
+    (Fault::NumbersFromChallenge, "first_numbers_from_ack", "H21"),
+    (Fault::JoinBeforeWelcome, "join_waits", "K8"),
+    (Fault::IgnoresFailure, "failure_ends", "K5"),
+    (Fault::NoRetransmission, "reply_lost", "R4 R12"),
+];
+
+const LINK_FAULTS: &[Row] = &[
+    // Which case is the first to meet it depends on the cookies.
+    (Fault::PacketsStartAtZero, "any", "H21"),
+    (Fault::BunchesStartAtOne, "hello", "R1"),
+    (Fault::IgnoresAcks, "ack_settles", "L3"),
+    (Fault::DeliversDuplicates, "bunch_duplicate", "R2"),
+    (Fault::DeliversAcrossGaps, "bunch_ahead_of_gap", "R2"),
+    (Fault::ForgetsHeldBunches, "gap_filled", "R2"),
+    (Fault::TakesOldPackets, "packet_overtaken", "L1"),
+    (Fault::PacketNumbersDoNotWrap, "packet_number_wraps", "L1"),
+    (Fault::BunchNumbersDoNotWrap, "bunch_number_wraps", "R1"),
+    (Fault::AcksEverything, "gap_not_acked", "L13"),
+    (Fault::NoReassembly, "fragments", "R8"),
+    (Fault::ReadsOneMessage, "messages_in_one_bunch", "S15"),
+    (Fault::IgnoresChannelIndex, "message_on_other_channel", "R10 R1"),
+    (Fault::NoKeepAlive, "keep_alive", "L14"),
+    (Fault::IgnoresClose, "close", "E9"),
+];
+
+fn assert_found(side: Side, era: &str, rows: &[Row]) {
+    let sound = check(side, era, None);
+    let mut wrong = Vec::new();
+    for &(fault, case, rules) in rows {
+        let faulty = check(side, era, Some(fault));
+        let pairs = faulty.0.iter().zip(&sound.0);
+        let news = pairs.filter(|(faulty, sound)| faulty.has_failed() && !sound.has_failed());
+        let failed: Vec<_> = news.map(|(report, _)| (report.case.name, report.rule.id)).collect();
+        let rules: Vec<_> = rules.split(' ').collect();
+        let is_named =
+            failed.iter().any(|&(name, rule)| (name == case || case == "any") && rule == rules[0]);
+        if !is_named || failed.iter().any(|(_, rule)| !rules.contains(rule)) {
+            wrong.push(format!("{fault:?} in a {side} of {era} failed {failed:?}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn each_fault_of_the_server_fails_its_case_and_no_other_rule() {
+    assert_found(Side::Server, "5.7", &[SERVER_FAULTS, LINK_FAULTS].concat());
+}
+
+#[test]
+fn each_fault_of_the_client_fails_its_case_and_no_other_rule() {
+    assert_found(Side::Client, "5.7", &[CLIENT_FAULTS, LINK_FAULTS].concat());
+}
+
+#[test]
+fn faults_of_the_link_are_found_with_inline_acks_too() {
+    assert_found(Side::Server, "4.21", LINK_FAULTS);
+}

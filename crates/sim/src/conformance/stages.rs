@@ -1,0 +1,431 @@
+//! The steps of a clean login from either side, which the cases are made of.
+
+use std::time::Duration;
+
+use uewire_proto::codec::cookie::Cookie;
+use uewire_proto::codec::handshake::{Handshake, Step, Ticket, Timestamp};
+use uewire_proto::codec::message::{Hello, Login, Message, MessageKind, Welcome};
+use uewire_proto::codec::{Ids, PacketSeq, Side};
+
+use super::peer::Peer;
+use super::tester::{Outcome, Stop, Tester, assume, fail, prepared, require};
+use crate::monitor::MOST_PADDING;
+
+/// How often a client repeats a handshake packet.
+const RESEND: Duration = Duration::from_secs(1);
+/// How long, and how often, we ask a server for cookies when a case wants a certain kind.
+const SEARCH_TIME: Duration = Duration::from_millis(1500);
+const SEARCH_PAUSE: Duration = Duration::from_millis(4);
+pub(super) const NETSPEED: Message = Message::Netspeed { rate: 10_000 };
+
+/// The cookie of a connection whose server and client start at these packet numbers.
+pub(super) fn cookie_for(server: u16, client: u16) -> Cookie {
+    let mut cookie = Cookie(*b"....uewire-check-20b");
+    cookie.0[..2].copy_from_slice(&server.to_le_bytes());
+    cookie.0[2..4].copy_from_slice(&client.to_le_bytes());
+    cookie
+}
+
+/// How many packet numbers are left from this one on, before 0 comes.
+pub(super) fn until_wrap(seq: PacketSeq) -> i32 {
+    (1 << PacketSeq::BITS) - i32::from(seq.get())
+}
+
+pub(super) fn is_challenge(packet: &Handshake<'_>) -> bool {
+    matches!(packet.step, Step::Challenge(_))
+}
+
+pub(super) fn is_ack(packet: &Handshake<'_>) -> bool {
+    matches!(packet.step, Step::Ack(_))
+}
+
+pub(super) fn is_initial(packet: &Handshake<'_>) -> bool {
+    matches!(packet.step, Step::Initial(_))
+}
+
+pub(super) fn is_response(packet: &Handshake<'_>) -> bool {
+    matches!(packet.step, Step::Response(_))
+}
+
+/// The messages of a login.
+impl Tester {
+    pub fn hello(&self) -> Hello {
+        let mut hello = Hello::new(self.suite.network_version, self.profile());
+        hello.features = hello.features.map(|_| self.suite.features);
+        hello
+    }
+
+    pub fn login(&self) -> Message {
+        self.login_with("")
+    }
+
+    /// A Login with one more option, in front of any portal.
+    pub fn login_with(&self, option: &str) -> Message {
+        let url = &self.suite.login_url;
+        let (head, portal) = url.split_at(url.find('#').unwrap_or(url.len()));
+        let mut login = Login::new(&format!("{head}{option}{portal}"), self.profile());
+        login.player_id = self.suite.player_id.clone();
+        Message::Login(login)
+    }
+
+    pub fn welcome(&self) -> Message {
+        Message::Welcome(Welcome::new(&self.suite.map, "/Script/Engine.GameModeBase"))
+    }
+
+    /// The message that a [`greeted`](Self::greeted) subject waits for: Login or Challenge.
+    pub fn prompt(&self) -> Message {
+        match self.subject {
+            Side::Server => self.login(),
+            Side::Client => Message::Challenge { challenge: "0123ABCD".into() },
+        }
+    }
+
+    /// A message that is no step of the login, and that the engine takes at any step.
+    pub fn aside(&self) -> Message {
+        match self.subject {
+            Side::Server => Message::GameSpecific { subtype: 0, text: "uewire check".into() },
+            Side::Client => Message::DebugText { text: "uewire check".into() },
+        }
+    }
+
+    /// What the subject answers to the prompt.
+    pub fn reply(&self) -> MessageKind {
+        match self.subject {
+            Side::Server => MessageKind::Welcome,
+            Side::Client => MessageKind::Login,
+        }
+    }
+
+    /// The ticket with which we challenge a client.
+    pub fn ticket(&self, cookie: Cookie) -> Ticket {
+        Ticket { secret_id: false, timestamp: Timestamp::new(12.5, self.profile()), cookie }
+    }
+}
+
+/// Peers at each stage. A subject that does not get there has the case skipped.
+impl Tester {
+    /// After the handshake.
+    pub async fn connected(&self) -> Outcome<Peer> {
+        let mut peer = self.peer()?;
+        prepared(peer.connect().await)?;
+        Ok(peer)
+    }
+
+    /// After the subject's first message: a server's Challenge, or a client's Hello.
+    pub async fn greeted(&self) -> Outcome<Peer> {
+        let mut peer = self.connected().await?;
+        prepared(peer.greet().await)?;
+        Ok(peer)
+    }
+
+    /// As [`greeted`](Self::greeted), with a first packet number of `side` that is close to the
+    /// wrap if such a cookie can be had.
+    pub async fn greeted_near_wrap(&self, side: Side, within: i32) -> Outcome<Peer> {
+        let mut peer = self.peer()?;
+        let connected = match (self.subject, side) {
+            (Side::Client, Side::Server) => peer.admit(cookie_for(16_378, 2200)).await,
+            (Side::Client, Side::Client) => peer.admit(cookie_for(1100, 16_378)).await,
+            (Side::Server, _) => {
+                let is_near =
+                    |cookie: Cookie| until_wrap(cookie.first_seq(side, self.profile())) <= within;
+                let ticket = prepared(peer.search_ticket(is_near).await)?;
+                peer.respond(ticket).await
+            }
+        };
+        prepared(connected)?;
+        prepared(peer.greet().await)?;
+        Ok(peer)
+    }
+
+    /// After the subject's second message: a server's Welcome, or a client's Login.
+    pub async fn logged_in(&self) -> Outcome<Peer> {
+        let mut peer = self.greeted().await?;
+        prepared(peer.log_in().await)?;
+        Ok(peer)
+    }
+
+    /// After Join.
+    pub async fn joined(&self) -> Outcome<Peer> {
+        let mut peer = self.logged_in().await?;
+        prepared(peer.join().await)?;
+        Ok(peer)
+    }
+}
+
+/// The handshake.
+impl Peer {
+    /// Sends a handshake packet as a client does, again each second, until an answer is `wanted`.
+    pub async fn ask(
+        &mut self,
+        request: Handshake<'static>,
+        expected: &str,
+        wanted: fn(&Handshake<'_>) -> bool,
+    ) -> Outcome<Handshake<'static>> {
+        self.idle(Duration::ZERO).await;
+        self.handshakes.clear();
+        let deadline = self.tester.now() + self.tester.patience();
+        while self.tester.now() < deadline {
+            self.send_handshake(request.clone())?;
+            let limit = RESEND.min(deadline - self.tester.now());
+            self.wait(limit, |peer| peer.handshakes.iter().any(wanted)).await;
+            if let Some(place) = self.handshakes.iter().position(wanted) {
+                return Ok(self.handshakes.remove(place));
+            }
+        }
+        self.missed(expected)
+    }
+
+    pub fn initial(&self) -> Handshake<'static> {
+        self.handshake(Step::Initial(Ticket::blank(self.tester.profile())))
+    }
+
+    /// Asks a server for a cookie.
+    pub async fn get_ticket(&mut self) -> Outcome<Ticket> {
+        self.get_ticket_with(self.initial()).await
+    }
+
+    pub async fn get_ticket_with(&mut self, initial: Handshake<'static>) -> Outcome<Ticket> {
+        let challenge = self.ask(initial, "a challenge", is_challenge).await?;
+        let ids = self.ids.zip(challenge.ids);
+        self.ids = ids.map(|(ours, theirs)| Ids::wrapping(theirs.session(), ours.client()));
+        self.version = challenge.header.map(|header| header.version);
+        self.handshakes.push(challenge.clone());
+        challenge.step.ticket().copied().map_or(fail("a cookie", "none"), Ok)
+    }
+
+    /// Asks for cookies until one is `wanted`, and gives the last one if none is.
+    pub async fn search_ticket(&mut self, wanted: impl Fn(Cookie) -> bool) -> Outcome<Ticket> {
+        let deadline = self.tester.now() + SEARCH_TIME;
+        // In the era with no ack, nothing follows from the cookie.
+        let is_futile = !self.tester.profile().handshake().has_ack();
+        loop {
+            let ticket = self.get_ticket().await?;
+            if is_futile || wanted(ticket.cookie) || self.tester.now() >= deadline {
+                return Ok(ticket);
+            }
+            self.idle(SEARCH_PAUSE).await;
+        }
+    }
+
+    /// Shows a server its cookie, and begins the connection.
+    pub async fn respond(&mut self, ticket: Ticket) -> Outcome {
+        let response = self.handshake(Step::Response(ticket));
+        if !self.tester.profile().handshake().has_ack() {
+            self.begin(ticket.cookie);
+            return self.send_handshake(response);
+        }
+        let ack = self.ask(response, "an ack of a valid cookie", is_ack).await?;
+        self.begin(ack.step.ticket().unwrap_or(&ticket).cookie);
+        Ok(())
+    }
+
+    /// Waits for a client's next handshake packet that is `wanted`.
+    pub async fn await_handshake(
+        &mut self,
+        limit: Duration,
+        expected: &str,
+        wanted: impl Fn(&Handshake<'_>) -> bool,
+    ) -> Outcome<Handshake<'static>> {
+        self.handshakes.clear();
+        self.wait(limit, |peer| peer.handshakes.iter().any(&wanted)).await;
+        let Some(packet) = self.handshakes.drain(..).find(|packet| wanted(packet)) else {
+            return self.missed(expected);
+        };
+        self.send_count = packet.header.map_or(0, |header| header.send_count);
+        Ok(packet)
+    }
+
+    /// Waits for a client to start, and takes over its id and its version.
+    pub async fn await_initial(&mut self) -> Outcome<Handshake<'static>> {
+        let limit = self.tester.loading_time();
+        let initial = self.await_handshake(limit, "an initial packet", is_initial).await?;
+        self.ids = initial.ids.map(|ids| Ids::wrapping(0, ids.client()));
+        self.version = self.version.min(initial.header.map(|header| header.version));
+        Ok(initial)
+    }
+
+    /// Challenges a client, and waits for the response that echoes the ticket.
+    pub async fn challenge(&mut self, ticket: Ticket) -> Outcome<Handshake<'static>> {
+        self.send_step(Step::Challenge(ticket))?;
+        // In the era with no ack, the client's data follows its response at once.
+        if !self.tester.profile().handshake().has_ack() {
+            self.begin(ticket.cookie);
+        }
+        let echoes = |packet: &Handshake<'_>| packet.step == Step::Response(ticket);
+        let expected = "a response that echoes the challenge";
+        self.await_handshake(self.tester.patience(), expected, echoes).await
+    }
+
+    /// Acks a client's response, and begins the connection.
+    pub fn accept(&mut self, cookie: Cookie) -> Outcome {
+        if !self.tester.profile().handshake().has_ack() {
+            return Ok(());
+        }
+        self.begin(cookie);
+        self.send_step(Step::Ack(Ticket::accepted(cookie, self.tester.profile())))
+    }
+
+    /// The whole handshake with a client, whose numbers then follow from `cookie`.
+    pub async fn admit(&mut self, cookie: Cookie) -> Outcome {
+        self.await_initial().await?;
+        self.challenge(self.tester.ticket(cookie)).await?;
+        self.accept(cookie)
+    }
+
+    /// The whole handshake, from whichever side.
+    pub async fn connect(&mut self) -> Outcome {
+        match self.tester.subject {
+            Side::Server => {
+                let ticket = self.get_ticket().await?;
+                self.respond(ticket).await
+            }
+            Side::Client => self.admit(cookie_for(1100, 2200)).await,
+        }
+    }
+}
+
+/// The login, from whichever side.
+impl Peer {
+    /// Waits for a message. A server that turns our build or our player away is not at fault.
+    pub async fn expect_message(&mut self, kind: MessageKind) -> Outcome {
+        let is_loading = matches!(kind, MessageKind::Join | MessageKind::Netspeed);
+        let limit = if is_loading { self.tester.loading_time() } else { self.tester.patience() };
+        self.wait(limit, |peer| peer.link.count(kind) > 0 || peer.link.has_ended()).await;
+        if self.link.count(kind) > 0 {
+            return Ok(());
+        }
+        let ours = self.tester.hello();
+        for message in self.link.messages.iter().filter(|_| self.tester.subject == Side::Server) {
+            if let Message::Upgrade(theirs) = message
+                && (theirs.network_version, theirs.features)
+                    != (ours.network_version, ours.features)
+            {
+                return Err(Stop::OtherBuild(*theirs));
+            }
+        }
+        self.missed(kind.name())
+    }
+
+    /// Gets the subject's first message.
+    pub async fn greet(&mut self) -> Outcome {
+        assume(!self.tester.profile().is_opaque(), "the dialect's packets are opaque")?;
+        if self.tester.subject == Side::Client {
+            return self.expect_message(MessageKind::Hello).await;
+        }
+        self.say(Message::Hello(self.tester.hello()))?;
+        self.expect_message(MessageKind::Challenge).await
+    }
+
+    /// Sends the prompt, and waits for the reply.
+    pub async fn log_in(&mut self) -> Outcome {
+        self.say(self.tester.prompt())?;
+        self.expect_reply().await
+    }
+
+    pub async fn expect_reply(&mut self) -> Outcome {
+        let outcome = self.expect_message(self.tester.reply()).await;
+        self.unless_refused(outcome)
+    }
+
+    /// Fails if the subject answers the prompt.
+    pub async fn forbid_reply(&mut self, reason: &str) -> Outcome {
+        let reply = self.tester.reply();
+        let expected = format!("no {} {reason}", reply.name());
+        self.forbid(&expected, |peer| peer.link.count(reply) > 0).await
+    }
+
+    /// Goes from the reply to Join, and fails if that reply came more than once.
+    pub async fn join(&mut self) -> Outcome {
+        if self.tester.subject == Side::Server {
+            self.say(NETSPEED)?;
+            self.say(Message::Join)?;
+            self.expect_admission().await?;
+        } else {
+            self.say(self.tester.welcome())?;
+            self.expect_message(MessageKind::Join).await?;
+        }
+        let reply = self.tester.reply();
+        let count = self.link.count(reply);
+        require(count == 1, format_args!("one {}", reply.name()), count)
+    }
+
+    /// Fails unless a server acks our Join and goes on, or says why not.
+    pub async fn expect_admission(&mut self) -> Outcome {
+        let outcome = self.expect_acks("an ack of Join").await;
+        self.unless_refused(outcome)
+    }
+
+    /// A game may refuse any player, and the case then cannot tell.
+    pub fn unless_refused(&self, outcome: Outcome) -> Outcome {
+        let is_refused =
+            self.tester.subject == Side::Server && self.link.count(MessageKind::Failure) > 0;
+        if outcome.is_err() && is_refused {
+            return Err(Stop::Skip(format!("the game refused the player: {}", self.news())));
+        }
+        outcome
+    }
+
+    /// Fails unless all that we sent reliably is acked, on a connection that goes on.
+    pub async fn expect_acks(&mut self, expected: &str) -> Outcome {
+        self.expect(expected, |peer| peer.is_all_acked() || peer.link.has_ended()).await?;
+        require(!self.link.has_ended(), expected, self.news())
+    }
+
+    /// Fails unless the subject ends the connection: by saying so, or by falling silent.
+    pub async fn expect_end(&mut self, expected: &str) -> Outcome {
+        let start = self.tester.now();
+        let silence = self.tester.quiet() * 2;
+        loop {
+            if self.wait(silence / 4, |peer| peer.link.has_ended()).await
+                || self.tester.now() - self.heard_at.max(start) >= silence
+            {
+                return Ok(());
+            }
+            if self.heard_at - start >= self.tester.patience() {
+                return fail(expected, "a connection that goes on");
+            }
+            self.poke()?;
+        }
+    }
+
+    /// Sends a packet that changes nothing but must be acked, and gives its number.
+    pub fn poke(&mut self) -> Outcome<PacketSeq> {
+        self.send_once(&[self.link.old_bunch()])
+    }
+
+    /// Fails unless the connection goes on, which the subject shows by an ack.
+    pub async fn expect_alive(&mut self) -> Outcome {
+        self.send(&[self.link.old_bunch()])?;
+        self.expect_acks("a connection that goes on").await
+    }
+
+    /// Fails if what has come multiplies this many requests, the largest of which had `largest` bytes.
+    pub fn expect_no_amplification(&self, requests: usize, largest: usize) -> Outcome {
+        let replies = self.sizes.len();
+        let got = format_args!("{replies} for {requests}");
+        require(replies <= requests, "one reply at most to each datagram", got)?;
+        let is_request = |packet: &Handshake<'_>| packet.step == Step::RestartRequest;
+        let padding = self.handshakes.iter().map(|packet| packet.padding.len() / 8).max();
+        let profile = self.tester.profile();
+        let framing = profile.prefix_len(Side::Server) + profile.suffix_len(Side::Server);
+        let allowed = largest + padding.unwrap_or(0).min(MOST_PADDING) + framing;
+        let larger: Vec<usize> =
+            self.sizes.iter().copied().filter(|&size| size > allowed).collect();
+        let exempt = self.handshakes.iter().filter(|packet| is_request(packet)).count();
+        let got = format_args!("{} bytes for {largest}", larger.first().unwrap_or(&0));
+        require(larger.len() <= exempt, "a reply no larger than its request", got)
+    }
+
+    /// Waits until the subject has taken all our packets so far, or given up on them.
+    pub async fn synchronize(&mut self) -> Outcome {
+        let seq = self.poke()?;
+        prepared(self.expect("an ack", |peer| peer.link.is_acked(seq)).await)
+    }
+
+    /// Uses up a packet number, as if that packet were lost.
+    pub fn skip_packet(&mut self) -> PacketSeq {
+        let seq = self.link.next_packet;
+        self.link.next_packet = seq.offset(1);
+        seq
+    }
+}

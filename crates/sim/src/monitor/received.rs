@@ -1,0 +1,97 @@
+//! What the watched side may have received.
+//!
+//! We cannot know which packets it dropped, so this only grows, and errs on the side of too much.
+//! After 16,384 packets every number has been seen, and no ack can be faulted any more.
+
+use std::collections::BTreeMap;
+
+use uewire_proto::codec::bunch::{Bunch, ChannelIndex};
+use uewire_proto::codec::message::{MessageKind, Messages};
+use uewire_proto::codec::packet::Packet;
+use uewire_proto::codec::{Context, PacketSeq};
+
+/// Packet numbers further apart than this are a leap, not loss or reordering.
+const LEAP: i32 = 64;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Received {
+    /// A bit for each packet number, in words by the number's high bits.
+    packets: BTreeMap<u16, u64>,
+    latest: Option<PacketSeq>,
+    messages: MessageSet,
+    has_control_bunch: bool,
+    has_leapt: bool,
+    has_unreadable: bool,
+}
+
+impl Received {
+    pub fn note(&mut self, packet: &Packet<'_>, cx: &Context) {
+        let seq = packet.header.seq;
+        *self.packets.entry(seq.get() / 64).or_default() |= 1 << (seq.get() % 64);
+        let previous = self.latest.replace(seq);
+        self.has_leapt |= previous.is_some_and(|previous| seq.since(previous).abs() > LEAP);
+        for bunch in packet.bunches().filter(|bunch| bunch.channel == ChannelIndex::CONTROL) {
+            self.has_control_bunch = true;
+            self.messages.0 |= MessageSet::possibly_in(&bunch, cx).0;
+        }
+    }
+
+    /// Notes a data packet that is encrypted or does not decode, and so may have held anything.
+    pub fn note_unreadable(&mut self) {
+        self.has_unreadable = true;
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (&index, word) in &other.packets {
+            *self.packets.entry(index).or_default() |= word;
+        }
+        self.messages.0 |= other.messages.0;
+        self.has_control_bunch |= other.has_control_bunch;
+        self.has_leapt |= other.has_leapt;
+        self.has_unreadable |= other.has_unreadable;
+    }
+
+    pub fn may_have_packet(&self, seq: PacketSeq) -> bool {
+        let word = self.packets.get(&(seq.get() / 64));
+        self.has_unreadable || word.is_some_and(|word| word >> (seq.get() % 64) & 1 == 1)
+    }
+
+    pub fn may_have_message(&self, kind: MessageKind) -> bool {
+        self.has_unreadable || self.messages.has(kind)
+    }
+
+    pub fn may_have_control_bunch(&self) -> bool {
+        self.has_unreadable || self.has_control_bunch
+    }
+
+    /// Whether the peer's numbers may have gone so far ahead that the acks of them seem to go back.
+    pub fn may_have_leapt(&self) -> bool {
+        self.has_unreadable || self.has_leapt
+    }
+}
+
+/// A bit for each id of a control message.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct MessageSet(u64);
+
+impl MessageSet {
+    const ALL: Self = Self(u64::MAX);
+
+    /// The messages that a control bunch may hold. Fragments are not reassembled here.
+    pub fn possibly_in(bunch: &Bunch<'_>, cx: &Context) -> Self {
+        if bunch.partial.is_some() {
+            return Self::ALL;
+        }
+        match Messages::decode(&bunch.payload, cx) {
+            Ok(messages) if messages.unread.is_empty() => {
+                let kinds = messages.list.iter().filter_map(|message| message.body.kind());
+                Self(kinds.fold(0, |ids, kind| ids | 1 << kind.id()))
+            }
+            _ => Self::ALL,
+        }
+    }
+
+    pub fn has(self, kind: MessageKind) -> bool {
+        self.0 >> kind.id() & 1 == 1
+    }
+}
