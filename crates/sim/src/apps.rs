@@ -144,6 +144,7 @@ macro_rules! endpoint {
         }
     )*};
 }
+pub(crate) use endpoint;
 
 endpoint! {
     Bot: client;

@@ -8,6 +8,7 @@ pub mod fuzz;
 mod model;
 pub mod monitor;
 mod network;
+pub mod player;
 #[doc(hidden)]
 pub mod reference;
 mod rules;

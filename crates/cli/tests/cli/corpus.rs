@@ -26,6 +26,7 @@ const TARGETS: &[(&str, Check)] = &[
     ("client", uewire_sim::fuzz::client),
     ("listener", uewire_sim::fuzz::listener),
     ("observer", uewire_sim::fuzz::observer),
+    ("player", |data| _ = uewire_sim::player::check(data)),
     ("proxy", proxy::check),
     ("pair", uewire_sim::fuzz::pair),
     ("server", uewire_sim::fuzz::server),

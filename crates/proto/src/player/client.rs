@@ -49,6 +49,8 @@ struct World {
     url: Option<Box<Url>>,
     /// Whether a seamless travel has begun that the server is yet to hear the end of.
     is_loading_seamlessly: bool,
+    /// Whether an order is being followed that ends the connection.
+    is_leaving: bool,
 }
 
 impl World {
@@ -63,6 +65,7 @@ impl World {
             offered_pawn: None,
             url: None,
             is_loading_seamlessly: false,
+            is_leaving: false,
         }
     }
 }
@@ -327,12 +330,19 @@ impl PlayerClient {
     ///
     /// The server may have closed the connection right behind its order, and then the machine is
     /// already on its way to the default map. So the URL is resolved here, against the server's.
-    fn follow(&self, client: &mut Client, order: &TravelOrder) {
-        match self.world.url.as_ref().map(|here| here.resolve(&order.url, order.how)) {
+    fn follow(&mut self, client: &mut Client, order: &TravelOrder) {
+        let here = self.world.url.as_ref();
+        match here.map(|here| here.resolve(&order.url, order.how)) {
             Some(Ok(url)) if order.seamless && order.how == TravelType::Relative => {
-                client.travel_seamlessly(&url.to_string())
+                // The machine keeps only its last request, and this one would undo the departure.
+                if !self.world.is_leaving {
+                    client.travel_seamlessly(&url.to_string());
+                }
             }
-            Some(Ok(url)) => client.connect(url),
+            Some(Ok(url)) if url.protocol() == Url::DEFAULT_PROTOCOL => {
+                self.world.is_leaving = true;
+                client.connect(url);
+            }
             // The machine reports what is wrong with the URL.
             _ => client.travel(&order.url, order.how),
         }

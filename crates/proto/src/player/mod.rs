@@ -1,4 +1,4 @@
-//! After Join: the player's controller, other actors, and RPCs.
+//! After Join: the player's controller, other actors, and RPCs. See `spec/player.md`.
 //!
 //! The layer is optional, and works on whole bunches. Keep a [`PlayerServer`] beside a
 //! [`Server`](crate::Server), or a [`PlayerClient`] beside a [`Client`](crate::Client), and poll events

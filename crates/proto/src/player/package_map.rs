@@ -19,6 +19,7 @@ use crate::{CallError, WholeBunch};
 const MAX_NAMES: usize = 16;
 /// The longest path. Without a limit, a peer could have a few bits stand for megabytes of text.
 const MAX_PATH_BYTES: usize = 1024;
+const SEPARATORS: [char; 2] = ['.', ':'];
 /// What an entry costs beside its name, in a tree whose nodes may be half empty.
 const ENTRY_BYTES: usize = 112;
 /// The bits of an export piece before its first object: a flag and a count.
@@ -60,6 +61,14 @@ impl PackageMap {
             bytes: 0,
             max_bytes,
         }
+    }
+
+    /// Checks that a text has the form of an object's path, such as `/Script/Engine.Pawn`.
+    pub fn check_path(path: &str) -> Result<(), PlayerError> {
+        let mut names = path.split(SEPARATORS);
+        let fits = path.len() <= MAX_PATH_BYTES && names.clone().count() <= MAX_NAMES;
+        let is_sound = path.starts_with('/') && fits && !names.any(str::is_empty);
+        if is_sound { Ok(()) } else { Err(PlayerError::InvalidPath) }
     }
 
     /// How many bytes count against the limit.
@@ -140,14 +149,10 @@ impl PackageMap {
         piece_bits: usize,
         cx: &Context,
     ) -> Result<NetGuid, PlayerError> {
-        let names: Vec<&str> = path.split(['.', ':']).collect();
-        let is_too_long = path.len() > MAX_PATH_BYTES || names.len() > MAX_NAMES;
-        if !path.starts_with('/') || is_too_long || names.contains(&"") {
-            return Err(PlayerError::InvalidPath);
-        }
+        Self::check_path(path)?;
         let mut id = NO_OUTER;
         let mut added = Vec::new();
-        for name in names {
+        for name in path.split(SEPARATORS) {
             let outer = id;
             let key = (outer, Box::from(name));
             if let Some(&known) = self.assigned.get(&key) {

@@ -6,15 +6,12 @@ use alloc::vec::Vec;
 use uewire_codec::actor::{ActorBunch, Block, FieldBound, LocalPlayer, Opening};
 use uewire_codec::bunch::{ChannelIndex, ChannelKind, CloseReason};
 use uewire_codec::primitive::NetGuid;
-use uewire_codec::{Context, Side};
+use uewire_codec::{Context, Side, size};
 
 use super::channels::ChannelIndices;
 use super::{PackageMap, PlayerConfig, PlayerError, Spawn, bunch};
 use crate::{Config, ConnectionId, SendId, Server, WholeBunch};
 
-/// The most that the prefix, a packet's header and a bunch's header take of a datagram, in bits,
-/// before any `header-bits`.
-const LONGEST_HEADERS: usize = 480;
 /// The most that an export takes beside its name, if it has a piece to itself.
 const EXPORT_BYTES: usize = 64;
 /// The number of channel indices in a dialect that does not pack them.
@@ -52,9 +49,12 @@ pub(super) fn sending(server: &Server) -> Context {
 
 /// The size of an export piece that fits any packet.
 fn piece_bits(config: &Config) -> usize {
-    let headers = LONGEST_HEADERS + config.profile.header_bits() as usize;
-    let kept_free = config.limits.reserved_bytes.saturating_add(config.limits.transform_bytes);
-    (config.profile.max_packet().saturating_sub(kept_free) * 8).saturating_sub(headers)
+    let Config { profile, limits, .. } = config;
+    let transform = if profile.handler_bits() > 0 { limits.transform_bytes } else { 0 };
+    let bytes =
+        profile.max_packet().saturating_sub(limits.reserved_bytes).saturating_sub(transform);
+    let headers = size::max_packet_overhead_bits(profile) + size::max_bunch_header_bits(profile);
+    (bytes * 8).saturating_sub(headers)
 }
 
 impl Replica {

@@ -19,6 +19,7 @@ mod monitor;
 mod network;
 mod observer;
 mod observer_limits;
+mod player;
 mod raw_peer;
 mod recorded;
 mod reference;

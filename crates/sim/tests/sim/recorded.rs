@@ -8,7 +8,8 @@ use uewire_proto::observer::{Observation, Observer};
 
 use crate::*;
 
-const GAMES: [(&str, &str); 2] = [("4.22-spellbreak", "4.22,handler-bits=1"), ("5.7-lyra", "5.7")];
+pub const GAMES: [(&str, &str); 2] =
+    [("4.22-spellbreak", "4.22,handler-bits=1"), ("5.7-lyra", "5.7")];
 
 fn recording(name: &str) -> Vec<(Side, Vec<u8>)> {
     let text = std::fs::read_to_string(format!(
@@ -26,7 +27,7 @@ fn recording(name: &str) -> Vec<(Side, Vec<u8>)> {
         .collect()
 }
 
-fn whole_bunches(name: &str, profile: Profile) -> Vec<(Side, WholeBunch, Vec<ControlMessage>)> {
+pub fn whole_bunches(name: &str, profile: Profile) -> Vec<(Side, WholeBunch, Vec<ControlMessage>)> {
     let (mut observer, mut all) = (Observer::new(profile), Vec::new());
     for (sender, bytes) in recording(name) {
         let mut seen = Vec::new();
