@@ -1,0 +1,129 @@
+//! A game server in miniature: `cargo run --example arena -- 127.0.0.1:7777 5.7`.
+//!
+//! It admits everyone, gives each player a pawn, answers one RPC of its own, and every half minute
+//! sends everyone to the next map. Try it with `uewire connect 127.0.0.1 --engine 5.7 --hold 40`,
+//! which reports its controller and the order to travel.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::net::UdpSocket;
+use std::time::Duration;
+
+use uewire_proto::codec::actor::{FieldBound, FieldIndex, NetField, Transform};
+use uewire_proto::codec::message::Welcome;
+use uewire_proto::codec::{Context, NetworkVersion, Profile, Side};
+use uewire_proto::player::{ActorId, PlayerConfig, PlayerServer, ServerPlayerEvent};
+use uewire_proto::player::{Spawn, TravelOrder};
+use uewire_proto::{ConnectionId, Instant, Server, ServerConfig, ServerEvent};
+
+const MAPS: [&str; 2] = ["/Game/Maps/Desert", "/Game/Maps/Glacier"];
+const ROUND: Duration = Duration::from_secs(30);
+
+// The pawn's class has twelve fields, of which the last two are ServerPing(i32) and ClientPong(i32).
+const PAWN_BOUND: FieldBound = FieldBound(13);
+const SERVER_PING: FieldIndex = FieldIndex(10);
+const CLIENT_PONG: FieldIndex = FieldIndex(11);
+
+struct Arena {
+    server: Server,
+    players: PlayerServer,
+    pawns: HashMap<ConnectionId, ActorId>,
+    profile: Profile,
+    round: usize,
+}
+
+impl Arena {
+    fn map(&self) -> &'static str {
+        MAPS[self.round % MAPS.len()]
+    }
+
+    fn handle(&mut self, id: ConnectionId, event: ServerPlayerEvent) -> Result<(), Box<dyn Error>> {
+        match event {
+            ServerPlayerEvent::Connection(event) => match event {
+                ServerEvent::Hello(..) => self.server.accept_hello(id)?,
+                ServerEvent::Login(_) => {
+                    self.server.accept_login(id, Welcome::new(self.map(), ""))?
+                }
+                ServerEvent::JoinRequest { .. } => self.server.accept_join(id)?,
+                ServerEvent::Closed(_) => _ = self.pawns.remove(&id),
+                _ => {}
+            },
+            ServerPlayerEvent::Controller(_) => {
+                let mut spawn = Spawn::new("/Game/Arena/Hero.Hero_C");
+                let place = [200.0 * self.pawns.len() as f64, 0.0, 90.0];
+                spawn.transform = Transform::new(place, [0.0; 3], &self.profile);
+                spawn.bound = Some(PAWN_BOUND);
+                let pawn = self.players.spawn(&mut self.server, id, &spawn)?;
+                self.players.possess(&mut self.server, pawn)?;
+                self.pawns.insert(id, pawn);
+            }
+            ServerPlayerEvent::Possessed(pawn) => println!("{id:?} has pawn {}", pawn.object()),
+            ServerPlayerEvent::LoadedWorld(map) => println!("{id:?} has loaded {map:?}"),
+            ServerPlayerEvent::Rpc(actor, rpc)
+                if self.pawns.get(&id) == Some(&actor) && rpc.index == SERVER_PING =>
+            {
+                let number: Option<i32> =
+                    rpc.parameters(&Context::new(self.profile, Side::Client))?;
+                let pong =
+                    NetField::rpc(CLIENT_PONG, &number, &Context::new(self.profile, Side::Server))?;
+                self.players.call(&mut self.server, actor, &pong)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn next_round(&mut self) {
+        self.round += 1;
+        // With `enforce_map`, whoever is still loading the old map is sent on after joining.
+        self.server.set_map(self.map());
+        let order = TravelOrder::to_map(self.map(), true);
+        for id in self.pawns.keys() {
+            if let Err(error) = self.players.travel(&mut self.server, *id, &order) {
+                eprintln!("{id:?} cannot travel: {error}");
+            }
+        }
+    }
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut args = std::env::args().skip(1);
+    let socket = UdpSocket::bind(args.next().as_deref().unwrap_or("127.0.0.1:7777"))?;
+    let profile: Profile = args.next().as_deref().unwrap_or("5.7").parse()?;
+    let start = std::time::Instant::now();
+    let now = || Instant::from(start.elapsed());
+
+    let mut random = |bytes: &mut [u8]| getrandom::fill(bytes).expect("randomness");
+    let server = Server::new(ServerConfig::new(profile, NetworkVersion(0)), now(), &mut random)?;
+    let mut config = PlayerConfig::new(&profile);
+    config.enforce_map = true;
+    let players = PlayerServer::new(config);
+    let mut arena = Arena { server, players, pawns: HashMap::new(), profile, round: 0 };
+
+    let mut round_ends = now() + ROUND;
+    let mut outgoing = Vec::new();
+    let mut incoming = [0; 2048];
+    loop {
+        while let Some((id, event)) = arena.players.poll_event(&mut arena.server) {
+            // One player's bad RPC or lost connection must not stop the game.
+            if let Err(error) = arena.handle(id, event) {
+                eprintln!("{id:?}: {error}");
+            }
+        }
+        if now() >= round_ends {
+            arena.next_round();
+            round_ends = now() + ROUND;
+        }
+        while let Some(path) = arena.server.poll_transmit(now(), &mut outgoing) {
+            // A datagram that cannot be sent is a lost one, which the protocol retransmits.
+            _ = socket.send_to(&outgoing, path.remote);
+        }
+
+        let due = arena.server.poll_timeout().map_or(round_ends, |due| due.min(round_ends));
+        socket.set_read_timeout(Some((due - now()).max(Duration::from_millis(1))))?;
+        if let Ok((len, from)) = socket.recv_from(&mut incoming) {
+            arena.server.handle_datagram(now(), from, &incoming[..len]);
+        }
+        arena.server.handle_timeout(now());
+    }
+}
