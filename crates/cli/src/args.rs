@@ -9,6 +9,7 @@ use clap::{Args, Parser, Subcommand};
 use uewire_codec::actor::RpcTable;
 use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, Profile};
+use uewire_proto::player::{PackageMap, PlayerConfig, PlayerError, Spawn};
 
 /// Unreal Engine's UDP connection protocol: decode it, explain it, speak it.
 #[derive(Debug, Parser)]
@@ -50,7 +51,7 @@ pub enum Command {
     /// Give the dialect, a chart and a verdict for each conversation of a capture
     #[command(after_help = "Example:\n  uewire explain game.pcapng --port 7777")]
     Explain(Explain),
-    /// Run a login server that lets everyone in
+    /// Run a login server that lets everyone in, and gives each a player controller
     #[command(
         after_help = "Example:\n  uewire serve --listen '[::1]:7777' --engine 5.3 --map /Game/Maps/Arena"
     )]
@@ -88,6 +89,24 @@ pub struct Endpoint {
     /// Save the traffic: as pcapng if the name ends so, else as a hex transcript
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Rpcs {
+    /// The controller's RPCs, such as 5.7,bound=96,ClientRestart=41 [default: known for 4.22 and 5.7]
+    #[arg(long = "rpcs", value_name = "TABLE")]
+    pub table: Option<RpcTable>,
+}
+
+impl Rpcs {
+    /// The player layer's settings. A guessed table would misread a real engine, so a release that
+    /// has no known one gets no stock RPCs.
+    pub fn player_config(&self, profile: &Profile) -> PlayerConfig {
+        let mut config = PlayerConfig::new(profile);
+        let table = self.table.or_else(|| RpcTable::known(profile));
+        config.rpcs = table.unwrap_or(RpcTable::empty(config.rpcs.bound));
+        config
+    }
 }
 
 #[derive(Debug, Args)]
@@ -137,9 +156,8 @@ pub struct Decode {
     /// With --json, add the openings and blocks of actor channels, which the text always shows
     #[arg(long)]
     pub actors: bool,
-    /// The controller's RPCs, such as 5.7,bound=96,ClientRestart=41 [default: those of 4.22 or 5.7, for that release]
-    #[arg(long, value_name = "TABLE")]
-    pub rpcs: Option<RpcTable>,
+    #[command(flatten)]
+    pub rpcs: Rpcs,
 }
 
 #[derive(Debug, Args)]
@@ -170,6 +188,11 @@ pub struct Serve {
     /// The map to name in Welcome
     #[arg(long, value_name = "M", default_value = "/Game/Maps/Lobby")]
     pub map: String,
+    /// The class of each player's controller
+    #[arg(long, value_name = "CLASS", default_value = "/Script/Engine.PlayerController", value_parser = class)]
+    pub controller: String,
+    #[command(flatten)]
+    pub rpcs: Rpcs,
 }
 
 #[derive(Debug, Args)]
@@ -191,6 +214,8 @@ pub struct Connect {
     /// How long each login may take
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
     pub timeout: Duration,
+    #[command(flatten)]
+    pub rpcs: Rpcs,
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
@@ -218,6 +243,10 @@ fn network_version(text: &str) -> Result<NetworkVersion, std::num::ParseIntError
     text.strip_prefix("0x")
         .map_or_else(|| text.parse(), |hex| u32::from_str_radix(hex, 16))
         .map(NetworkVersion)
+}
+
+fn class(text: &str) -> Result<String, PlayerError> {
+    PackageMap::check_path(&Spawn::new(text).archetype).map(|()| text.into())
 }
 
 fn chance(text: &str) -> Result<f64, &'static str> {

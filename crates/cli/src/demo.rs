@@ -1,11 +1,12 @@
-//! `demo`: a login on the virtual network.
+//! `demo`: a login on the virtual network, up to the arrival of the player controller.
 
 use std::io::Write;
 use std::time::Duration;
 
 use uewire_capture::{Captured, Decoder, Options, Output, Route};
+use uewire_proto::player::PlayerConfig;
 use uewire_proto::{ClientConfig, Instant, ServerConfig};
-use uewire_sim::{Conditions, Network};
+use uewire_sim::{Conditions, player};
 
 use crate::args::Demo;
 use crate::net::Recording;
@@ -18,15 +19,17 @@ const LIMIT: Duration = Duration::from_secs(600);
 
 pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
     let (profile, version) = (args.endpoint.engine.profile, args.endpoint.network_version);
-    let mut network = Network::pair_with(
+    let mut network = player::pair_with(
         ClientConfig::new(profile, version),
         ServerConfig::new(profile, version),
+        &PlayerConfig::new(&profile),
         args.seed,
     )?;
     network.conditions = Conditions::delayed(ONE_WAY);
     network.conditions.loss = args.loss;
     network.run_until(LIMIT, |network| {
-        network.clients[0].has_joined() || network.clients[0].ending().is_some()
+        let bot = &network.clients[0];
+        (bot.has_joined() && bot.controller().is_some()) || bot.ending().is_some()
     });
 
     let mut recording = Recording::create(args.endpoint.record.as_deref())?;
@@ -70,6 +73,9 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
         ((network.now() - Instant::ZERO).as_secs_f64(), network.transits().len());
     let result =
         network.clients[0].ending().map_or("joined".into(), |reason| format!("failed: {reason}"));
+    if let Some(path) = network.clients[0].controller().and_then(|actor| actor.path.as_ref()) {
+        writeln!(out, "controller {path:?}")?;
+    }
     writeln!(out, "{BOLD}{result}{BOLD:#} after {seconds:.3} s and {count} datagrams")?;
     out.flush()?;
     Ok(Outcome::fine_if(network.clients[0].has_joined()))

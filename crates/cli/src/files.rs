@@ -161,10 +161,12 @@ pub fn decode(args: &Decode) -> anyhow::Result<Outcome> {
             match args.input.json {
                 _ if !is_wanted(row) => Ok(()),
                 true if args.actors => {
-                    json::write_row_with_actors(row, args.rpcs.as_ref(), &mut out)
+                    json::write_row_with_actors(row, args.rpcs.table.as_ref(), &mut out)
                 }
                 true => json::write_row(row, &mut out),
-                false => tree::write_row(row, "", &args.channel, args.rpcs.as_ref(), &mut out),
+                false => {
+                    tree::write_row(row, "", &args.channel, args.rpcs.table.as_ref(), &mut out)
+                }
             }
         }
         _ => Ok(()),

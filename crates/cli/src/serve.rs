@@ -10,6 +10,7 @@ use anyhow::Context as _;
 use mio::net::UdpSocket;
 use uewire_codec::message::{ControlMessage, Message, Welcome};
 use uewire_codec::{Context, Side};
+use uewire_proto::player::{PlayerServer, ServerPlayerEvent};
 use uewire_proto::{ConnectionId, Server, ServerConfig, ServerEvent};
 
 use crate::Outcome;
@@ -72,6 +73,7 @@ fn bind(args: &Serve) -> anyhow::Result<UdpSocket> {
 
 struct Game {
     server: Server,
+    players: PlayerServer,
     welcome: Welcome,
     /// How each connection is named in the log.
     names: HashMap<ConnectionId, String>,
@@ -80,8 +82,14 @@ struct Game {
 
 impl Game {
     fn handle_events(&mut self) {
-        while let Some((id, event)) = self.server.poll_event() {
+        while let Some((id, event)) = self.players.poll_event(&mut self.server) {
             let name = self.names.entry(id).or_default();
+            let ServerPlayerEvent::Connection(event) = event else {
+                if let Some(news) = describe(&event, &self.players) {
+                    self.log.line(format!("{name} {news}"));
+                }
+                continue;
+            };
             // An answer fails only if the connection has ended since, and that has its own event.
             match event {
                 ServerEvent::Connected(address) => *name = address.to_string(),
@@ -118,6 +126,21 @@ impl Game {
     }
 }
 
+/// What the log says of an event of the player layer.
+fn describe(event: &ServerPlayerEvent, players: &PlayerServer) -> Option<String> {
+    match event {
+        ServerPlayerEvent::Rpc(_, rpc) => {
+            let stock = players.config().rpcs.rpc(rpc.index);
+            let stock = stock.filter(|stock| stock.sender() == Side::Client);
+            let name = stock.map_or(format!("RPC {}", rpc.index), |stock| stock.to_string());
+            Some(format!("called {name}: {} bits {}", rpc.bits.len(), rpc.bits.cursor()))
+        }
+        ServerPlayerEvent::LoadedWorld(map) => Some(format!("has loaded {map:?}")),
+        ServerPlayerEvent::Failed(error) => Some(format!("has no controller: {error}")),
+        _ => None,
+    }
+}
+
 pub fn run(args: &Serve) -> anyhow::Result<Outcome> {
     let (profile, welcome) =
         (args.endpoint.engine.profile, Welcome::new(&args.map, "/Script/Engine.GameModeBase"));
@@ -135,7 +158,10 @@ pub fn run(args: &Serve) -> anyhow::Result<Outcome> {
     let local: SocketAddr = socket.local_addr()?;
     reactor.watch(&mut socket, 0)?;
     net::catch_interrupts()?;
-    let mut game = Game { server, welcome, names: HashMap::new(), log: Log::start() };
+    let mut layer = args.rpcs.player_config(&profile);
+    layer.controller_class = args.controller.clone();
+    let players = PlayerServer::new(layer);
+    let mut game = Game { server, players, welcome, names: HashMap::new(), log: Log::start() };
     game.log.line(format!("listening on {local}"));
 
     let (mut incoming, mut outgoing, mut is_stopping) = ([0; DATAGRAM_BUFFER], Vec::new(), false);

@@ -1,5 +1,6 @@
 //! Simulated logins, saved as users save them, and read back.
 
+mod actors;
 mod conversations;
 mod dialects;
 mod files;

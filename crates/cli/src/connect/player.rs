@@ -1,15 +1,20 @@
 //! One client of `connect`, with its socket.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use mio::net::UdpSocket;
 use uewire_codec::Side;
 use uewire_proto::handshake::HandshakeState;
+use uewire_proto::player::{ClientPlayerEvent, PlayerClient};
 use uewire_proto::{Client, ClientConfig, ClientEvent, Instant, Stage};
 
 use super::tally::Tally;
 use crate::args::Connect;
 use crate::net::{self, DATAGRAM_BUFFER, Reactor, Recording};
+
+/// How long after joining a lone client waits for its controller. Engines send it on their next tick.
+const CONTROLLER_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -17,11 +22,14 @@ enum Phase {
     LoggingIn(Instant),
     /// Until this moment.
     Staying(Instant),
+    /// The stay is over and the result stands, but the controller may yet come until this moment.
+    AwaitingController(Instant),
     Leaving,
 }
 
 pub struct Player {
     client: Client,
+    layer: PlayerClient,
     socket: UdpSocket,
     local: SocketAddr,
     server: SocketAddr,
@@ -44,8 +52,12 @@ impl Player {
         reactor.watch(&mut socket, index)?;
         client.connect(args.url.clone());
         let (local, began) = (socket.local_addr()?, reactor.now());
+        let mut layer = args.rpcs.player_config(&args.endpoint.engine.profile);
+        // The user has named the one server that this command may talk to.
+        layer.follow_travel = false;
         Ok(Self {
             client,
+            layer: PlayerClient::new(layer),
             socket,
             local,
             server,
@@ -80,7 +92,22 @@ impl Player {
             Phase::LoggingIn(deadline) if now >= deadline => {
                 self.fail(format!("timed out {}", self.stage()), tally)
             }
-            Phase::Staying(until) if now >= until || net::is_interrupted() => self.leave(),
+            Phase::Staying(_) | Phase::AwaitingController(_) if net::is_interrupted() => {
+                self.leave()
+            }
+            Phase::Staying(until) if now >= until => {
+                let wait = CONTROLLER_WAIT.saturating_sub(args.hold);
+                if args.clients.get() == 1 && self.layer.controller().is_none() {
+                    self.phase = Phase::AwaitingController(until + wait);
+                } else {
+                    self.leave();
+                }
+            }
+            Phase::AwaitingController(until)
+                if now >= until || self.layer.controller().is_some() =>
+            {
+                self.leave()
+            }
             _ => {}
         }
         while let Some(path) = self.client.poll_transmit(now, &mut outgoing) {
@@ -89,7 +116,9 @@ impl Player {
             _ = self.socket.send_to(&outgoing, path.remote);
         }
 
-        let own = if let Phase::LoggingIn(at) | Phase::Staying(at) = self.phase {
+        let own = if let Phase::LoggingIn(at) | Phase::Staying(at) | Phase::AwaitingController(at) =
+            self.phase
+        {
             Some(at)
         } else {
             None
@@ -107,7 +136,11 @@ impl Player {
     }
 
     fn handle_events(&mut self, now: Instant, args: &Connect, tally: &mut Tally) {
-        while let Some(event) = self.client.poll_event() {
+        while let Some(event) = self.layer.poll_event(&mut self.client) {
+            let ClientPlayerEvent::Connection(event) = event else {
+                tally.player_event(event);
+                continue;
+            };
             // An answer fails only if the connection has ended since, and that has its own event.
             match event {
                 ClientEvent::Resolve(id, ..) => _ = self.client.resolved(id, Some(self.server)),
@@ -138,7 +171,7 @@ impl Player {
         match self.phase {
             Phase::LoggingIn(_) => tally.fail(reason),
             Phase::Staying(_) => tally.drop_out(reason),
-            Phase::Leaving => {}
+            Phase::AwaitingController(_) | Phase::Leaving => {}
         }
         self.leave();
     }

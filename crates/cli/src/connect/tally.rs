@@ -8,8 +8,12 @@ use std::time::Duration;
 use serde_json::json;
 use uewire_codec::message::Welcome;
 use uewire_proto::Instant;
+use uewire_proto::player::ClientPlayerEvent;
 
 use crate::{Outcome, note};
+
+/// How many different orders are reported. A server can send any number.
+const MAX_ORDERS: usize = 16;
 
 #[derive(Default)]
 pub struct Tally {
@@ -17,6 +21,11 @@ pub struct Tally {
     latencies: Vec<Duration>,
     last_join: Instant,
     welcome: Option<Welcome>,
+    controllers: usize,
+    /// The path of the first controller's archetype.
+    controller: Option<String>,
+    /// Travels and kicks that the server has ordered, in words.
+    orders: BTreeMap<String, usize>,
     failures: BTreeMap<String, usize>,
     /// Players who joined and then lost their connection.
     dropped: BTreeMap<String, usize>,
@@ -29,6 +38,23 @@ impl Tally {
 
     pub fn welcome(&mut self, welcome: &Welcome) {
         self.welcome.get_or_insert_with(|| welcome.clone());
+    }
+
+    pub fn player_event(&mut self, event: ClientPlayerEvent) {
+        let order = match event {
+            ClientPlayerEvent::Controller(actor) => {
+                self.controllers += 1;
+                self.controller = self.controller.take().or(actor.path);
+                return;
+            }
+            ClientPlayerEvent::Travel(order) => format!("told to travel to {:?}", order.url),
+            ClientPlayerEvent::Kicked(reason) => format!("kicked: {reason:?}"),
+            ClientPlayerEvent::ReturnToMenu(reason) => format!("told to leave: {reason:?}"),
+            _ => return,
+        };
+        if self.orders.len() < MAX_ORDERS || self.orders.contains_key(&order) {
+            *self.orders.entry(order).or_default() += 1;
+        }
     }
 
     pub fn join(&mut self, latency: Duration, now: Instant) {
@@ -69,6 +95,7 @@ impl Tally {
                 "map": welcome.map(|welcome| welcome.map.text()), "game_mode": welcome.map(|welcome| welcome.game_mode.text()),
                 "seconds": seconds, "logins_per_second": rate,
                 "latency_ms": {"p50": p50, "p90": p90, "p99": p99, "max": max},
+                "controllers": self.controllers, "controller": self.controller, "orders": self.orders,
                 "failures": self.failures, "dropped": self.dropped,
             });
             uewire_capture::json::write_line(&result, &mut out)?;
@@ -83,6 +110,8 @@ impl Tally {
                     "latency: p50 {p50:.1} ms, p90 {p90:.1} ms, p99 {p99:.1} ms, max {max:.1} ms"
                 )?;
             }
+            writeln!(out, "{} controllers", self.controllers)?;
+            self.orders.iter().try_for_each(|(order, count)| writeln!(out, "{count} {order}"))?;
             self.failures
                 .iter()
                 .try_for_each(|(reason, count)| writeln!(out, "{count} failed: {reason}"))?;
@@ -97,6 +126,12 @@ impl Tally {
                     welcome.map, welcome.game_mode
                 )?;
             }
+            match &self.controller {
+                Some(path) => writeln!(out, "controller {path:?}")?,
+                None if self.controllers > 0 => writeln!(out, "controller of an unknown class")?,
+                None => {}
+            }
+            self.orders.keys().try_for_each(|order| writeln!(out, "{order}"))?;
             self.failures
                 .keys()
                 .for_each(|reason| note(format_args!("no login at {server}: {reason}")));

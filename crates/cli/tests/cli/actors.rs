@@ -42,6 +42,30 @@ fn holds(actual: &Value, expected: &Value) -> bool {
 }
 
 #[test]
+fn the_demo_runs_to_the_controller_and_decode_and_explain_show_it() {
+    let file = recorded("demo.hex", &["--engine", "5.7"]);
+    let text = piped(&["decode", "-"], &file).out;
+    for part in [
+        "exports on channel 3",
+        "player controller opens on channel 3: \"/Script/Engine.Default__PlayerController\"",
+        "block 1 on channel 3: the actor",
+    ] {
+        assert!(text.contains(part), "{part} is not in {text}");
+    }
+    assert!(
+        piped(&["explain", "-"], &file).out.contains("controller: PlayerController, on channel 3")
+    );
+    assert!(!piped(&["decode", "-", "--json"], &file).out.contains("\"actors\""));
+    let expected = json!([{
+        "channel": 3,
+        "opening": {"actor": 2, "archetype": "Default__PlayerController", "player": 0},
+        "blocks": [{"subobject": null, "has_properties": true, "bits": 31}],
+    }]);
+    let found = actors(&piped(&["decode", "-", "--json", "--actors"], &file));
+    assert!(holds(&found.into(), &expected));
+}
+
+#[test]
 #[ignore = "reads ../shared"]
 fn real_actor_bunches_have_their_values_and_encode_again() {
     for (name, dialect, count) in REAL {

@@ -58,6 +58,17 @@ fn a_client_joins_and_a_ping_is_answered_over_each_family() {
 }
 
 #[test]
+fn connect_reports_the_controller_that_serve_is_told_to_give() {
+    let server = Serving::start("127.0.0.1:0", &["--controller", "/Game/PC.PC_C"]);
+    let ran = run(&["connect", &server.address]);
+    assert!(ran.out.ends_with("\ncontroller \"/Game/PC.Default__PC_C\"\n"), "{ran:?}");
+    let ran = run(&["connect", &server.address, "--clients", "3", "--hold", "0.5", "--json"]);
+    assert_eq!(ran.rows()[0]["controllers"], 3, "{ran:?}");
+    let ran = run(&["serve", "--listen", "127.0.0.1:0", "--controller", "PlayerController"]);
+    assert!(ran.code == 2 && ran.err.contains("it must start with /"), "{ran:?}");
+}
+
+#[test]
 fn a_thousand_clients_all_join() {
     let server = Serving::start("127.0.0.1:0", &[]);
     let ran = run(&[

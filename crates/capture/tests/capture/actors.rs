@@ -1,0 +1,102 @@
+//! Actor channels: what they say about the dialect, and the key `actors`.
+
+use serde_json::json;
+use uewire_codec::actor::Transform;
+use uewire_codec::bits::BitBuf;
+use uewire_codec::bunch::{ChannelIndex, ChannelKind};
+use uewire_proto::WholeBunch;
+use uewire_proto::player::Spawn;
+use uewire_sim::player::PlayerHost;
+
+use crate::*;
+
+/// A login, then this many pawns that are possessed in turn, then these bunches.
+fn game(dialect: &str, pawns: usize, bunches: &[WholeBunch]) -> String {
+    let profile = dialect.parse().unwrap();
+    let mut net = player::pair(profile, 1).unwrap();
+    net.run_for(secs(0.1));
+    let PlayerHost { server, players, .. } = &mut net.servers[0];
+    let id = players.controllers().next().unwrap().connection();
+    let mut spawn = Spawn::new("/Game/Hero.Hero\u{1b}_C");
+    spawn.transform = Transform::new([100.0, -25.5, 0.0], [0.0, 90.0, 0.0], &profile);
+    for _ in 0..pawns {
+        let pawn = players.spawn(server, id, &spawn).unwrap();
+        players.possess(server, pawn).unwrap();
+    }
+    bunches.iter().for_each(|bunch| server.send(id, bunch).unwrap());
+    net.run_for(secs(0.1));
+    transcript(net.transits())
+}
+
+/// The `actors` of every row, which must also verify and encode again.
+fn actors(file: &str) -> Vec<Value> {
+    let mut decoder = Decoder::new(Options::default());
+    let mut lines = Vec::new();
+    let mut sink = |output: Output<'_>| match output {
+        Output::Row(row) => {
+            assert_eq!((row.verify(), row.errors().count()), (Ok(()), 0));
+            json::write_row_with_actors(row, None, &mut lines)
+        }
+        _ => Ok(()),
+    };
+    for captured in Reader::new(file.as_bytes()).unwrap() {
+        decoder.push(captured.unwrap(), &mut sink).unwrap();
+    }
+    decoder.finish(&mut sink).unwrap();
+    assert_eq!(encode(&lines).as_deref(), Ok(file));
+    let rows = serde_json::Deserializer::from_slice(&lines).into_iter::<Value>();
+    rows.filter_map(|row| row.unwrap()["actors"].as_array().cloned()).flatten().collect()
+}
+
+#[test]
+fn openings_tell_releases_apart_that_are_otherwise_alike() {
+    for (dialect, other) in [("4.22", "4.24"), ("4.24", "4.22"), ("5.6", "5.7"), ("5.7", "5.6")] {
+        let report = &read(game(dialect, 1, &[])).reports[0];
+        assert_eq!(report.engine.to_string(), dialect);
+        assert!(!report.also_fits.contains(&other.parse().unwrap()), "{report:?}");
+        assert_eq!(report.controller.as_ref().unwrap().name.as_deref(), Some("PlayerController"));
+    }
+}
+
+#[test]
+fn another_network_version_is_believed_only_after_three_openings() {
+    let engine =
+        |pawns| read(game("4.21,net-version=13", pawns, &[])).reports[0].engine.to_string();
+    assert_eq!([engine(2), engine(3)], ["4.21", "4.21,net-version=13"]);
+}
+
+#[test]
+fn an_opening_has_its_path_and_transform_and_stock_rpcs_their_names() {
+    let found = actors(&game("4.22", 1, &[]));
+    let opening = json!({
+        "actor": 4,
+        "archetype": "Default__Hero\u{1b}_C",
+        "path": "/Game/Hero.Default__Hero\u{1b}_C",
+        "transform": {
+            "location": [100.0, -25.5, 0.0],
+            "rotation": [0.0, 90.0, 0.0],
+            "scale": [1.0, 1.0, 1.0],
+            "velocity": [0.0, 0.0, 0.0],
+        },
+        "player": null,
+    });
+    assert_eq!(found[1]["opening"], opening);
+    assert_eq!(found[1]["exports"][0], json!({"id": 7, "path": "/Game/Hero"}));
+    let calls = [&found[2], &found[3]].map(|bunch| &bunch["blocks"][0]["rpcs"]);
+    assert_eq!(calls[0], &json!([{"index": 39, "name": "ClientRestart", "bits": 9}]));
+    assert_eq!(calls[1], &json!([{"index": 64, "name": "ServerAcknowledgePossession", "bits": 9}]));
+}
+
+#[test]
+fn a_bunch_that_does_not_frame_stays_raw_and_other_kinds_of_channel_are_left_out() {
+    let zeros = || BitBuf::repeat(false, 19);
+    let bunches = [
+        WholeBunch::opening(ChannelIndex(2), ChannelKind::DATA_STREAM, zeros()),
+        WholeBunch::unreliable(ChannelIndex(2), zeros()),
+        WholeBunch::unreliable(ChannelIndex::VOICE, zeros()),
+        WholeBunch::unreliable(ChannelIndex(3), zeros()),
+    ];
+    let why = "block 1, sub-object at bit 2: 0 has no meaning here";
+    let raw = json!({"channel": 3, "blocks": null, "unframed": why});
+    assert_eq!(actors(&game("5.7", 0, &bunches))[1..], [raw]);
+}
