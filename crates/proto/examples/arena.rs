@@ -94,7 +94,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let now = || Instant::from(start.elapsed());
 
     let mut random = |bytes: &mut [u8]| getrandom::fill(bytes).expect("randomness");
-    let server = Server::new(ServerConfig::new(profile, NetworkVersion(0)), now(), &mut random)?;
+    let config = ServerConfig::recommended(profile, NetworkVersion(0));
+    let server = Server::new(config, now(), &mut random)?;
     let mut config = PlayerConfig::new(&profile);
     config.enforce_map = true;
     let players = PlayerServer::new(config);

@@ -135,8 +135,15 @@ impl Scenario {
         let release = Release::all().nth(usize::from(release) % Release::all().len());
         let changes = if flags & 1 == 0 { "" } else { "max-packet=256" };
         let profile = Profile::from(release.unwrap_or_default()).with(changes).expect("a profile");
-        let client = ClientConfig::new(profile, NetworkVersion::default());
-        let server = ServerConfig::new(profile, NetworkVersion::default());
+        let version = NetworkVersion::default();
+        let (client, server) = if flags & 32 == 0 {
+            (ClientConfig::new(profile, version), ServerConfig::new(profile, version))
+        } else {
+            (
+                ClientConfig::recommended(profile, version),
+                ServerConfig::recommended(profile, version),
+            )
+        };
         let layer = PlayerConfig::new(&profile);
 
         let mut net = pair_with(client, server.clone(), &layer, seed.into()).expect("the defaults");
