@@ -20,7 +20,7 @@ use super::link::Link;
 use super::tester::{Outcome, Stop, Tester, assume, require};
 
 const KEEP_ALIVE: Duration = Duration::from_millis(200);
-const RETRANSMIT: Duration = Duration::from_millis(500);
+pub(super) const RETRANSMIT: Duration = Duration::from_millis(500);
 /// Within the engine's range, and of a length that no version mistakes for another packet.
 const PADDING: [u8; 14] = *b"uewire check  ";
 /// The largest header of a packet with one bunch, with its inline acks.
@@ -366,6 +366,12 @@ impl Peer {
     /// Behaves for this long.
     pub async fn idle(&mut self, duration: Duration) {
         self.wait(duration, |_| false).await;
+    }
+
+    /// Forgets the handshake packets so far, and that they came.
+    pub fn forget_handshakes(&mut self) {
+        self.handshakes.clear();
+        self.news.clear();
     }
 
     /// What has come since the script last sent something.

@@ -11,7 +11,7 @@ use crate::monitor::{Coverage, Finding, Monitor};
 use crate::{Level, Rule, Transit};
 
 /// Who breaks one of these cannot be understood, which explains whatever else a case misses.
-const ROOT_CAUSES: [&str; 4] = ["L12", "H21", "H22", "R1"];
+const ROOT_CAUSES: [&str; 5] = ["L12", "L13", "H21", "H22", "R1"];
 
 /// How a case ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -120,18 +120,18 @@ impl Report {
         self.verdict = Verdict::Fail { expected: finding.expected.into(), got: finding.got };
     }
 
-    /// Why this failure proves nothing: a simpler case, which it builds on, has failed too.
+    /// Why this failure proves nothing: a simpler case, which it builds on, has not passed.
     fn excuse(&self, all: &[Self]) -> Option<String> {
         let Verdict::Fail { expected, .. } = &self.verdict else { return None };
         let explains = |other: &&Self| match &other.verdict {
-            Verdict::Fail { .. } if self.case.needs.contains(&other.case.name) => true,
+            verdict if self.case.needs.contains(&other.case.name) => *verdict != Verdict::Pass,
             Verdict::Fail { expected: missed, .. } => {
                 other.case.is_clean && !self.case.is_clean && missed == expected
             }
             _ => false,
         };
         let other = all.iter().find(explains)?;
-        Some(format!("it builds on {}, which failed", other.case.name))
+        Some(format!("it builds on {}, which did not pass", other.case.name))
     }
 
     /// Whether the case failed.

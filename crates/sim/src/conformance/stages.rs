@@ -7,7 +7,7 @@ use uewire_proto::codec::handshake::{Handshake, Step, Ticket, Timestamp};
 use uewire_proto::codec::message::{Hello, Login, Message, MessageKind, Welcome};
 use uewire_proto::codec::{Ids, PacketSeq, Side};
 
-use super::peer::Peer;
+use super::peer::{Peer, RETRANSMIT};
 use super::tester::{Outcome, Stop, Tester, assume, fail, prepared, require};
 use crate::monitor::MOST_PADDING;
 
@@ -162,7 +162,7 @@ impl Peer {
         wanted: fn(&Handshake<'_>) -> bool,
     ) -> Outcome<Handshake<'static>> {
         self.idle(Duration::ZERO).await;
-        self.handshakes.clear();
+        self.forget_handshakes();
         let deadline = self.tester.now() + self.tester.patience();
         while self.tester.now() < deadline {
             self.send_handshake(request.clone())?;
@@ -226,7 +226,7 @@ impl Peer {
         expected: &str,
         wanted: impl Fn(&Handshake<'_>) -> bool,
     ) -> Outcome<Handshake<'static>> {
-        self.handshakes.clear();
+        self.forget_handshakes();
         self.wait(limit, |peer| peer.handshakes.iter().any(&wanted)).await;
         let Some(packet) = self.handshakes.drain(..).find(|packet| wanted(packet)) else {
             return self.missed(expected);
@@ -418,8 +418,16 @@ impl Peer {
 
     /// Waits until the subject has taken all our packets so far, or given up on them.
     pub async fn synchronize(&mut self) -> Outcome {
-        let seq = self.poke()?;
-        prepared(self.expect("an ack", |peer| peer.link.is_acked(seq)).await)
+        let deadline = self.tester.now() + self.tester.patience();
+        let mut pokes = Vec::new();
+        while self.tester.now() < deadline {
+            pokes.push(self.poke()?);
+            let is_acked = |peer: &Self| pokes.iter().any(|&seq| peer.link.is_acked(seq));
+            if self.wait(RETRANSMIT, is_acked).await {
+                return Ok(());
+            }
+        }
+        prepared(self.missed("an ack"))
     }
 
     /// Uses up a packet number, as if that packet were lost.

@@ -17,7 +17,7 @@ const LEAP: i32 = 64;
 pub(super) struct Received {
     /// A bit for each packet number, in words by the number's high bits.
     packets: BTreeMap<u16, u64>,
-    latest: Option<PacketSeq>,
+    newest: Option<PacketSeq>,
     messages: MessageSet,
     has_control_bunch: bool,
     has_leapt: bool,
@@ -28,11 +28,18 @@ impl Received {
     pub fn note(&mut self, packet: &Packet<'_>, cx: &Context) {
         let seq = packet.header.seq;
         *self.packets.entry(seq.get() / 64).or_default() |= 1 << (seq.get() % 64);
-        let previous = self.latest.replace(seq);
-        self.has_leapt |= previous.is_some_and(|previous| seq.since(previous).abs() > LEAP);
+        self.advance(seq);
         for bunch in packet.bunches().filter(|bunch| bunch.channel == ChannelIndex::CONTROL) {
             self.has_control_bunch = true;
             self.messages.0 |= MessageSet::possibly_in(&bunch, cx).0;
+        }
+    }
+
+    fn advance(&mut self, seq: PacketSeq) {
+        let ahead = self.newest.map_or(1, |newest| seq.since(newest));
+        self.has_leapt |= ahead.abs() > LEAP;
+        if ahead > 0 {
+            self.newest = Some(seq);
         }
     }
 
@@ -46,6 +53,7 @@ impl Received {
             *self.packets.entry(index).or_default() |= word;
         }
         self.messages.0 |= other.messages.0;
+        other.newest.into_iter().for_each(|seq| self.advance(seq));
         self.has_control_bunch |= other.has_control_bunch;
         self.has_leapt |= other.has_leapt;
         self.has_unreadable |= other.has_unreadable;
@@ -54,6 +62,11 @@ impl Received {
     pub fn may_have_packet(&self, seq: PacketSeq) -> bool {
         let word = self.packets.get(&(seq.get() / 64));
         self.has_unreadable || word.is_some_and(|word| word >> (seq.get() % 64) & 1 == 1)
+    }
+
+    /// Whether a packet this new, or a newer one, may have come.
+    pub fn may_have_reached(&self, seq: PacketSeq) -> bool {
+        self.may_have_leapt() || self.newest.is_some_and(|newest| seq.since(newest) <= 0)
     }
 
     pub fn may_have_message(&self, kind: MessageKind) -> bool {

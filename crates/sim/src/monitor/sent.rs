@@ -153,6 +153,10 @@ impl Sent {
         let first =
             cookie.map(|cookie| cookie.first_seq(judge.cx.sender.peer(), &judge.cx.profile));
         let Some(covered) = previous.or(first.map(|first| first.offset(-1))) else { return };
+        if judge.is_complete && acked != covered && !received.may_have_reached(acked) {
+            let got = format_args!("{acked}, which is ahead of every packet that came");
+            judge.report("L13", None, "an acked number that the peer has used", got);
+        }
         for age in 0..acked.since(covered).min(WINDOW) {
             if feedback.history.delivered(age as usize) {
                 check(acked.offset(-age), judge);

@@ -106,8 +106,8 @@ async fn packet_number_reused(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
     // No keep-alive may come between, since the number would then be old and not the last.
     peer.is_mute = true;
-    let last = peer.link.next_packet;
     peer.synchronize().await?;
+    let last = peer.link.next_packet.offset(-1);
     peer.is_mute = false;
     expect_drop(&mut peer, "a packet number that was used", |packet| packet.header.seq = last).await
 }
