@@ -103,7 +103,11 @@ impl<'a> Cursor<'a> {
         let from = &self.bytes[self.position / 8..];
         let skip = self.position % 8;
         let len = self.len();
-        out.resize(keep + len.div_ceil(8), 0);
+        // A recycled buffer is often long enough, and cutting it is cheaper than a call of `resize`.
+        match keep + len.div_ceil(8) {
+            total if total <= out.len() => out.truncate(total),
+            total => out.resize(total, 0),
+        }
         let to = &mut out[keep..];
         match from.get(..=to.len()) {
             _ if skip == 0 => to.copy_from_slice(&from[..to.len()]),

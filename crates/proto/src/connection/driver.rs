@@ -191,7 +191,7 @@ impl<R: Role> Handler for Driver<'_, R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_bunch(&mut self, bunch: WholeBunch) {
         self.session.unpolled_bytes += bunch.allocated_bytes();
         self.emit(R::Event::bunch(bunch));

@@ -127,6 +127,7 @@ impl<R: Role> Connection<R> {
     }
 
     /// Lets time pass, and ends the connection if the peer is silent (E5) or its login stalls (E3).
+    #[inline]
     pub fn handle_timeout(&mut self, now: Instant, shared: &mut Shared<R>) {
         self.session.deadline.start(now);
         let (transport, resources, mut driver) = self.split(shared);

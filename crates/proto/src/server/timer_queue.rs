@@ -23,7 +23,7 @@ impl TimerQueue {
         self.in_order.len() + self.others.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, due: Instant, id: ConnectionId) {
         // One far deadline must not keep all that follow out of the queue.
         if self.is_before_last(due) {

@@ -118,6 +118,26 @@ impl Channel {
         Ok(true)
     }
 
+    /// Whether the general path, with `due` as the next number, would deliver `bunch` and leave the
+    /// receiver as it now is. Debug builds, and so the fuzz targets, ask this after the fast path.
+    fn matches_general_path(
+        &self,
+        due: ChannelSeq,
+        bunch: &Bunch<'_>,
+        resources: &mut Resources,
+    ) -> bool {
+        let Resources { limits, pool, .. } = resources;
+        let mut general = ChannelReceiver::new(due);
+        let Ok(Arrival::Whole(whole)) =
+            general.handle_bunch(bunch, PacketSeq::default(), limits, pool)
+        else {
+            return false;
+        };
+        let has_its_kind = whole.kind.as_ref().is_none_or(|kind| *kind == self.kind);
+        pool.recycle(whole);
+        has_its_kind && general == self.receiver
+    }
+
     /// Checks the kind of a whole bunch. That has to wait until the bunch is in order, since a
     /// channel may close and reopen with another kind.
     #[inline]
@@ -234,13 +254,17 @@ impl ChannelTable {
     }
 
     /// The channel, if it is open, is not the control channel, and has this kind if one is given.
-    #[inline]
+    #[inline(always)]
     pub fn open_data_channel(
         &mut self,
         index: ChannelIndex,
         kind: Option<&ChannelKind<'_>>,
     ) -> Option<&mut Channel> {
-        let channel = self.get_mut(index).filter(|_| index != ChannelIndex::CONTROL)?;
+        // The control channel is not among `others`, and has no entry in `slots`.
+        if self.others.get(self.last_used.0 as usize).is_none_or(|last| last.index != index) {
+            self.last_used = *self.slots.get(&index)?;
+        }
+        let channel = self.others.get_mut(self.last_used.0 as usize)?;
         (channel.is_open && kind.is_none_or(|kind| *kind == channel.kind)).then_some(channel)
     }
 
@@ -369,12 +393,20 @@ impl ChannelTable {
     /// The fast path, for a bunch that [`receive`](Self::receive) would only hand on: it is whole and
     /// in order, on an open channel that stays open. Says whether this is one; the caller delivers it.
     #[inline]
-    pub fn try_fast_receive(&mut self, bunch: &Bunch<'_>) -> bool {
-        !bunch.open
-            && bunch.close.is_none()
-            && self
-                .open_data_channel(bunch.channel, bunch.kind.as_ref())
-                .is_some_and(|channel| channel.receiver.try_accept_in_order(bunch))
+    pub fn try_fast_receive(&mut self, bunch: &Bunch<'_>, resources: &mut Resources) -> bool {
+        if bunch.open || bunch.close.is_some() {
+            return false;
+        }
+        let Some(channel) = self.open_data_channel(bunch.channel, bunch.kind.as_ref()) else {
+            return false;
+        };
+        let due = channel.receiver.next_seq();
+        let is_taken = channel.receiver.try_accept_in_order(bunch);
+        debug_assert!(
+            !is_taken || channel.matches_general_path(due, bunch, resources),
+            "the two paths disagree"
+        );
+        is_taken
     }
 
     /// Takes one bunch, and gives `deliver` each whole bunch that comes of it. Returns whether the
@@ -407,7 +439,7 @@ impl ChannelTable {
 
     /// The channel that takes a received bunch. It is `None` for an unreliable bunch whose channel
     /// is not open, as happens when the opening was lost (R9).
-    #[inline]
+    #[inline(always)]
     fn channel_for(
         &mut self,
         bunch: &Bunch<'_>,

@@ -266,11 +266,7 @@ impl Link {
             self.ack_is_urgent = false;
             self.ack_in_flight
                 .get_or_insert(SentAck { carried_by: seq, up_to: self.last_received });
-            let words: [u32; AckHistory::MAX_WORDS] =
-                core::array::from_fn(|index| self.delivered.word(index));
-            let history =
-                AckHistory::new(&words[..usize::from(self.pending_acks).div_ceil(32).max(1)]);
-            Feedback::new(self.last_received, history.unwrap_or_default(), info)
+            Feedback::new(self.last_received, self.ack_history(), info)
         });
         if has_bunches {
             self.rtt_probe.get_or_insert((seq, now));
@@ -279,6 +275,20 @@ impl Link {
         self.last_sent = now;
         self.stats.sent += 1;
         PacketHeader::new(seq, feedback)
+    }
+
+    /// As many words of history as cover the pending acks. That is nearly always one.
+    #[inline]
+    fn ack_history(&self) -> AckHistory {
+        let history = match usize::from(self.pending_acks).div_ceil(32) {
+            0 | 1 => AckHistory::new(&[self.delivered.word(0)]),
+            count => {
+                let words: [u32; AckHistory::MAX_WORDS] =
+                    core::array::from_fn(|index| self.delivered.word(index));
+                AckHistory::new(&words[..count])
+            }
+        };
+        history.unwrap_or_default()
     }
 
     #[inline]

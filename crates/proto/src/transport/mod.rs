@@ -264,8 +264,14 @@ impl Transport {
             }
             ControlState::Open => Some(keep_alive),
         };
-        let pacer = self.send_queue.next_release().filter(|_| self.may_release_paced());
-        earliest(earliest(ending, transmit), earliest(pacer, self.reorder.deadline()))
+        let mut due = earliest(ending, transmit);
+        if self.send_queue.is_paced() && self.may_release_paced() {
+            due = earliest(due, self.send_queue.next_release());
+        }
+        if !self.reorder.is_empty() {
+            due = earliest(due, self.reorder.deadline());
+        }
+        due
     }
 
     /// A server sends nothing until the client has opened the control channel (E2).

@@ -246,7 +246,8 @@ impl Transport {
                 ClosePhase::Open if is_clear_despite_key => {
                     may_ack &= self.handle_clear_bunch(&bunch, resources, handler);
                 }
-                ClosePhase::Open if self.may_send() && self.channels.try_fast_receive(&bunch) => {
+                // No other channel exists before the control channel opens, so E2 needs no check here.
+                ClosePhase::Open if self.channels.try_fast_receive(&bunch, resources) => {
                     let payload = resources.pool.copy(&bunch.payload);
                     handler.on_bunch(WholeBunch::from_fragment(&bunch, payload));
                 }

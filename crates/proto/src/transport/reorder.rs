@@ -51,7 +51,6 @@ impl ReorderBuffer {
     }
 
     /// When the first wait runs out.
-    #[inline]
     pub fn deadline(&self) -> Option<Instant> {
         self.packets.iter().map(|packet| packet.deadline).min()
     }

@@ -32,6 +32,7 @@ impl Transport {
     ) -> Result<(), CallError> {
         debug_assert!(self.is_open(), "the endpoints refuse calls on a connection that has ended");
         if self.try_fast_send(bunch, id, resources) {
+            debug_assert!(self.is_one_plain_fragment(bunch, resources), "the two paths disagree");
             return Ok(());
         }
         self.send_any(bunch, id, client_may_open, resources)
@@ -81,17 +82,23 @@ impl Transport {
         {
             return false;
         }
-        debug_assert_eq!(
-            Fragmentation::of(bunch, &channel.kind, resources).map(|general| general.count),
-            Ok(1),
-            "the fast path must agree with the general one"
-        );
         let payload = resources.pool.copy(&(&bunch.payload).into());
         let mut fragment = bunch.as_fragment(payload.into());
         fragment.kind = bunch.reliable.then(|| channel.kind.to_static());
         let receipt = id.map(|id| Receipt { id, is_last: true });
         self.send_queue.push(fragment, bunch.reliable, receipt, channel);
         true
+    }
+
+    /// Whether the general path would also take `bunch`, whole and with its channel's kind. Debug
+    /// builds, and so the fuzz targets, ask this of each bunch that takes the fast path.
+    fn is_one_plain_fragment(&self, bunch: &WholeBunch, resources: &mut Resources) -> bool {
+        let opener = Opener::new(resources.side(), false);
+        self.channels.kind_to_send(bunch, opener, &resources.limits).is_ok_and(|kind| {
+            self.channels.get(bunch.channel).is_some_and(|channel| channel.kind == kind)
+                && Fragmentation::of(bunch, &kind, resources)
+                    .is_ok_and(|general| general.count == 1)
+        })
     }
 
     #[inline(never)]

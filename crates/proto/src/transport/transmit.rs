@@ -72,9 +72,10 @@ impl Transport {
         if !self.reorder.is_empty() {
             self.release_reordered(now, resources, handler);
         }
-        self.linger.start(now);
         if self.phase == ClosePhase::Closing && self.linger.has_expired(now) {
             self.drain(handler);
+        } else if self.phase == ClosePhase::Flushing {
+            self.linger.start(now);
         }
     }
 

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use uewire_codec::bits::{self, BitBuf, CowBits, Cursor};
 use uewire_codec::bunch::Bunch;
 
-use super::whole::{MIN_BUFFER, PartialBunch, WholeBunch, buffer_size};
+use super::whole::{Export, MIN_BUFFER, PartialBunch, WholeBunch, size_class};
 
 const MAX_SPARE_BYTES: usize = 4 << 20;
 /// Bounds the lists themselves, which would outweigh 4 MiB of the smallest buffers.
@@ -39,8 +39,13 @@ impl Pool {
     pub fn recycle(&mut self, bunch: WholeBunch) {
         self.put(bunch.payload);
         if !bunch.exports.is_empty() {
-            bunch.exports.into_iter().for_each(|export| self.put(export.bits));
+            self.recycle_exports(bunch.exports);
         }
+    }
+
+    #[cold]
+    fn recycle_exports(&mut self, exports: Vec<Export>) {
+        exports.into_iter().for_each(|export| self.put(export.bits));
     }
 
     /// The heap that the pool holds.
@@ -52,10 +57,10 @@ impl Pool {
             + self.boxes.len() * size_of::<PartialBunch>()
     }
 
-    /// A copy of `bits` in a buffer of [`buffer_size`].
-    #[inline]
+    /// A copy of `bits` in a buffer of [`buffer_size`](super::buffer_size).
+    #[inline(always)]
     pub(crate) fn copy(&mut self, bits: &CowBits<'_>) -> BitBuf {
-        bits.copy_in(self.take(buffer_size(bits.len())))
+        bits.copy_in(self.take(bits.len()))
     }
 
     /// A copy of `bunch` that borrows nothing.
@@ -66,9 +71,13 @@ impl Pool {
 
     /// Appends `more` to `buffer`, which moves to the next size when it is outgrown.
     pub(super) fn append(&mut self, buffer: &mut BitBuf, more: Cursor<'_>) {
+        if buffer.is_empty() {
+            let first = self.copy(&more.into());
+            return self.put(core::mem::replace(buffer, first));
+        }
         let needed = buffer.len() + more.len();
         if needed > buffer.capacity() {
-            let larger = CowBits::from(&*buffer).copy_in(self.take(buffer_size(needed)));
+            let larger = CowBits::from(&*buffer).copy_in(self.take(needed));
             self.put(core::mem::replace(buffer, larger));
         }
         bits::append(buffer, more);
@@ -93,9 +102,11 @@ impl Pool {
         }
     }
 
-    #[inline]
-    fn take(&mut self, size: usize) -> Vec<u8> {
-        match self.spares.get_mut(size_class(size)).and_then(Vec::pop) {
+    #[inline(always)]
+    fn take(&mut self, bits: usize) -> Vec<u8> {
+        let class = size_class(bits);
+        let size = MIN_BUFFER << class;
+        match self.spares.get_mut(class).and_then(Vec::pop) {
             Some(spare) => {
                 self.spare_bytes -= size;
                 spare
@@ -105,23 +116,19 @@ impl Pool {
     }
 
     /// Takes back a buffer that [`copy`](Self::copy) made.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(&mut self, buffer: BitBuf) {
         let buffer = buffer.into_vec();
         let size = buffer.capacity();
+        // A size under the smallest wraps around to a class that is out of range.
+        let class = size.trailing_zeros().wrapping_sub(MIN_BUFFER.trailing_zeros()) as usize;
         if size.is_power_of_two()
             && self.spare_bytes + size <= MAX_SPARE_BYTES
-            && let Some(spares) = self.spares.get_mut(size_class(size))
+            && let Some(spares) = self.spares.get_mut(class)
             && spares.len() < MAX_SPARES_PER_SIZE
         {
             self.spare_bytes += size;
             spares.push(buffer);
         }
     }
-}
-
-/// The list for a size that is a power of two. One under the smallest wraps around, out of range.
-#[inline]
-fn size_class(size: usize) -> usize {
-    size.trailing_zeros().wrapping_sub(MIN_BUFFER.trailing_zeros()) as usize
 }

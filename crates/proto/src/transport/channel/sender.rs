@@ -61,7 +61,7 @@ impl ChannelSender {
     }
 
     /// The next fragment that may go out for the first time.
-    #[inline]
+    #[inline(always)]
     pub fn poll_admitted(&mut self) -> Option<ChannelSeq> {
         (usize::from(self.admitted) < self.slots.len().min(self.window.into())).then(|| {
             self.admitted += 1;

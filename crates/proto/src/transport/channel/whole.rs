@@ -13,11 +13,18 @@ pub(super) const MIN_BUFFER: usize = 16;
 /// The bytes that are allocated for a payload of `bits`. Powers of two let buffers be reused.
 #[inline]
 pub(crate) fn buffer_size(bits: usize) -> usize {
-    bits.div_ceil(8).max(MIN_BUFFER).next_power_of_two()
+    MIN_BUFFER << size_class(bits)
+}
+
+/// How many times the smallest buffer must be doubled to hold `bits`.
+#[inline]
+pub(super) fn size_class(bits: usize) -> usize {
+    const MIN_BITS: usize = 8 * MIN_BUFFER;
+    ((bits.max(MIN_BITS) - 1).ilog2() + 1 - MIN_BITS.ilog2()) as usize
 }
 
 /// The heap that a copy of a channel's kind takes: none, unless it is named by a text.
-#[inline]
+#[inline(always)]
 pub(crate) fn name_bytes(kind: Option<&ChannelKind<'_>>) -> usize {
     match kind {
         Some(ChannelKind::Name(Name::Text { text, .. })) => text.units().len(),
@@ -116,7 +123,7 @@ impl WholeBunch {
         Self { close: Some(reason), ..Self::reliable(channel, BitBuf::new()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_fragment(fragment: &Bunch<'_>, payload: BitBuf) -> Self {
         Self {
             channel: fragment.channel,

@@ -109,7 +109,7 @@ impl SendQueue {
 
     /// The back-pressure: whether `bunch`, in this many fragments, fits both the limit in bytes and
     /// its channel's window. An empty queue takes any bunch, or a large one could never go (R6).
-    #[inline]
+    #[inline(always)]
     pub fn has_room(
         &self,
         bunch: &WholeBunch,
@@ -132,7 +132,7 @@ impl SendQueue {
     }
 
     /// Queues one fragment of `channel`.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         fragment: Bunch<'static>,
@@ -156,7 +156,7 @@ impl SendQueue {
     }
 
     /// Queues the channel's next reliable fragment, if its window has room (R5).
-    #[inline]
+    #[inline(always)]
     fn fill_window(&mut self, channel: &mut Channel) {
         let Some(seq) = channel.sender.poll_admitted() else { return };
         let entry = Entry::Reliable(channel.slot, seq);
@@ -186,7 +186,7 @@ impl SendQueue {
     }
 
     /// The fragment that goes out next. While the link is congested only retransmissions do (L7).
-    #[inline]
+    #[inline(always)]
     pub fn peek<'a>(
         &'a mut self,
         is_congested: bool,

@@ -95,7 +95,6 @@ impl SendQueue {
     }
 
     /// When the pacer will let more data through; `None` if none waits.
-    #[inline]
     pub fn next_release(&self) -> Option<Instant> {
         let paced = self.paced.as_deref()?;
         paced.waiting.peek().and(paced.pacer.as_ref()).map(Pacer::next_send)
