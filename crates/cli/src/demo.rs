@@ -20,8 +20,8 @@ const LIMIT: Duration = Duration::from_secs(600);
 pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
     let (profile, version) = (args.endpoint.engine.profile, args.endpoint.network_version);
     let mut network = player::pair_with(
-        ClientConfig::new(profile, version),
-        ServerConfig::new(profile, version),
+        ClientConfig::recommended(profile, version),
+        ServerConfig::recommended(profile, version),
         &PlayerConfig::new(&profile),
         args.seed,
     )?;

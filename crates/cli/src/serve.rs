@@ -149,7 +149,7 @@ pub fn run(args: &Serve) -> anyhow::Result<Outcome> {
         .context("--map")?;
     let mut reactor = Reactor::new()?;
     let server = Server::new(
-        ServerConfig::new(profile, args.endpoint.network_version),
+        ServerConfig::recommended(profile, args.endpoint.network_version),
         reactor.now(),
         &mut net::random,
     )?;

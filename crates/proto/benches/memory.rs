@@ -9,7 +9,8 @@ const CONNECTIONS: u16 = 10_000;
 fn main() {
     let profile = pair::profile("5.1");
     for (family, mut address) in pair::families() {
-        let (mut server, mut clients) = (pair::server(profile), Vec::new());
+        let mut server = pair::server(profile);
+        let mut clients = Vec::new();
         for port in 1..=CONNECTIONS {
             address.set_port(port);
             let mut client = pair::client(profile, address);

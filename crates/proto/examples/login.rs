@@ -13,12 +13,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let start = std::time::Instant::now();
     let now = || Instant::from(start.elapsed());
 
-    let config = ClientConfig::new(Profile::default(), NetworkVersion(0));
+    let config = ClientConfig::recommended(Profile::default(), NetworkVersion(0));
     let mut client =
         Client::new(config, &mut |bytes: &mut [u8]| getrandom::fill(bytes).expect("randomness"))?;
     client.connect(server);
 
-    let (mut outgoing, mut incoming) = (Vec::new(), [0; 2048]);
+    let mut outgoing = Vec::new();
+    let mut incoming = [0; 2048];
     loop {
         while let Some(event) = client.poll_event() {
             match event {

@@ -22,7 +22,8 @@ const BATCH: usize = 32;
 
 pub fn run(args: &Connect) -> anyhow::Result<Outcome> {
     let (server, count) = (net::resolve(&args.url)?, args.clients.get() as usize);
-    let mut config = ClientConfig::new(args.endpoint.engine.profile, args.endpoint.network_version);
+    let mut config =
+        ClientConfig::recommended(args.endpoint.engine.profile, args.endpoint.network_version);
     let timers = &mut config.common.timers;
     (timers.stage, timers.silence) = (Duration::MAX, timers.silence.max(args.timeout));
     // If this fails, opening a socket will say so.

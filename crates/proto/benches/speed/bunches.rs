@@ -70,10 +70,13 @@ fn stream(
     batch: &[WholeBunch],
     batches: u64,
 ) -> [Duration; 2] {
-    let (mut datagrams, mut ack) = (vec![Vec::new(); 64], Vec::new());
-    let (rounds, mut times) = (batches.div_ceil(BATCHES_PER_ACK), [Duration::ZERO; 2]);
+    let mut datagrams = vec![Vec::new(); 64];
+    let mut ack = Vec::new();
+    let rounds = batches.div_ceil(BATCHES_PER_ACK);
+    let mut times = [Duration::ZERO; 2];
     for _ in 0..rounds {
-        let (start, mut count) = (Clock::now(), 0);
+        let start = Clock::now();
+        let mut count = 0;
         sender.receive(address, &ack);
         for _ in 0..BATCHES_PER_ACK {
             batch.iter().for_each(|bunch| sender.send(black_box(bunch)));
@@ -95,7 +98,8 @@ fn stream(
 pub fn bench(c: &mut Criterion) {
     for (family, address) in pair::families() {
         let profile = pair::profile("5.1");
-        let (mut server, mut client) = (pair::server(profile), pair::client(profile, address));
+        let mut server = pair::server(profile);
+        let mut client = pair::client(profile, address);
         let player = pair::converse(&mut client, &mut server, address).expect("it joins");
         let mut server = (server, player);
         for (count, bytes) in [(1, 16), (8, 100), (1, 1000)] {

@@ -34,7 +34,8 @@ impl Crowd {
         let mut config = ServerConfig::new(profile, NetworkVersion(1));
         // No one is given up for silent.
         config.common.timers.silence = Duration::MAX;
-        let (mut server, mut clients) = (pair::server_with(config), Vec::new());
+        let mut server = pair::server_with(config);
+        let mut clients = Vec::new();
         for index in 0..count {
             let address = SocketAddr::from((Ipv4Addr::from(10 << 24 | index), 7777));
             let mut client = pair::client(profile, address);
@@ -60,11 +61,13 @@ impl Crowd {
     /// The server's time to take a reliable bunch of 16 bytes from each of `count` clients, and to ack it.
     fn datagrams(&mut self, count: u64) -> Duration {
         let bunch = WholeBunch::reliable(ChannelIndex::VOICE, BitBuf::from_vec(vec![1; 16]));
-        let (mut burst, mut time) = (vec![(0, Vec::new(), Vec::new()); BURST], Duration::ZERO);
+        let mut burst = vec![(0, Vec::new(), Vec::new()); BURST];
+        let mut time = Duration::ZERO;
         for done in (0..count).step_by(BURST) {
             let burst = &mut burst[..BURST.min((count - done) as usize)];
             for (index, datagram, _) in burst.iter_mut() {
-                (*index, self.turn) = (self.turn, (self.turn + 1) % self.clients.len());
+                *index = self.turn;
+                self.turn = (self.turn + 1) % self.clients.len();
                 let client = &mut self.clients[*index].1;
                 client.send(&bunch).expect("room to send");
                 assert!(client.poll_transmit(NOW, datagram).is_some());
@@ -89,15 +92,17 @@ impl Crowd {
 
     /// The server's time for `count` timers, each with the keep-alive that it sends.
     fn timers(&mut self, count: u64) -> Duration {
-        let (mut left, mut time) = (count, Duration::ZERO);
+        let mut left = count;
+        let mut time = Duration::ZERO;
         while left > 0 {
             let (server, budget) = &mut self.unheard;
             // No one acks the keep-alives, so the connections are replaced before that ends them.
             if *budget == 0 {
-                (*server, *budget) = (self.server.clone(), self.clients.len() as u64 * 8000);
+                *server = self.server.clone();
+                *budget = self.clients.len() as u64 * 8000;
                 // A bunch to each, at a time of its own, sets when its keep-alives fall due.
-                let (bunch, mut now) =
-                    (WholeBunch::unreliable(ChannelIndex::VOICE, BitBuf::new()), NOW);
+                let bunch = WholeBunch::unreliable(ChannelIndex::VOICE, BitBuf::new());
+                let mut now = NOW;
                 for &id in &self.ids {
                     now += Duration::from_millis(199) / self.ids.len() as u32;
                     server.send(id, &bunch).expect("room to send");
@@ -105,10 +110,12 @@ impl Crowd {
                 }
                 keep_alives(server, self.ids.len() as u64 * 2);
             }
-            let (goal, start) = (left.min(*budget), Clock::now());
+            let goal = left.min(*budget);
+            let start = Clock::now();
             let sent = keep_alives(server, goal);
             time += start.elapsed().mul_f64(goal as f64 / sent as f64);
-            (left, *budget) = (left - goal, budget.saturating_sub(sent));
+            left = left - goal;
+            *budget = budget.saturating_sub(sent);
         }
         time
     }
@@ -116,7 +123,8 @@ impl Crowd {
 
 /// Lets time pass until `count` or more have been sent, and says how many.
 fn keep_alives(server: &mut Server, count: u64) -> u64 {
-    let (mut sent, mut datagram) = (0, Vec::new());
+    let mut sent = 0;
+    let mut datagram = Vec::new();
     while sent < count {
         // A runtime sleeps for a millisecond at least.
         let now = server.poll_timeout().expect("a timer is set") + Duration::from_millis(1);

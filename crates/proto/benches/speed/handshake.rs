@@ -18,7 +18,8 @@ fn answer(server: &mut Server, from: SocketAddr, request: &[u8], reply: &mut Vec
 pub fn bench(c: &mut Criterion) {
     for (family, address) in pair::families() {
         // As long as what a cookie is made of: a timestamp, and the address as a string.
-        let (key, text) = (Hmac::<Sha1>::new(&[7; 64].into()), format!("{address}"));
+        let key = Hmac::<Sha1>::new(&[7; 64].into());
+        let text = format!("{address}");
         let input = vec![b'1'; 8 + 4 + text.len() + 1];
         c.bench_function(&format!("hmac/{family}"), |b| {
             b.iter(|| black_box(&key).clone().chain_update(black_box(&input)).finalize())
@@ -26,8 +27,10 @@ pub fn bench(c: &mut Criterion) {
 
         for release in ["5.1", "4.21"] {
             let profile = pair::profile(release);
-            let (mut server, mut client) = (pair::server(profile), pair::client(profile, address));
-            let (mut request, mut reply) = (Vec::new(), Vec::new());
+            let mut server = pair::server(profile);
+            let mut client = pair::client(profile, address);
+            let mut request = Vec::new();
+            let mut reply = Vec::new();
             // The first response makes a connection; the timed ones are repeats, and make none.
             for name in ["challenge", "ack"] {
                 assert!(client.poll_transmit(NOW, &mut request).is_some());

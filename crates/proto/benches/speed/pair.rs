@@ -39,7 +39,9 @@ pub fn client(profile: Profile, server: SocketAddr) -> Client {
 
 /// Lets the two talk, saying yes to everything, until both are silent. Gives the player, if one joined.
 pub fn converse(client: &mut Client, server: &mut Server, at: SocketAddr) -> Option<ConnectionId> {
-    let (mut datagram, mut player, mut to) = (Vec::new(), None, at);
+    let mut datagram = Vec::new();
+    let mut player = None;
+    let mut to = at;
     while client.poll_timeout() == Some(NOW) || server.poll_timeout() == Some(NOW) {
         while let Some(event) = client.poll_event() {
             if let ClientEvent::LoadMap(id, ..) = event {

@@ -34,8 +34,8 @@ async fn stand_in(
 ) -> Result<()> {
     let mut turn = Some(queue.acquire().await?);
     let socket = UdpSocket::bind(if shard.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
-    let (mut config, mut url) =
-        (ClientConfig::new(Profile::default(), NetworkVersion(0)), request.url);
+    let mut config = ClientConfig::recommended(Profile::default(), NetworkVersion(0));
+    let mut url = request.url;
     config.player_id = request.login.player_id;
     url.set_socket_addr(shard);
     let mut client = Client::new(config, &mut relay::random)?;
@@ -43,8 +43,10 @@ async fn stand_in(
     // The server must not hear Join before the player has loaded the map and sent it.
     client.hold_completion(true);
 
-    let (mut incoming, mut outgoing, mut backlog, mut is_wanted) =
-        ([0; 2048], Vec::new(), VecDeque::new(), true);
+    let mut incoming = [0; 2048];
+    let mut outgoing = Vec::new();
+    let mut backlog = VecDeque::new();
+    let mut is_wanted = true;
     loop {
         while let Some(event) = client.poll_event() {
             let relay = match event {

@@ -26,13 +26,14 @@ struct Front {
 }
 
 pub async fn serve(socket: UdpSocket, shards: HashMap<String, SocketAddr>) -> Result<()> {
-    let config = ServerConfig::new(Profile::default(), NetworkVersion(0));
+    let config = ServerConfig::recommended(Profile::default(), NetworkVersion(0));
     let server = Server::new(config, now(), &mut relay::random)?;
-    let ((from_backs, mut inbox), queue) =
-        (mpsc::channel(BACKLOG), Semaphore::new(LOGINS_AT_ONCE).into());
+    let (from_backs, mut inbox) = mpsc::channel(BACKLOG);
+    let queue = Semaphore::new(LOGINS_AT_ONCE).into();
     let (backs, backlogs) = Default::default();
     let mut front = Front { server, shards, queue, backs, from_backs, backlogs };
-    let (mut incoming, mut outgoing) = ([0; 2048], Vec::new());
+    let mut incoming = [0; 2048];
+    let mut outgoing = Vec::new();
     loop {
         tokio::select! {
             Ok((len, from)) = socket.recv_from(&mut incoming) => front.server.handle_datagram(now(), from, &incoming[..len]),

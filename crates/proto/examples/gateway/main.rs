@@ -23,7 +23,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     const USAGE: &str = "usage: gateway LISTEN NAME=ADDRESS...";
-    let (mut args, mut shards) = (std::env::args().skip(1), HashMap::new());
+    let mut args = std::env::args().skip(1);
+    let mut shards = HashMap::new();
     let socket = UdpSocket::bind(args.next().ok_or(USAGE)?).await?;
     for arg in args {
         let (name, address) = arg.split_once('=').ok_or(USAGE)?;

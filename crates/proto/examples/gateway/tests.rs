@@ -18,11 +18,13 @@ fn bind() -> UdpSocket {
 
 /// A server that sends every bunch back.
 fn echo(map: &'static str) -> SocketAddr {
-    let (socket, config) = (bind(), ServerConfig::new(Profile::default(), NetworkVersion(0)));
-    let (address, mut server) =
-        (socket.local_addr().unwrap(), Server::new(config, now(), &mut random).unwrap());
+    let socket = bind();
+    let config = ServerConfig::new(Profile::default(), NetworkVersion(0));
+    let address = socket.local_addr().unwrap();
+    let mut server = Server::new(config, now(), &mut random).unwrap();
     std::thread::spawn(move || {
-        let (mut incoming, mut outgoing) = ([0; 2048], Vec::new());
+        let mut incoming = [0; 2048];
+        let mut outgoing = Vec::new();
         loop {
             if let Ok((len, from)) = socket.recv_from(&mut incoming) {
                 server.handle_datagram(now(), from, &incoming[..len]);
@@ -61,10 +63,13 @@ fn a_player_gets_to_the_named_shard_and_bunches_pass_both_ways() {
         bunch.kind = Some(ChannelKind::Type(3));
         bunch
     }));
-    let (socket, config) = (bind(), ClientConfig::new(Profile::default(), NetworkVersion(0)));
+    let socket = bind();
+    let config = ClientConfig::new(Profile::default(), NetworkVersion(0));
     let mut client = Client::new(config, &mut random).unwrap();
     client.travel(&url, TravelType::Absolute);
-    let (mut incoming, mut outgoing, mut echoed) = ([0; 2048], Vec::new(), Vec::new());
+    let mut incoming = [0; 2048];
+    let mut outgoing = Vec::new();
+    let mut echoed = Vec::new();
     let deadline = now() + Duration::from_secs(30);
     while echoed.len() < bunches.len() && now() < deadline {
         while let Some(event) = client.poll_event() {

@@ -112,7 +112,7 @@ mod gcm {
             self.next_iv = self.next_iv.wrapping_add(1);
             let sealed =
                 self.cipher.encrypt_inout_detached((&iv).into(), &[], packet.as_mut_slice().into());
-            let tag = sealed.expect("GCM refuses only messages of 64 GiB");
+            let tag = sealed.expect("GCM refuses only plaintexts of 64 GiB");
             packet.extend(iv.into_iter().chain(tag));
             packet.rotate_right(IV + TAG);
         }

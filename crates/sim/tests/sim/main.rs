@@ -13,6 +13,7 @@ mod eviction;
 mod exhaustive;
 mod handshake;
 mod interleavings;
+mod layers;
 mod limits;
 mod link;
 mod login;
