@@ -127,3 +127,23 @@ fn the_reorder_wait_is_a_second_at_most() {
     });
     assert_eq!(errors, [None, Some(ConfigError::ReorderWait)]);
 }
+
+#[test]
+fn the_recommended_settings_pass_every_conformance_case() {
+    let version = NetworkVersion(7);
+    for profile in ["4.21", "5.3"].map(profile) {
+        let suite = uewire_sim::conformance::Suite::new(profile, version);
+        let host = || {
+            let config = ServerConfig::recommended(profile, version);
+            Host::new(Server::new(config, Instant::ZERO, &mut SeededRng::new(1)).unwrap())
+        };
+        suite.check_server(host).assert_all();
+        let bot = |server| {
+            let config = ClientConfig::recommended(profile, version);
+            let mut client = Client::new(config, &mut SeededRng::new(2)).unwrap();
+            client.connect(server);
+            Bot::new(client)
+        };
+        suite.check_client(bot).assert_all();
+    }
+}
