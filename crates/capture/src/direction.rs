@@ -6,7 +6,7 @@ use uewire_codec::handshake::{Handshake, Step};
 use uewire_codec::packet::Packet;
 use uewire_codec::{Context, Datagram, PacketSeq, Profile, Side};
 
-use crate::dialect::first_kind;
+use crate::plausible::first_kind;
 
 const SIDES: [Side; 2] = [Side::Client, Side::Server];
 const NEAR: i32 = 256;
@@ -30,6 +30,8 @@ impl Guesser {
             (Ok(Datagram::Handshake(handshake)), _) => {
                 return (self.of_handshake(handshake, profile), true);
             }
+            // Only framing that differs by side makes a handshake packet the server's alone.
+            (Err(_), Ok(Datagram::Handshake(_))) => return (Side::Server, true),
             (Ok(Datagram::Packet(packet)), Ok(_)) => (packet, None),
             (Ok(Datagram::Packet(packet)), Err(_)) => (packet, Some(Side::Client)),
             (Err(_), Ok(Datagram::Packet(packet))) => (packet, Some(Side::Server)),

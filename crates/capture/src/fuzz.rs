@@ -2,7 +2,7 @@
 
 use uewire_codec::{Datagram, Profile, Side};
 
-use crate::dialect::{self, Sample};
+use crate::dialect::{self, Payload};
 use crate::explain::Explainer;
 use crate::{Decoder, Options, Output, Reader, json, transcript_line};
 
@@ -24,11 +24,14 @@ fn survives_serde(datagram: &Datagram<'_>) {
 
 fn decode(file: &[u8], options: Options) {
     let Ok(reader) = Reader::new(file) else { return };
-    let (mut decoder, mut explainer, mut lines, mut datagrams) =
-        (Decoder::new(options), Explainer::default(), Vec::new(), Vec::new());
+    let mut decoder = Decoder::new(options);
+    let mut explainer = Explainer::default();
+    let mut lines = Vec::new();
+    let mut datagrams = Vec::new();
     let mut sink = |output: Output<'_>| {
         if let Output::Row(row) = output {
             assert_eq!(row.verify(), Ok(()), "{row:?}");
+            assert!(!row.summary().contains(char::is_control), "{row:?}");
             row.datagram.iter().for_each(survives_serde);
             datagrams.push((row.cx.sender, row.captured.bytes.clone()));
             json::write_row_with_actors(row, None, &mut lines)?;
@@ -40,8 +43,11 @@ fn decode(file: &[u8], options: Options) {
         Ok::<(), std::io::Error>(())
     };
     // Gzip can make much of little.
-    let pushed =
-        reader.flatten().take(2000).try_for_each(|captured| decoder.push(captured, &mut sink));
+    let pushed = reader
+        .with_icmp_errors()
+        .flatten()
+        .take(2000)
+        .try_for_each(|captured| decoder.push(captured, &mut sink));
     pushed.and_then(|()| decoder.finish(&mut sink)).expect("writing to a Vec cannot fail");
 
     assert!(String::from_utf8_lossy(&lines).chars().all(|c| c == '\n' || !c.is_control()));
@@ -71,20 +77,27 @@ pub fn json_lines(data: &[u8]) {
 }
 
 /// Any datagrams, each led by a byte with its length and its sender, through the dialect search.
-/// The dialect found prints as a text that parses, and the datagrams go through the decoder.
+/// The search keeps to its bound on work, the dialect found prints as a text that parses, and the
+/// datagrams go through the decoder under it.
 pub fn dialect(mut data: &[u8]) {
-    let mut samples = Vec::new();
-    while let Some((&head, rest)) = data.split_first().filter(|_| samples.len() < 12) {
+    let mut payloads = Vec::new();
+    while let Some((&head, rest)) = data.split_first().filter(|_| payloads.len() < 12) {
         let bytes;
         (bytes, data) = rest.split_at(usize::from(head >> 1).min(rest.len()));
-        samples.push(Sample {
-            sender: Some(if head & 1 == 0 { Side::Client } else { Side::Server }),
-            bytes,
-        });
+        let sender = if head & 1 == 0 { Side::Client } else { Side::Server };
+        payloads.push(Payload { sender: Some(sender), bytes, is_cut: false });
     }
-    if let Some(found) = dialect::search(&samples, true) {
+    // Half of the inputs come as bare hex does, with no sender marked.
+    if payloads.first().is_some_and(|first| first.sender == Some(Side::Server)) {
+        payloads.iter_mut().for_each(|payload| payload.sender = None);
+    }
+    let (found, work) = dialect::search_payloads(&payloads, true);
+    assert!(work <= dialect::work_bound(payloads.len()), "{work} units of work");
+    if let Some(found) = found {
         assert_eq!(found.profile.to_string().parse::<Profile>(), Ok(found.profile));
-        let bare: Vec<String> = samples.iter().map(|sample| hex::encode(sample.bytes)).collect();
-        decode(bare.join("\n").as_bytes(), Options::default());
+        let bare: Vec<String> = payloads.iter().map(|payload| hex::encode(payload.bytes)).collect();
+        // Without a named profile the decoder searches again, which only the cheap inputs can afford.
+        let profile = Some(found.profile).filter(|_| work > 10_000);
+        decode(bare.join("\n").as_bytes(), Options { profile, ..Options::default() });
     }
 }

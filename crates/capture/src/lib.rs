@@ -1,19 +1,27 @@
 #![doc = include_str!("../README.md")]
 
 mod actors;
+mod annotate;
+mod cut;
 mod decoder;
 pub mod dialect;
 mod direction;
 pub mod explain;
+#[doc(hidden)]
 pub mod fuzz;
 pub mod json;
 mod names;
+mod pcapng;
+mod plausible;
+mod proxy;
 mod record;
 mod source;
+mod summary;
 
 pub use uewire_proto as proto;
 
 pub use actors::Call;
+pub use annotate::{Verdicts, annotate};
 pub use decoder::{
     Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Row, Summary,
     Undecoded,

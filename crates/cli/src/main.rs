@@ -47,6 +47,7 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Decode(args) => files::decode(&args),
         Command::Encode(args) => files::encode(&args),
         Command::Explain(args) => files::explain(&args),
+        Command::Annotate(args) => files::annotate(&args),
         Command::Serve(args) => serve::run(&args),
         Command::Connect(args) => connect::run(&args),
         Command::Ping(args) => ping::run(&args),

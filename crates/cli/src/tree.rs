@@ -2,7 +2,9 @@
 
 mod actors;
 
+use std::fmt::{self, Write as _};
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
 use uewire_capture::{Conversation, Row, Undecoded};
@@ -12,59 +14,144 @@ use uewire_codec::message::Messages;
 use uewire_codec::{Datagram, Field, Layer, Profile, Side};
 use uewire_proto::observer::Observation;
 
-pub const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const MESSAGE: Style = AnsiColor::Green.on_default();
-const TROUBLE: Style = AnsiColor::Red.on_default();
+pub const BOLD: Paint = Paint(Style::new().bold());
+const DIM: Paint = Paint(Style::new().dimmed());
+const MESSAGE: Paint = Paint(AnsiColor::Green.on_default());
+const TROUBLE: Paint = Paint(AnsiColor::Red.on_default());
 /// How many of the other profiles that fit are named.
 const NAMED_PROFILES: usize = 8;
+/// The widths of a leaf's first two columns.
+const BITS_WIDTH: usize = 11;
+const NAME_WIDTH: usize = 19;
+const SPACES: &str = "                    ";
+const TRUNK: &str = "│";
+
+/// Whether stdout takes styles: it is a terminal and `NO_COLOR` is unset, or colour is forced.
+pub fn is_styled() -> bool {
+    static IS_STYLED: LazyLock<bool> = LazyLock::new(|| {
+        anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never
+    });
+    *IS_STYLED
+}
+
+/// A style that prints as nothing where it would be stripped. `{:#}` ends it.
+#[derive(Clone, Copy)]
+pub struct Paint(Style);
+
+impl fmt::Display for Paint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if is_styled() { self.0.fmt(f) } else { Ok(()) }
+    }
+}
 
 struct Branch {
     layer: Layer,
     item: u32,
+    /// Empty for a branch that is named after its layer.
     title: String,
-    leaves: Vec<String>,
+    /// Whole lines, each led by the trunk.
+    leaves: String,
+}
+
+impl Branch {
+    fn titled(layer: Layer, title: String) -> Self {
+        Self { layer, item: 0, title, leaves: String::new() }
+    }
+
+    fn add_leaf(&mut self, leaf: impl fmt::Display) {
+        _ = writeln!(self.leaves, "{TRUNK}{leaf}");
+    }
+
+    /// A large capture has millions of fields, so the columns are filled without `format!`.
+    fn add_field(&mut self, field: &Field<'_>) {
+        let mut first = itoa::Buffer::new();
+        let mut last = itoa::Buffer::new();
+        let bits = match field.bits.len() {
+            0 => ["-", "", ""],
+            1 => [first.format(field.bits.start), "", ""],
+            _ => [first.format(field.bits.start), "-", last.format(field.bits.end - 1)],
+        };
+        let line = &mut self.leaves;
+        line.push_str(TRUNK);
+        if is_styled() {
+            _ = write!(line, "{DIM}{:>BITS_WIDTH$}{DIM:#}", bits.concat());
+        } else {
+            line.push_str(
+                &SPACES[..BITS_WIDTH.saturating_sub(bits.iter().map(|part| part.len()).sum())],
+            );
+            line.extend(bits);
+        }
+        line.extend(["  ", field.name, &SPACES[..=NAME_WIDTH.saturating_sub(field.name.len())]]);
+        _ = writeln!(line, "{}", field.value);
+    }
+
+    fn name(&self) -> impl fmt::Display + use<> {
+        Name(self.layer, self.item)
+    }
+
+    fn write(&self, is_last: bool, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(if is_last { "└─ " } else { "├─ " }.as_bytes())?;
+        if self.title.is_empty() {
+            write!(out, "{}", self.name())?;
+        }
+        out.write_all(self.title.as_bytes())?;
+        out.write_all(b"\n")?;
+        if !is_last {
+            return out.write_all(self.leaves.as_bytes());
+        }
+        self.leaves.split_inclusive('\n').try_for_each(|leaf| {
+            out.write_all(b" ")?;
+            out.write_all(leaf.strip_prefix(TRUNK).unwrap_or(leaf).as_bytes())
+        })
+    }
+}
+
+/// A layer, with the number of an ack, a bunch or a message.
+struct Name(Layer, u32);
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self(layer, 0) => layer.fmt(f),
+            Self(layer, item) => write!(f, "{layer} {item}"),
+        }
+    }
 }
 
 /// Gathers fields into one branch for each layer, ack, bunch and message.
 fn gather(branches: &mut Vec<Branch>) -> impl FnMut(Field<'_>) {
     move |field| {
         if branches.last().is_none_or(|last| (last.layer, last.item) != (field.layer, field.item)) {
-            let title = if field.item == 0 {
-                field.layer.to_string()
-            } else {
-                format!("{} {}", field.layer, field.item)
-            };
+            let leaves = String::with_capacity(1000);
             branches.push(Branch {
                 layer: field.layer,
                 item: field.item,
-                title,
-                leaves: Vec::new(),
+                title: String::new(),
+                leaves,
             });
         }
-        let bits = match field.bits.len() {
-            0 => "-".into(),
-            1 => field.bits.start.to_string(),
-            _ => format!("{}-{}", field.bits.start, field.bits.end - 1),
-        };
-        branches.last_mut().into_iter().for_each(|last| {
-            last.leaves.push(format!("{DIM}{bits:>11}{DIM:#}  {:<19} {}", field.name, field.value))
-        });
+        if let Some(last) = branches.last_mut() {
+            last.add_field(&field);
+        }
     }
 }
 
-pub fn dialect(profile: &Profile, also: &[Profile]) -> String {
-    let others: Vec<String> = also.iter().take(NAMED_PROFILES).map(Profile::to_string).collect();
-    let more = if also.len() > NAMED_PROFILES {
-        format!(" and {} more", also.len() - NAMED_PROFILES)
-    } else {
-        String::new()
-    };
-    if others.is_empty() {
-        profile.to_string()
-    } else {
-        format!("{profile}  (these fit as well: {}{more})", others.join("  "))
+pub fn dialect(profile: &Profile, also: &[Profile], guess: bool, wrapper: Option<&str>) -> String {
+    let mut text = profile.to_string();
+    if let Some(wrapper) = wrapper {
+        text += &format!(", behind a {wrapper}");
     }
+    if guess {
+        text += "  (a guess: the evidence is thin)";
+    }
+    if !also.is_empty() {
+        let others: Vec<String> =
+            also.iter().take(NAMED_PROFILES).map(Profile::to_string).collect();
+        let unnamed = also.len() - others.len();
+        let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
+        text += &format!("  (these fit as well: {}{more})", others.join("  "));
+    }
+    text
 }
 
 pub fn write_conversation(conversation: &Conversation, out: &mut impl Write) -> io::Result<()> {
@@ -75,7 +162,12 @@ pub fn write_conversation(conversation: &Conversation, out: &mut impl Write) -> 
         out,
         "{BOLD}conversation {}{ends}{BOLD:#}\ndialect {}\n",
         conversation.id,
-        dialect(&conversation.profile, &conversation.also)
+        dialect(
+            &conversation.profile,
+            &conversation.also,
+            conversation.guess,
+            conversation.wrapper
+        )
     )
 }
 
@@ -90,7 +182,7 @@ pub fn write_row(
     let mut branches = Vec::new();
     if !matches!(row.datagram, Err(Undecoded::Cut(_))) {
         // The row has the result already.
-        _ = Datagram::dissect(&row.captured.bytes, &row.cx, gather(&mut branches));
+        _ = Datagram::dissect(row.payload(), &row.cx, gather(&mut branches));
     }
     let bunches: Vec<Bunch<'_>> = if let Ok(Datagram::Packet(packet)) = &row.datagram {
         packet.bunches().collect()
@@ -108,7 +200,7 @@ pub fn write_row(
             .map_or(String::new(), |name| format!(": {}", name.escape_debug()));
         let resent =
             if row.observations.contains(&Observation::Resent(place)) { " (resent)" } else { "" };
-        branch.title = format!("{}, channel {}{name}{resent}", branch.title, bunch.channel);
+        branch.title = format!("{}, channel {}{name}{resent}", branch.name(), bunch.channel);
         channels.is_empty() || channels.contains(&bunch.channel.0)
     });
     if channels.is_empty() || channels.contains(&0) {
@@ -121,12 +213,8 @@ pub fn write_row(
             branches.extend(actors::branches(bunch, row, rpcs));
         }
     }
-    let trouble = |text| Branch {
-        layer: Layer::Datagram,
-        item: 0,
-        title: format!("{TROUBLE}{text}{TROUBLE:#}"),
-        leaves: Vec::new(),
-    };
+    let trouble =
+        |text: String| Branch::titled(Layer::Datagram, format!("{TROUBLE}{text}{TROUBLE:#}"));
     branches.extend(
         row.errors()
             .map(|error| format!("error: {error}"))
@@ -136,10 +224,7 @@ pub fn write_row(
 
     write_heading(row, remark, out)?;
     for (index, branch) in branches.iter().enumerate() {
-        let (fork, trunk) =
-            if index + 1 == branches.len() { ("└─", ' ') } else { ("├─", '│') };
-        writeln!(out, "{fork} {}", branch.title)?;
-        branch.leaves.iter().try_for_each(|leaf| writeln!(out, "{trunk}{leaf}"))?;
+        branch.write(index + 1 == branches.len(), out)?;
     }
     writeln!(out)
 }
@@ -179,5 +264,6 @@ fn write_heading(row: &Row<'_>, remark: &str, out: &mut impl Write) -> io::Resul
         .time
         .iter()
         .try_for_each(|time| write!(out, ", at {:.3} s", time.as_secs_f64()))?;
+    row.duplicate_of.iter().try_for_each(|frame| write!(out, ", a duplicate of frame {frame}"))?;
     writeln!(out, "{TROUBLE}{remark}{TROUBLE:#}")
 }

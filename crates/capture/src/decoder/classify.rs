@@ -1,219 +1,305 @@
-//! Judging a flow: is it Unreal's, in which dialect, which way round, and is it a new conversation?
+//! Classifying a flow: is it Unreal's, in which dialect, which way round, and is it a new conversation?
 
 use std::net::SocketAddr;
 
 use uewire_codec::handshake::Step;
 use uewire_codec::url::Url;
-use uewire_codec::{Context, Datagram, Prefix, Profile, Side};
+use uewire_codec::{Context, Datagram, Side};
 
-use super::{Conversation, ConversationId, Decoder, FlowKey, Place, Session, WINDOW, sender_of};
-use crate::dialect::{self, Dialect, Sample};
-use crate::{Captured, Route};
+use super::duplicates::Routed;
+use super::{
+    Class, ConversationId, Decoder, Flow, FlowKey, Session, Urgency, WINDOW, key_of, window,
+};
+use crate::dialect::{self, Dialect, Payload, may_be_initial};
+use crate::{Captured, Route, proxy};
 
-/// How often what looks like an initial packet has an unrelated flow judged again.
+/// How often what looks like an initial packet has an unrelated flow classified again.
 const SECOND_CHANCES: u32 = 8;
+/// After this much work on one flow, only a doubling of its length earns it another search.
+const MAX_FLOW_WORK: u64 = 300_000;
 /// How many packets a client may have sent between its last from one address and its first from the next.
 const RESTART_GAP: i32 = 64;
+/// An initial packet without a version is at most this long, and is the same from every client.
+const LONGEST_BLANK_INITIAL: usize = 33;
 
-/// An initial packet is zeros for at least 23 bytes.
-fn may_be_initial(bytes: &[u8]) -> bool {
-    bytes.len() < 256 && bytes.split(|&byte| byte != 0).any(|zeros| zeros.len() >= 23)
-}
-
-fn is_handshake(bytes: &[u8], profile: Profile) -> bool {
-    Prefix::decode(bytes, &Context::new(profile, Side::Client))
-        .is_ok_and(|(_, prefix)| prefix.handshake)
-}
+/// The client's address and the server's.
+type Ends = (SocketAddr, SocketAddr);
 
 /// The likelier client and server. It counts only where the datagrams read the same both ways.
-fn likely_ends(route: Route) -> Option<(SocketAddr, SocketAddr)> {
+fn likely_ends(route: Route) -> Option<Ends> {
     let Route::Between(from, to) = route else { return None };
     let rank = |address: SocketAddr| (address.port() != Url::DEFAULT_PORT, address.port());
     Some(if rank(from) < rank(to) { (to, from) } else { (from, to) })
 }
 
-fn samples<'a>(
-    window: &[&'a Captured],
-    client: Option<SocketAddr>,
-) -> impl Iterator<Item = Sample<'a>> {
-    window.iter().filter(|captured| !captured.is_cut).map(move |captured| Sample {
-        sender: sender_of(captured.route, client),
-        bytes: &captured.bytes,
-    })
+/// The client and the server of a datagram that `sender` sent.
+fn ends_of(route: Route, sender: Side) -> Option<Ends> {
+    let Route::Between(from, to) = route else { return None };
+    Some(if sender == Side::Client { (from, to) } else { (to, from) })
 }
 
 /// What a flow's first datagrams have shown.
 enum Finding {
-    Unrelated(usize),
-    New(Dialect, Option<(SocketAddr, SocketAddr)>, bool),
+    Unrelated,
+    New(Dialect, Option<Ends>),
+    /// A conversation goes on from this address of its client.
     Restart(ConversationId, SocketAddr),
+    /// A conversation is captured again, with its client at this address, on the other side of a NAT.
+    Forwarded(ConversationId, SocketAddr),
+    /// A conversation's server answers from an address that the client did not ask.
+    OtherSource(ConversationId, Ends),
+    /// A conversation's dialect was sought again with more evidence.
     Revised(ConversationId, Option<Dialect>),
 }
 
 impl Decoder {
-    /// Where the first waiting datagram, which is of flow `key`, belongs; `None` to wait for more.
-    pub(super) fn place(&mut self, key: FlowKey, must: bool) -> Option<Place> {
-        let (flow, front) = (self.flows.get(&key)?, self.waiting.front()?);
-        let known = match flow.place {
-            Place::In(id, _) => self.live.get(&id),
-            Place::Unrelated(1..)
-                if flow.rejections > SECOND_CHANCES || !may_be_initial(&front.bytes) =>
-            {
-                return Some(flow.place);
-            }
-            Place::Open | Place::Unrelated(_) => None,
+    /// Where the first waiting datagram, which is of flow `key`, belongs. It stays undecided to wait for more.
+    pub(super) fn classify(&mut self, key: FlowKey, urgency: Urgency) -> Class {
+        let (Some(flow), Some(front)) = (self.flows.get(&key), self.waiting.front()) else {
+            return Class::Undecided;
         };
-        if known.is_some_and(|live| {
-            live.handshakes.is_none() || is_handshake(&front.bytes, live.conversation.profile)
-        }) {
-            return Some(flow.place);
+        let known = match flow.class {
+            Class::In(id, client) => self.sessions.get(&id).map(|session| (session, client)),
+            Class::Unrelated(1..) => {
+                let may_retry = flow.rejections <= SECOND_CHANCES && flow.work < MAX_FLOW_WORK;
+                if !(may_retry && may_be_initial(&front.bytes)) {
+                    return flow.class;
+                }
+                None
+            }
+            Class::Undecided | Class::Unrelated(0) => None,
+        };
+        if let Some((session, client)) = known
+            && (flow.work >= MAX_FLOW_WORK
+                || !session.wants_search(front, super::sender_of(front.route, client)))
+        {
+            return flow.class;
         }
         // A transcript under a named profile is one conversation, whatever it holds.
-        let named = self.options.profile.filter(|_| key.is_none());
-        if !must && named.is_none() && flow.waiting.len() < WINDOW {
-            return None;
+        if let Some(profile) = self.options.profile.filter(|_| key.is_none()) {
+            return self.apply(key, Finding::New(Dialect::named(profile), None), 0, urgency);
         }
 
-        let window: Vec<&Captured> = flow
-            .waiting
-            .iter()
-            .take(WINDOW)
-            .filter_map(|at| self.waiting.get((at - self.position) as usize))
-            .collect();
-        let finding = match (named, known) {
-            (Some(profile), _) => {
-                Finding::New(Dialect { profile, also: Vec::new(), swapped: false }, None, true)
+        let is_alone = flow.waiting.len() == self.waiting.len();
+        let may_wait = urgency == Urgency::Overdue && is_alone && flow.waiting.len() < WINDOW;
+        let lacks_window = urgency == Urgency::Patient && flow.waiting.len() < flow.wanted;
+        if lacks_window || (may_wait && flow.waiting.len() == flow.too_few) {
+            return Class::Undecided;
+        }
+        let mut datagrams = self.waiting_of(flow, WINDOW);
+        if known.is_none() && flow.rejections == 0 && window::first_long(&datagrams).is_none() {
+            datagrams = self.waiting_of(flow, window::MAX_LOOKAHEAD);
+            let wanted = 2 * datagrams.len();
+            if urgency == Urgency::Patient
+                && wanted <= window::MAX_LOOKAHEAD
+                && window::first_long(&datagrams).is_none()
+            {
+                self.flows.entry(key).or_default().wanted = wanted;
+                return Class::Undecided;
             }
-            (None, Some(live)) => {
-                let kept = live
-                    .handshakes
-                    .iter()
-                    .flatten()
-                    .map(|(sender, bytes)| Sample { sender: Some(*sender), bytes });
-                let all: Vec<Sample<'_>> = kept
-                    .chain(samples(&window, live.conversation.ends.map(|ends| ends.0)))
-                    .collect();
-                Finding::Revised(live.conversation.id, dialect::search(&all, false))
+        }
+
+        let window = window::select(datagrams);
+        let (finding, work) = match known {
+            Some((session, client)) => {
+                let mut payloads: Vec<Payload<'_>> = session.history().collect();
+                payloads.extend(window::payloads(&window, client));
+                let (dialect, work) = window::search(&payloads, false);
+                (Finding::Revised(session.conversation.id, dialect), work)
             }
-            (None, None) => self.judge(&window),
+            None => {
+                self.continuation(&window).map_or_else(|| self.search(&window), |found| (found, 0))
+            }
         };
-        self.apply(key, finding)
+        let window_len = window.len();
+        let flow = self.flows.entry(key).or_default();
+        flow.work += work;
+        flow.wanted = WINDOW;
+        flow.too_few = 0;
+        if may_wait && matches!(finding, Finding::Unrelated) {
+            flow.too_few = flow.waiting.len();
+            return Class::Undecided;
+        }
+        self.apply(key, finding, window_len, urgency)
     }
 
-    fn judge(&self, window: &[&Captured]) -> Finding {
+    fn waiting_of(&self, flow: &Flow, count: usize) -> Vec<&Captured> {
+        let at = |position: &u64| self.waiting.get((position - self.position) as usize);
+        flow.waiting.iter().take(count).filter_map(at).collect()
+    }
+
+    fn session_of_server(&self, server: SocketAddr) -> Option<&Session> {
+        self.sessions.get(self.servers.get(&server)?).map(|session| &**session)
+    }
+
+    /// Seeks the dialect of a flow that no conversation has, and gives the work that it took.
+    fn search(&self, window: &[&Captured]) -> (Finding, u64) {
         let ends = window.first().and_then(|first| likely_ends(first.route));
-        if let Some((id, client)) = ends
-            .into_iter()
-            .flat_map(|(a, b)| [(a, b), (b, a)])
-            .find_map(|ends| Some((self.restarted(window, ends)?, ends.0)))
+        if self.options.profile.is_none()
+            && let Some((a, b)) = ends
+            && let Some(found) =
+                [(a, b), (b, a)].into_iter().find_map(|ends| self.as_before(window, ends))
         {
-            return Finding::Restart(id, client);
+            return (found, 0);
         }
-        let samples: Vec<Sample<'_>> = samples(window, ends.map(|ends| ends.0)).collect();
-        let found = match self.options.profile {
-            Some(profile) => dialect::check(profile, &samples, ends.is_some()),
-            None => ends
-                .and_then(|ends| self.as_before(ends.1, &samples))
-                .or_else(|| dialect::search(&samples, ends.is_some())),
+        let payloads = window::payloads(window, ends.map(|ends| ends.0));
+        let (found, work) = match self.options.profile {
+            Some(profile) => {
+                let payloads = window::behind_proxy(&payloads, &profile);
+                (dialect::check_payloads(profile, &payloads, ends.is_some()), 0)
+            }
+            None => window::search(&payloads, ends.is_some()),
         };
-        let Some(dialect) = found else { return Finding::Unrelated(window.len()) };
-        let has_data =
-            samples.iter().filter(|sample| !is_handshake(sample.bytes, dialect.profile)).count()
-                >= WINDOW / 8;
-        let ends = ends.map(
-            |(client, server)| if dialect.swapped { (server, client) } else { (client, server) },
-        );
-        Finding::New(dialect, ends, has_data)
+        let Some(dialect) = found else { return (Finding::Unrelated, work) };
+        let ends = ends.map(|(a, b)| if dialect.swapped { (b, a) } else { (a, b) });
+        (Finding::New(dialect, ends), work)
     }
 
     /// The dialect of the server's latest conversation, if it fits: a server has many clients and one build.
-    fn as_before(&self, server: SocketAddr, samples: &[Sample<'_>]) -> Option<Dialect> {
-        let Conversation { profile, also, .. } =
-            &self.live.get(self.servers.get(&server)?)?.conversation;
-        dialect::is_settled_by(*profile, samples).then(|| Dialect {
-            profile: *profile,
-            also: also.clone(),
-            swapped: false,
-        })
+    fn as_before(&self, window: &[&Captured], (client, server): Ends) -> Option<Finding> {
+        let earlier = self.session_of_server(server)?.dialect();
+        let payloads = window::payloads(window, Some(client));
+        // Only a search of its own tells whether a PROXY header is part of this flow's prefix.
+        if payloads.iter().any(|payload| proxy::unread_len(payload.bytes, &earlier.profile) > 0) {
+            return None;
+        }
+        dialect::confirm(&earlier, &payloads)
+            .map(|dialect| Finding::New(dialect, Some((client, server))))
+    }
+
+    /// The conversation that this flow is part of, if it is not a new one.
+    fn continuation(&self, window: &[&Captured]) -> Option<Finding> {
+        let first = *window.first()?;
+        let (a, b) = likely_ends(first.route)?;
+        let restarted = |ends: Ends| Some(Finding::Restart(self.restarted(window, ends)?, ends.0));
+        (self.recent.like(first).find_map(|original| self.forwarded(window, original)))
+            .or_else(|| self.answered_from_elsewhere(first))
+            .or_else(|| [(a, b), (b, a)].into_iter().find_map(restarted))
+    }
+
+    /// Whether this flow, whose first datagram is like `original`, is that one's flow under other
+    /// addresses. Unrelated clients can send the same initial packet at the same moment, so it takes two
+    /// more signs.
+    fn forwarded(&self, window: &[&Captured], original: &Routed) -> Option<Finding> {
+        let first = *window.first()?;
+        let ends = ends_of(first.route, original.sender)?;
+        let theirs = ends_of(original.route, original.sender)?;
+        let their_flow = self.flows.get(&key_of(original.route))?;
+        self.sessions.get(&original.conversation)?;
+
+        let is_unique =
+            |it: &Captured| it.bytes.len() > LONGEST_BLANK_INITIAL || !may_be_initial(&it.bytes);
+        let their_next = self.waiting_of(their_flow, 16);
+        let is_shared = |it: &&&Captured| their_next.iter().any(|their| their.bytes == it.bytes);
+        let shares_unique_bytes =
+            is_unique(first) || window.iter().take(8).filter(is_shared).any(|it| is_unique(it));
+        let was_routed =
+            first.tap.spans_interfaces || first.tap.hop_limit != original.tap.hop_limit;
+        let has_other_host = (ends.0.ip(), ends.1.ip()) != (theirs.0.ip(), theirs.1.ip());
+        let signs = [shares_unique_bytes, ends.0 == theirs.0, was_routed && has_other_host];
+        let is_forwarded = signs.into_iter().filter(|&sign| sign).count() >= 2;
+        is_forwarded.then_some(Finding::Forwarded(original.conversation, ends.0))
+    }
+
+    /// Whether this is a challenge to a client that has so far asked another address in vain.
+    fn answered_from_elsewhere(&self, first: &Captured) -> Option<Finding> {
+        let ends = ends_of(first.route, Side::Server)?;
+        let session = self.sessions.get(self.clients.get(&ends.0)?).filter(|it| !it.has_answer)?;
+        let cx = Context::new(session.conversation.profile, Side::Server);
+        let datagram = match first.is_cut {
+            true => crate::cut::salvage(&first.bytes, &cx),
+            false => Datagram::decode(&first.bytes, &cx).ok(),
+        };
+        let is_challenge =
+            matches!(datagram?, Datagram::Handshake(it) if matches!(it.step, Step::Challenge(_)));
+        is_challenge.then_some(Finding::OtherSource(session.conversation.id, ends))
     }
 
     /// The conversation that this flow continues from a new address, by its cookie or its numbers.
-    fn restarted(
-        &self,
-        window: &[&Captured],
-        (client, server): (SocketAddr, SocketAddr),
-    ) -> Option<ConversationId> {
-        let profile = self.live.get(self.servers.get(&server)?)?.conversation.profile;
-        let (mut first_seq, mut original, mut is_restart) = (None, None, false);
-        for sample in samples(window, Some(client)) {
-            match Datagram::decode(sample.bytes, &Context::new(profile, sample.sender?)) {
-                Ok(Datagram::Handshake(packet))
-                    if !packet.restart && matches!(packet.step, Step::Initial(_)) =>
-                {
-                    break;
-                }
+    fn restarted(&self, window: &[&Captured], (client, server): Ends) -> Option<ConversationId> {
+        let profile = self.session_of_server(server)?.conversation.profile;
+        let mut first_seq = None;
+        let mut original_cookie = None;
+        let mut is_restart = false;
+        for payload in window::behind_proxy(&window::payloads(window, Some(client)), &profile) {
+            match Datagram::decode(payload.bytes, &Context::new(profile, payload.sender?)) {
                 Ok(Datagram::Handshake(packet)) => {
+                    match packet.step {
+                        Step::Initial(_) if !packet.restart => break,
+                        Step::RestartResponse { original, .. } => original_cookie = Some(original),
+                        _ => {}
+                    }
                     is_restart |= packet.restart;
-                    original = if let Step::RestartResponse { original, .. } = packet.step {
-                        Some(original)
-                    } else {
-                        original
-                    };
                 }
-                Ok(Datagram::Packet(packet)) if sample.sender == Some(Side::Client) => {
-                    first_seq = first_seq.or(Some(packet.header.seq))
+                Ok(Datagram::Packet(packet)) if payload.sender == Some(Side::Client) => {
+                    first_seq.get_or_insert(packet.header.seq);
                 }
                 _ => {}
             }
         }
         is_restart.then_some(())?;
-        let candidates = self
-            .live
-            .values()
-            .filter(|live| live.conversation.ends.is_some_and(|ends| ends.1 == server));
-        let gap = |live: &Session| match original.zip(live.cookie) {
+        let gap = |session: &Session| match original_cookie.zip(session.cookie) {
             Some((claimed, cookie)) => (claimed == cookie).then_some(0),
-            None => {
-                Some(first_seq?.since(live.latest?)).filter(|gap| (1..=RESTART_GAP).contains(gap))
-            }
+            None => Some(first_seq?.since(session.latest?))
+                .filter(|gap| (1..=RESTART_GAP).contains(gap)),
         };
-        candidates
-            .filter_map(|live| Some((gap(live)?, live.conversation.id)))
-            .min()
-            .map(|(_, id)| id)
+        let of_server = self
+            .sessions
+            .values()
+            .filter(|it| it.conversation.ends.is_some_and(|ends| ends.1 == server));
+        of_server.filter_map(|it| Some((gap(it)?, it.conversation.id))).min().map(|(_, id)| id)
     }
 
-    fn apply(&mut self, key: FlowKey, finding: Finding) -> Option<Place> {
-        let flow = self.flows.get_mut(&key)?;
-        Some(match finding {
+    /// Acts on what a window of this many datagrams has shown.
+    fn apply(
+        &mut self,
+        key: FlowKey,
+        finding: Finding,
+        window_len: usize,
+        urgency: Urgency,
+    ) -> Class {
+        let flow = self.flows.entry(key).or_default();
+        match finding {
+            // What little had come by a tick is not held against a flow.
+            Finding::Unrelated
+                if urgency == Urgency::Overdue
+                    && window_len < WINDOW
+                    && flow.work < MAX_FLOW_WORK =>
+            {
+                Class::Unrelated(window_len)
+            }
             // Each rejection doubles the wait, so the search costs little on a long unrelated flow.
-            Finding::Unrelated(judged) => {
+            Finding::Unrelated => {
                 flow.rejections += 1;
-                Place::Unrelated(judged << (flow.rejections - 1).min(20))
+                Class::Unrelated(window_len << (flow.rejections - 1).min(20))
             }
             Finding::Revised(id, dialect) => {
-                let live = self.live.get_mut(&id)?;
-                dialect.into_iter().for_each(|dialect| live.restart_with(dialect));
-                live.handshakes = None;
-                flow.place
+                self.sessions
+                    .get_mut(&id)
+                    .into_iter()
+                    .for_each(|it| it.revise(dialect.clone(), window_len));
+                flow.class
             }
             Finding::Restart(id, client) => {
-                let live = self.live.get_mut(&id)?;
-                (live.conversation.ends, live.is_news) =
-                    (live.conversation.ends.map(|ends| (client, ends.1)), true);
-                Place::In(id, Some(client))
+                self.sessions.get_mut(&id).into_iter().for_each(|it| it.move_client(client));
+                Class::In(id, Some(client))
             }
-            Finding::New(Dialect { profile, also, .. }, ends, has_data) => {
+            Finding::Forwarded(id, client) => Class::In(id, Some(client)),
+            Finding::OtherSource(id, (client, source)) => {
+                self.sessions.get_mut(&id).into_iter().for_each(|it| it.set_reply_source(source));
+                Class::In(id, Some(client))
+            }
+            Finding::New(mut dialect, ends) => {
                 self.summary.conversations += 1;
                 let id = ConversationId(self.summary.conversations);
-                let conversation = Conversation { id, ends, profile, also, lost: [0; 2] };
-                self.live.insert(
-                    id,
-                    Box::new(Session::new(conversation, self.options.profile.is_some(), has_data)),
-                );
+                dialect.is_conclusive |=
+                    urgency == Urgency::End && flow.waiting.len() == window_len;
+                let session = Session::new(id, ends, dialect, window_len, &self.options);
+                self.sessions.insert(id, Box::new(session));
+                self.clients.extend(ends.map(|ends| (ends.0, id)));
                 self.servers.extend(ends.map(|ends| (ends.1, id)));
-                Place::In(id, ends.map(|ends| ends.0))
+                Class::In(id, ends.map(|ends| ends.0))
             }
-        })
+        }
     }
 }

@@ -1,26 +1,32 @@
 //! From UDP payloads to the rows of conversations.
 
 mod classify;
+mod duplicates;
 mod output;
+mod redact;
+mod refiner;
 mod session;
+mod window;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::SocketAddr;
 
+use uewire_codec::url::Url;
 use uewire_codec::{Profile, Side};
 
 use crate::{Captured, Route};
+use duplicates::{Fingerprint, RecentlyRouted, Routed};
 pub use output::{Conversation, ConversationId, Mismatch, Notice, Output, Row, Summary, Undecoded};
 use session::Session;
 
-/// A flow is judged when it has this many datagrams, or at the end of the file.
+/// A flow is classified when it has this many datagrams, or at the end of the file.
 const WINDOW: usize = 96;
 /// Or when this much waits behind its first datagram.
 const MAX_WAITING: usize = 32_768;
 const MAX_WAITING_BYTES: usize = 16 << 20;
 const MAX_FLOWS: usize = 65_536;
-const MAX_LIVE: usize = 16_384;
-const MAX_LIVE_BYTES: usize = 40 << 20;
+const MAX_SESSIONS: usize = 16_384;
+const MAX_SESSION_BYTES: usize = 40 << 20;
 
 /// What to decode, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +38,8 @@ pub struct Options {
     pub port: Option<u16>,
     /// Give rows only for this conversation.
     pub conversation: Option<ConversationId>,
+    /// Overwrite tokens, passwords, player ids and all unread bits in each row, keeping their lengths.
+    pub redact: bool,
 }
 
 /// Two addresses in order. All lines of a transcript are one flow.
@@ -42,21 +50,57 @@ fn key_of(route: Route) -> FlowKey {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Place {
-    /// Not judged yet.
-    Open,
-    /// Part of this conversation, whose client has this address.
+enum Class {
+    Undecided,
+    /// Part of this conversation, whose client has this address in this flow.
     In(ConversationId, Option<SocketAddr>),
     /// Not Unreal's, until this many more datagrams have passed or a handshake seems to begin.
     Unrelated(usize),
 }
 
+/// The datagrams between two addresses.
 #[derive(Debug)]
 struct Flow {
-    place: Place,
+    class: Class,
     /// The positions of its datagrams that wait.
     waiting: VecDeque<u64>,
+    /// How many must wait before it is classified.
+    wanted: usize,
+    /// How many waited when a tick last found them too few to tell.
+    too_few: usize,
+    /// How often it was found not to be Unreal's.
     rejections: u32,
+    /// How many of its datagrams have been passed over.
+    skipped: u64,
+    /// The work that dialect searches have spent on it.
+    work: u64,
+}
+
+impl Default for Flow {
+    fn default() -> Self {
+        Self {
+            class: Class::Undecided,
+            waiting: VecDeque::new(),
+            wanted: WINDOW,
+            too_few: 0,
+            rejections: 0,
+            skipped: 0,
+            work: 0,
+        }
+    }
+}
+
+/// How long a flow may wait for more datagrams before it is classified.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Urgency {
+    /// Until it has a window of them.
+    Patient,
+    /// Only if they are too few to tell, and no other flow waits behind it.
+    Overdue,
+    /// Not at all, since too much waits.
+    Overflow,
+    /// Not at all, and none will come.
+    End,
 }
 
 /// Sorts the datagrams of a capture into conversations, and reads them. Rows come in the order of
@@ -67,12 +111,16 @@ pub struct Decoder {
     waiting: VecDeque<Captured>,
     /// The position of the first that waits.
     position: u64,
+    /// The datagrams before this position were there at the latest tick.
+    position_at_tick: u64,
     waiting_bytes: usize,
     flows: HashMap<FlowKey, Flow>,
-    live: BTreeMap<ConversationId, Box<Session>>,
-    /// The latest conversation of each server.
+    sessions: BTreeMap<ConversationId, Box<Session>>,
+    /// The latest conversation of each server's address, and of each client's.
     servers: HashMap<SocketAddr, ConversationId>,
-    live_bytes: usize,
+    clients: HashMap<SocketAddr, ConversationId>,
+    recent: RecentlyRouted,
+    session_bytes: usize,
     summary: Summary,
 }
 
@@ -83,11 +131,14 @@ impl Decoder {
             options,
             waiting: VecDeque::new(),
             position: 0,
+            position_at_tick: 0,
             waiting_bytes: 0,
             flows: HashMap::new(),
-            live: BTreeMap::new(),
+            sessions: BTreeMap::new(),
             servers: HashMap::new(),
-            live_bytes: 0,
+            clients: HashMap::new(),
+            recent: RecentlyRouted::default(),
+            session_bytes: 0,
             summary: Summary::default(),
         }
     }
@@ -99,25 +150,35 @@ impl Decoder {
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let key = key_of(captured.route);
-        if key
-            .zip(self.options.port)
-            .is_some_and(|((a, b), port)| a.port() != port && b.port() != port)
-        {
+        let is_other_port =
+            |((a, b), port): ((SocketAddr, SocketAddr), u16)| a.port() != port && b.port() != port;
+        if key.zip(self.options.port).is_some_and(is_other_port) {
             return Ok(());
         }
         if self.flows.len() >= MAX_FLOWS + MAX_WAITING {
-            let is_live = |place| matches!(place, Place::In(id, _) if self.live.contains_key(&id));
-            self.flows.retain(|_, flow| !flow.waiting.is_empty() || is_live(flow.place));
+            let is_live =
+                |class| matches!(class, Class::In(id, _) if self.sessions.contains_key(&id));
+            self.flows.retain(|_, flow| !flow.waiting.is_empty() || is_live(flow.class));
         }
-        let flow = self.flows.entry(key).or_insert(Flow {
-            place: Place::Open,
-            waiting: VecDeque::new(),
-            rejections: 0,
-        });
-        flow.waiting.push_back(self.position + self.waiting.len() as u64);
+        // An ICMP error keeps its place in the queue, but is no evidence of a dialect.
+        if !captured.is_port_unreachable {
+            let position = self.position + self.waiting.len() as u64;
+            self.flows.entry(key).or_default().waiting.push_back(position);
+        }
         self.waiting_bytes += captured.bytes.len();
         self.waiting.push_back(captured);
-        self.advance(false, sink)
+        self.advance(Urgency::Patient, sink)
+    }
+
+    /// For live input, to be called a few times a second: gives `sink` the rows that have waited for
+    /// more evidence since the call before. Later datagrams may still correct their dialect.
+    pub fn handle_tick<E>(
+        &mut self,
+        sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.advance(Urgency::Overdue, sink)?;
+        self.position_at_tick = self.position + self.waiting.len() as u64;
+        Ok(())
     }
 
     /// Gives `sink` all that is left, and ends every conversation.
@@ -125,8 +186,22 @@ impl Decoder {
         mut self,
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<Summary, E> {
-        self.advance(true, sink)?;
-        self.end(self.live.keys().copied().collect(), sink).map(|()| self.summary)
+        self.advance(Urgency::End, sink)?;
+        let unrecognized = self.unrecognized();
+        self.end(self.sessions.keys().copied().collect(), sink)?;
+        unrecognized.into_iter().try_for_each(|notice| sink(Output::Notice(notice)))?;
+        Ok(self.summary)
+    }
+
+    /// A notice of the flows that fit no dialect although one end is an Unreal server's address.
+    fn unrecognized(&self) -> Option<Notice> {
+        let is_server =
+            |end: SocketAddr| self.servers.contains_key(&end) || end.port() == Url::DEFAULT_PORT;
+        let unread = self.flows.iter().filter(|(_, flow)| flow.skipped > 0);
+        let flows = || {
+            unread.clone().filter_map(|(key, _)| key.filter(|&(a, b)| is_server(a) || is_server(b)))
+        };
+        flows().min().map(|first| Notice::Unrecognized(flows().count(), first))
     }
 
     fn is_shown(&self, id: ConversationId) -> bool {
@@ -135,34 +210,72 @@ impl Decoder {
 
     fn advance<E>(
         &mut self,
-        is_last: bool,
+        urgency: Urgency,
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        while let Some(key) = self.waiting.front().map(|front| key_of(front.route)) {
-            let must = is_last
-                || self.waiting.len() > MAX_WAITING
-                || self.waiting_bytes > MAX_WAITING_BYTES;
-            let Some(place) = self.place(key, must) else { break };
-            let (Some(captured), Some(flow)) = (self.waiting.pop_front(), self.flows.get_mut(&key))
-            else {
-                break;
+        while let Some(front) = self.waiting.front() {
+            let key = key_of(front.route);
+            let is_full =
+                self.waiting.len() > MAX_WAITING || self.waiting_bytes > MAX_WAITING_BYTES;
+            let urgency = match urgency {
+                Urgency::End => Urgency::End,
+                _ if is_full => Urgency::Overflow,
+                Urgency::Overdue if self.position < self.position_at_tick => Urgency::Overdue,
+                _ => Urgency::Patient,
             };
-            flow.waiting.pop_front();
-            flow.place = if let Place::Unrelated(left) = place {
-                Place::Unrelated(left.saturating_sub(1))
-            } else {
-                place
+            let class = match front.is_port_unreachable {
+                true => self.flows.get(&key).map_or(Class::Undecided, |flow| flow.class),
+                false => match self.classify(key, urgency) {
+                    Class::Undecided => break,
+                    class => class,
+                },
             };
+            let Some(captured) = self.waiting.pop_front() else { break };
             self.position += 1;
             self.waiting_bytes -= captured.bytes.len();
-            match place {
-                Place::In(id, client) => self.read(id, client, &captured, sink)?,
-                Place::Open | Place::Unrelated(_) => {
-                    self.summary.unrelated += 1;
-                    self.summary.unrelated_cut += u64::from(captured.is_cut);
-                    self.summary.unrelated_lines += u64::from(key.is_none());
-                }
+            if captured.is_port_unreachable {
+                self.report_unreachable(class, &captured, sink)?;
+                continue;
             }
+            let Some(flow) = self.flows.get_mut(&key) else { continue };
+            flow.waiting.pop_front();
+            flow.class = class;
+            if let Class::In(id, client) = class {
+                let skipped = std::mem::take(&mut flow.skipped);
+                // A transcript's skipped lines are in the summary.
+                if skipped > 0 && key.is_some() && self.is_shown(id) {
+                    sink(Output::Notice(Notice::LateStart(id, skipped)))?;
+                }
+                self.read(id, client, &captured, sink)?;
+                continue;
+            }
+            if let Class::Unrelated(left) = &mut flow.class {
+                *left = left.saturating_sub(1);
+            }
+            flow.skipped += 1;
+            self.summary.unrelated += 1;
+            self.summary.unrelated_cut += u64::from(captured.is_cut);
+            self.summary.unrelated_lines += u64::from(key.is_none());
+        }
+        Ok(())
+    }
+
+    fn report_unreachable<E>(
+        &self,
+        class: Class,
+        quoted: &Captured,
+        sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if let Class::In(id, client) = class
+            && self.sessions.contains_key(&id)
+            && self.is_shown(id)
+            && let Some(sender) = sender_of(quoted.route, client)
+        {
+            sink(Output::PortClosed {
+                conversation: id,
+                side: sender.peer(),
+                frame: quoted.frame,
+            })?;
         }
         Ok(())
     }
@@ -174,28 +287,42 @@ impl Decoder {
         captured: &Captured,
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let n = self.is_shown(id).then_some(self.summary.rows + 1);
-        self.summary.rows += u64::from(n.is_some());
-        if let Some(live) = self.live.get_mut(&id) {
-            live.read(captured, sender_of(captured.route, client), n, sink)?;
-            let bytes = live.bytes();
-            self.live_bytes =
-                self.live_bytes + bytes - std::mem::replace(&mut live.counted_bytes, bytes);
-        }
-        if self.live.len() <= MAX_LIVE && self.live_bytes <= MAX_LIVE_BYTES {
+        let is_shown = self.is_shown(id);
+        let Some(session) = self.sessions.get_mut(&id) else { return Ok(()) };
+        if session.take_lone_proxy_header(captured) {
             return Ok(());
         }
-        let mut quietest: Vec<ConversationId> = self.live.keys().copied().collect();
-        quietest.sort_by_key(|id| self.live.get(id).map(|live| live.last_frame));
-        quietest.truncate(quietest.len().div_ceil(4));
-        let cut_off = quietest
-            .iter()
-            .filter(|id| self.live.get(id).is_some_and(|live| !live.is_closed))
-            .count();
-        if cut_off > 0 {
-            sink(Output::Notice(Notice::Evicted(cut_off)))?;
+        self.summary.rows += u64::from(is_shown);
+        let n = is_shown.then_some(self.summary.rows);
+        let fingerprint = Fingerprint::of(&captured.bytes);
+        let sender = sender_of(captured.route, client);
+        session.read(captured, fingerprint, sender, n, sink)?;
+        let bytes = session.allocated_bytes();
+        self.session_bytes =
+            self.session_bytes + bytes - std::mem::replace(&mut session.counted_bytes, bytes);
+        if let Some(sender) = sender {
+            let Captured { route, time, tap, .. } = *captured;
+            self.recent.push(Routed { fingerprint, route, time, tap, conversation: id, sender });
         }
-        self.end(quietest, sink)
+        if self.sessions.len() > MAX_SESSIONS || self.session_bytes > MAX_SESSION_BYTES {
+            self.evict_quietest(sink)?;
+        }
+        Ok(())
+    }
+
+    fn evict_quietest<E>(
+        &mut self,
+        sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut quietest: Vec<&Session> =
+            self.sessions.values().map(|session| &**session).collect();
+        quietest.sort_by_key(|session| session.last_frame);
+        quietest.truncate(quietest.len().div_ceil(4));
+        let still_open = quietest.iter().filter(|session| !session.is_closed).count();
+        if still_open > 0 {
+            sink(Output::Notice(Notice::Evicted(still_open)))?;
+        }
+        self.end(quietest.iter().map(|session| session.conversation.id).collect(), sink)
     }
 
     fn end<E>(
@@ -204,13 +331,14 @@ impl Decoder {
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         for id in ids {
-            let Some(live) = self.live.remove(&id) else { continue };
-            self.live_bytes -= live.counted_bytes;
+            let Some(session) = self.sessions.remove(&id) else { continue };
+            self.session_bytes -= session.counted_bytes;
             if self.is_shown(id) {
-                live.end(sink)?;
+                session.end(sink)?;
             }
         }
-        self.servers.retain(|_, id| self.live.contains_key(id));
+        self.servers.retain(|_, id| self.sessions.contains_key(id));
+        self.clients.retain(|_, id| self.sessions.contains_key(id));
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use uewire_codec::message::ControlMessage;
-use uewire_codec::{Context, Datagram, DecodeError, EncodeError, Profile};
+use uewire_codec::{Context, Datagram, DecodeError, EncodeError, Profile, Side};
 use uewire_proto::observer::Observation;
 
 use crate::{Captured, ChannelNames};
@@ -35,6 +35,12 @@ pub struct Conversation {
     pub also: Vec<Profile>,
     /// How many of the client's packets, and of the server's, the other side has reported lost.
     pub lost: [u64; 2],
+    /// Whether the evidence for the dialect is thin.
+    pub guess: bool,
+    /// The name of a proxy's header that leads its datagrams, or only the first.
+    pub wrapper: Option<&'static str>,
+    /// The address that the server's replies come from, if it is not the one that the client asked.
+    pub reply_source: Option<SocketAddr>,
 }
 
 /// Why a row has no datagram.
@@ -67,9 +73,22 @@ pub struct Row<'a> {
     pub observations: &'a [Observation],
     /// What each open actor channel is for.
     pub names: &'a ChannelNames,
+    /// The frame of which this one is a second capture. Such a row has no observations.
+    pub duplicate_of: Option<u64>,
+    pub(crate) proxy_header_len: usize,
 }
 
 impl Row<'_> {
+    /// The bytes that the profile reads: all that was captured, less a PROXY header that is no part of its prefix.
+    pub fn payload(&self) -> &[u8] {
+        &self.captured.bytes[self.proxy_header_len..]
+    }
+
+    /// What the datagram is, on one line. Text from the wire is quoted and escaped.
+    pub fn summary(&self) -> String {
+        crate::summary::of_row(self)
+    }
+
     /// The control messages that this packet completes, resends left out.
     pub fn messages(&self) -> impl Iterator<Item = &ControlMessage> {
         self.observations.iter().flat_map(Observation::messages)
@@ -101,7 +120,7 @@ impl Row<'_> {
         if let Ok(datagram) = &self.datagram {
             let mut again = Vec::new();
             datagram.encode(&self.cx, &mut again)?;
-            if again != self.captured.bytes {
+            if again != self.payload() {
                 return Err(Mismatch::Datagram(again));
             }
         }
@@ -151,6 +170,14 @@ pub enum Notice {
         "over the limit of 16,384 live conversations or 40 MiB of their state; the {0} quietest were ended, and go on under new numbers"
     )]
     Evicted(usize),
+    /// This many datagrams between a conversation's addresses were passed over before it was recognized.
+    #[error(
+        "conversation {0} comes after {1} datagram(s) between the same addresses that fit no dialect"
+    )]
+    LateStart(ConversationId, u64),
+    /// This many flows fit no dialect although one end is an Unreal server's address; and the ends of one.
+    #[error("{0} flow(s) to an Unreal server's address or port fit no dialect and were left out, such as that between {a} and {b}", a = .1.0, b = .1.1)]
+    Unrecognized(usize, (SocketAddr, SocketAddr)),
 }
 
 /// What a decoder gives, in the order of the file.
@@ -163,6 +190,16 @@ pub enum Output<'a> {
     Row(&'a Row<'a>),
     /// A conversation has had its last row.
     Ended(&'a Conversation),
+    /// An ICMP error says that nothing listens at one side's port.
+    #[non_exhaustive]
+    PortClosed {
+        /// The conversation.
+        conversation: ConversationId,
+        /// Whose port it is.
+        side: Side,
+        /// The frame of the ICMP error.
+        frame: u64,
+    },
     /// A notice.
     Notice(Notice),
 }

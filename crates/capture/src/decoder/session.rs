@@ -1,153 +1,263 @@
-//! One conversation whose dialect is known, and how that knowledge is refined.
+//! One conversation whose dialect is known: reading its datagrams into rows.
+
+use std::net::SocketAddr;
 
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::Step;
-use uewire_codec::message::Messages;
 use uewire_codec::{Context, Datagram, PacketSeq, Profile, Side};
 use uewire_proto::observer::{Observation, Observer};
 
-use super::{Conversation, Notice, Output, Row, Undecoded};
-use crate::dialect::{
-    ActorEvidence, Dialect, first_kind, is_plausible, mend_messages, neighbours, reads_well,
-};
+use super::duplicates::{DuplicateFilter, Fingerprint};
+use super::refiner::Refiner;
+use super::{Conversation, ConversationId, Notice, Options, Output, Row, Undecoded, redact};
+use crate::dialect::{Dialect, Payload, SIDES};
 use crate::direction::Guesser;
-use crate::{Captured, ChannelNames};
+use crate::{Captured, ChannelNames, proxy};
 
-/// How often a conversation may look for a better profile, so that noise costs little.
-const REFINEMENTS: u8 = 12;
-/// How many handshake packets are kept for a later search.
-const KEPT_HANDSHAKES: usize = 6;
+/// How many datagrams are kept for a later search, and how many such searches there may be.
+const MAX_HISTORY: usize = 32;
+const MAX_SEARCHES: u8 = 32;
+
+#[derive(Debug)]
+struct Kept {
+    sender: Side,
+    bytes: Vec<u8>,
+    is_keep_alive: bool,
+}
+
+/// The state of a dialect that rests on little, such as handshake packets or keep-alives alone.
+#[derive(Debug, Default)]
+struct Provisional {
+    history: Vec<Kept>,
+    /// How many of the next datagrams the latest search has seen already.
+    searched_ahead: usize,
+    searches: u8,
+}
 
 #[derive(Debug)]
 pub(super) struct Session {
     pub conversation: Conversation,
-    /// Whether the user is yet to be told of `conversation` as it stands.
-    pub is_news: bool,
     pub cookie: Option<Cookie>,
     /// The client's latest packet.
     pub latest: Option<PacketSeq>,
     pub last_frame: u64,
     /// Its share of the decoder's count of bytes.
     pub counted_bytes: usize,
+    /// Whether the server has sent anything.
+    pub has_answer: bool,
     /// Whether either side has closed the connection.
     pub is_closed: bool,
-    /// The latest handshake packets, for as long as the dialect rests on those alone.
-    pub handshakes: Option<Vec<(Side, Vec<u8>)>>,
+    /// Whether the user is yet to be told of `conversation` as it stands.
+    is_news: bool,
+    /// How many things spoke against the dialect when it was found.
+    flaws: u32,
+    provisional: Option<Provisional>,
+    /// `None` if the user has named the profile.
+    refiner: Option<Refiner>,
     observer: Observer,
     names: ChannelNames,
-    /// `None` if the user has named the profile.
-    actor_evidence: Option<ActorEvidence>,
+    duplicates: DuplicateFilter,
     guesser: Guesser,
-    has_guessed: bool,
-    refinements: u8,
-    /// Datagrams that a better profile must read as this one does.
-    witnesses: Vec<(Side, Vec<u8>)>,
-    /// Whether there is a witness with a bunch, with a piece, and with a close.
-    witnessed: [bool; 3],
-    /// The kinds of message, by id, that have read well and so must not change.
-    settled: u64,
+    has_guessed_sender: bool,
+    redacts: bool,
+}
+
+fn is_keep_alive(datagram: &Datagram<'_>) -> bool {
+    matches!(datagram, Datagram::Packet(packet) if packet.records.bunch_count() == 0)
 }
 
 impl Session {
-    /// With `is_fixed`, the user has named the profile.
-    pub fn new(conversation: Conversation, is_fixed: bool, has_data: bool) -> Self {
+    /// The dialect was found from the first `searched` datagrams.
+    pub fn new(
+        id: ConversationId,
+        ends: Option<(SocketAddr, SocketAddr)>,
+        dialect: Dialect,
+        searched: usize,
+        options: &Options,
+    ) -> Self {
+        let Dialect { profile, also, guess, flaws, is_conclusive, .. } = dialect;
+        let provisional = Provisional { searched_ahead: searched, ..Provisional::default() };
         Self {
-            observer: Observer::new(conversation.profile),
-            conversation,
-            is_news: true,
+            conversation: Conversation {
+                id,
+                ends,
+                profile,
+                also,
+                lost: [0; 2],
+                guess,
+                wrapper: None,
+                reply_source: None,
+            },
             cookie: None,
             latest: None,
             last_frame: 0,
             counted_bytes: 0,
+            has_answer: false,
             is_closed: false,
-            handshakes: (!is_fixed && !has_data).then(Vec::new),
+            is_news: true,
+            flaws,
+            provisional: (!is_conclusive).then_some(provisional),
+            refiner: options.profile.is_none().then(Refiner::default),
+            observer: Observer::new(profile),
             names: ChannelNames::default(),
-            actor_evidence: (!is_fixed).then(ActorEvidence::default),
+            duplicates: DuplicateFilter::default(),
             guesser: Guesser::default(),
-            has_guessed: false,
-            refinements: if is_fixed { 0 } else { REFINEMENTS },
-            witnesses: Vec::new(),
-            witnessed: [is_fixed; 3],
-            settled: 0,
+            has_guessed_sender: false,
+            redacts: options.redact,
         }
     }
 
-    /// Takes the result of a search that has seen the first data packets.
-    pub fn restart_with(&mut self, dialect: Dialect) {
-        self.is_news |= self.conversation.profile != dialect.profile;
-        (self.conversation.profile, self.conversation.also, self.observer) =
-            (dialect.profile, dialect.also, Observer::new(dialect.profile));
-        for (sender, bytes) in self.handshakes.take().unwrap_or_default() {
-            _ = self.observer.handle_datagram(sender, &bytes, &mut Vec::new());
-        }
+    /// The dialect as it stands.
+    pub fn dialect(&self) -> Dialect {
+        let Conversation { profile, also, guess, .. } = &self.conversation;
+        Dialect { also: also.clone(), guess: *guess, flaws: self.flaws, ..Dialect::named(*profile) }
     }
 
-    pub fn bytes(&self) -> usize {
-        let kept =
-            self.witnesses.iter().chain(self.handshakes.iter().flatten()).map(|kept| kept.1.len());
+    /// Whether the next datagram is new evidence for a provisional dialect.
+    pub fn wants_search(&self, next: &Captured, sender: Option<Side>) -> bool {
+        if next.is_cut || self.provisional.as_ref().is_none_or(|it| it.searched_ahead > 0) {
+            return false;
+        }
+        let cx = Context::new(self.conversation.profile, sender.unwrap_or(Side::Client));
+        let decoded =
+            Datagram::decode(&next.bytes[proxy::unread_len(&next.bytes, &cx.profile)..], &cx);
+        !decoded.is_ok_and(|it| matches!(it, Datagram::Handshake(_)) || is_keep_alive(&it))
+    }
+
+    /// The datagrams that were kept for a later search.
+    pub fn history(&self) -> impl Iterator<Item = Payload<'_>> {
+        let kept = self.provisional.iter().flat_map(|provisional| &provisional.history);
+        kept.map(|kept| Payload { sender: Some(kept.sender), bytes: &kept.bytes, is_cut: false })
+    }
+
+    /// Takes the result of a search that has seen the history and the next `searched` datagrams.
+    pub fn revise(&mut self, found: Option<Dialect>, searched: usize) {
+        let Some(mut provisional) = self.provisional.take() else { return };
+        provisional.searches += 1;
+        provisional.searched_ahead = searched;
+        let is_conclusive = found.as_ref().is_some_and(|dialect| dialect.is_conclusive);
+        if let Some(Dialect { profile, also, guess, flaws, .. }) = found {
+            if profile != self.conversation.profile {
+                self.observer = Observer::new(profile);
+                self.refiner = Some(Refiner::default());
+                for Kept { sender, bytes, .. } in &provisional.history {
+                    let bytes = &bytes[proxy::unread_len(bytes, &profile)..];
+                    _ = self.observer.handle_datagram(*sender, bytes, &mut Vec::new());
+                }
+            }
+            let revised = Conversation { profile, also, guess, ..self.conversation.clone() };
+            self.is_news |= revised != self.conversation;
+            self.conversation = revised;
+            self.flaws = flaws;
+        }
+        self.provisional =
+            Some(provisional).filter(|it| !is_conclusive && it.searches < MAX_SEARCHES);
+    }
+
+    pub fn move_client(&mut self, client: SocketAddr) {
+        self.conversation.ends = self.conversation.ends.map(|ends| (client, ends.1));
+        self.is_news = true;
+    }
+
+    pub fn set_reply_source(&mut self, source: SocketAddr) {
+        self.conversation.reply_source = Some(source);
+        self.is_news = true;
+    }
+
+    pub fn allocated_bytes(&self) -> usize {
         size_of::<Self>()
             + self.conversation.also.len() * size_of::<Profile>()
             + self.observer.buffered_bytes()
             + self.names.bytes()
-            + kept.sum::<usize>()
+            + self.duplicates.allocated_bytes()
+            + self.refiner.as_ref().map_or(0, Refiner::allocated_bytes)
+            + self.history().map(|kept| size_of::<Kept>() + kept.bytes.len()).sum::<usize>()
+    }
+
+    /// Notes the name of a proxy's header. Returns whether the datagram is nothing else, as the first
+    /// that nginx sends is; such a one gets no row.
+    pub fn take_lone_proxy_header(&mut self, captured: &Captured) -> bool {
+        let profile = &self.conversation.profile;
+        let name = proxy::name(&captured.bytes, profile.prefix_len(Side::Client));
+        self.is_news |= name.is_some() && self.conversation.wrapper.is_none();
+        self.conversation.wrapper = self.conversation.wrapper.or(name);
+        // A transcript has a row for each of its lines.
+        name.is_some()
+            && self.conversation.ends.is_some()
+            && proxy::unread_len(&captured.bytes, profile) == captured.bytes.len()
     }
 
     /// Reads a datagram. `n` is its row's number, if it is to have a row.
     pub fn read<E>(
         &mut self,
         captured: &Captured,
+        fingerprint: Fingerprint,
         sender: Option<Side>,
         n: Option<u64>,
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.last_frame = captured.frame;
-        let (sender, is_sure) = sender.map_or_else(
-            || self.guesser.sender(&captured.bytes, &self.conversation.profile),
-            |side| (side, true),
-        );
-        let datagram = match captured.is_cut {
-            true => Err(Undecoded::Cut(captured.bytes.len())),
-            false => self.decode(&captured.bytes, sender).map_err(Undecoded::Malformed),
+        let before = (self.conversation.profile, self.conversation.also.len());
+        let proxy_header_len = proxy::unread_len(&captured.bytes, &self.conversation.profile);
+        let bytes = &captured.bytes[proxy_header_len..];
+        let (sender, is_sure) = match sender {
+            Some(sender) => (sender, true),
+            None => self.guesser.sender(bytes, &self.conversation.profile),
         };
+        self.last_frame = captured.frame;
+        self.has_answer |= sender == Side::Server;
+
+        let datagram = self.decode(bytes, captured.is_cut, sender);
+        let is_data_packet = matches!(datagram, Ok(Datagram::Packet(_)));
+        let duplicate_of = self.duplicates.check(captured, fingerprint, sender, is_data_packet);
         let mut observations = Vec::new();
         self.names.begin_datagram();
-        if let Ok(datagram) = &datagram {
-            self.note(datagram, &captured.bytes, sender);
-            self.observer.handle(sender, datagram, &mut observations);
-            observations.iter_mut().for_each(|observation| self.digest(observation, sender));
+        if let Some(provisional) = &mut self.provisional {
+            provisional.searched_ahead = provisional.searched_ahead.saturating_sub(1);
         }
-        self.conversation.lost = [Side::Client, Side::Server].map(|side| self.observer.lost(side));
+        if duplicate_of.is_none() {
+            self.remember(captured, datagram.as_ref().ok(), sender);
+            if let Ok(datagram) = &datagram {
+                self.observe(datagram, sender, &mut observations);
+            }
+        }
+        self.is_news |= before != (self.conversation.profile, self.conversation.also.len());
 
         let Some(n) = n else { return Ok(()) };
         if std::mem::take(&mut self.is_news) {
             sink(Output::Conversation(&self.conversation))?;
         }
-        if !is_sure && !std::mem::replace(&mut self.has_guessed, true) {
+        if !is_sure && !std::mem::replace(&mut self.has_guessed_sender, true) {
             sink(Output::Notice(Notice::GuessedSender(captured.frame)))?;
         }
-        let cx = Context::new(self.conversation.profile, sender);
-        sink(Output::Row(&Row {
+        let row = Row {
             n,
             conversation: &self.conversation,
             captured,
-            cx,
+            cx: Context::new(self.conversation.profile, sender),
             datagram,
             observations: &observations,
             names: &self.names,
-        }))
+            duplicate_of,
+            proxy_header_len,
+        };
+        let result = match self.redacts {
+            true => redact::with_redacted(&row, |row| sink(Output::Row(row))),
+            false => sink(Output::Row(&row)),
+        };
+        drop(row);
+        for observation in observations {
+            if let Observation::Bunch { bunch, .. } = observation {
+                self.observer.recycle(bunch);
+            }
+        }
+        result
     }
 
     pub fn end<E>(mut self, sink: &mut impl FnMut(Output<'_>) -> Result<(), E>) -> Result<(), E> {
         let mut stranded = Vec::new();
-        [Side::Client, Side::Server]
-            .into_iter()
-            .for_each(|side| self.observer.finish(side, &mut stranded));
-        let names: Vec<_> = stranded
-            .iter()
-            .flat_map(Observation::messages)
-            .map(|message| message.body.name())
-            .take(32)
-            .collect();
+        SIDES.into_iter().for_each(|side| self.observer.finish(side, &mut stranded));
+        let messages = stranded.iter().flat_map(Observation::messages);
+        let names: Vec<_> = messages.map(|message| message.body.name()).take(32).collect();
         if !names.is_empty() {
             sink(Output::Notice(Notice::Stranded(self.conversation.id, names)))?;
         }
@@ -157,112 +267,76 @@ impl Session {
     fn decode<'a>(
         &mut self,
         bytes: &'a [u8],
+        is_cut: bool,
         sender: Side,
-    ) -> Result<Datagram<'a>, uewire_codec::DecodeError> {
-        let under = |profile: &Profile, sender, bytes| {
-            Datagram::decode(bytes, &Context::new(*profile, sender))
-        };
-        let (current, decoded) =
-            (self.conversation.profile, under(&self.conversation.profile, sender, bytes));
-        if self.refinements == 0 || is_plausible(&decoded) {
-            return decoded;
+    ) -> Result<Datagram<'a>, Undecoded> {
+        if is_cut {
+            return Err(Undecoded::Cut(bytes.len()));
         }
-        self.refinements -= 1;
-        let fits = |other: &Profile| {
-            let agrees = |(sender, bytes): &(Side, Vec<u8>)| {
-                let [theirs, ours] = [other, &current]
-                    .map(|profile| Datagram::decode(bytes, &Context::new(*profile, *sender)));
-                theirs == ours
-            };
-            bytes.len() <= other.max_packet()
-                && is_plausible(&under(other, sender, bytes))
-                && self.witnesses.iter().all(agrees)
+        let decoded = match &mut self.refiner {
+            Some(refiner) => refiner.decode(&mut self.conversation, bytes, sender),
+            None => Datagram::decode(bytes, &Context::new(self.conversation.profile, sender)),
         };
-        let also: Vec<Profile> = self.conversation.also.iter().copied().filter(fits).collect();
-        let Some(better) = also.first().copied().or_else(|| neighbours(&current).find(fits)) else {
-            return decoded;
-        };
-        self.conversation.also = also;
-        self.adopt(better);
-        self.witnesses.push((sender, bytes.to_vec()));
-        under(&better, sender, bytes)
+        decoded.map_err(Undecoded::Malformed)
     }
 
-    fn adopt(&mut self, profile: Profile) {
-        self.conversation.also.retain(|other| *other != profile);
-        (self.conversation.profile, self.is_news) = (profile, true);
-        self.observer.refine(profile);
-    }
-
-    fn note(&mut self, datagram: &Datagram<'_>, bytes: &[u8], sender: Side) {
+    /// Keeps what a later search needs, and what tells this conversation when it restarts from a new address.
+    fn remember(&mut self, captured: &Captured, datagram: Option<&Datagram<'_>>, sender: Side) {
         match datagram {
-            Datagram::Handshake(packet) => {
+            Some(Datagram::Handshake(packet)) => {
                 if let Step::Ack(ticket) = packet.step {
                     self.cookie = Some(ticket.cookie);
                 }
-                if let Some(kept) = &mut self.handshakes {
-                    kept.drain(..kept.len().saturating_sub(KEPT_HANDSHAKES - 1));
-                    kept.push((sender, bytes.to_vec()));
-                }
             }
-            Datagram::Packet(packet) => {
-                self.latest =
-                    Some(packet.header.seq).filter(|_| sender == Side::Client).or(self.latest);
-                let before = self.witnessed;
-                for bunch in packet.bunches().take_while(|_| before != [true; 3]) {
-                    self.witnessed = [
-                        true,
-                        self.witnessed[1] || bunch.partial.is_some(),
-                        self.witnessed[2] || bunch.close.is_some(),
-                    ];
-                }
-                if self.witnessed != before {
-                    self.witnesses.push((sender, bytes.to_vec()));
-                }
+            Some(Datagram::Packet(packet)) if sender == Side::Client => {
+                self.latest = Some(packet.header.seq)
             }
-            Datagram::Opaque(_) => {}
+            _ => {}
+        }
+        if let Some(Provisional { history, .. }) =
+            self.provisional.as_mut().filter(|_| !captured.is_cut)
+        {
+            if history.len() == MAX_HISTORY {
+                history.remove(history.iter().position(|kept| kept.is_keep_alive).unwrap_or(0));
+            }
+            let is_keep_alive = datagram.is_some_and(is_keep_alive);
+            history.push(Kept { sender, bytes: captured.bytes.clone(), is_keep_alive });
         }
     }
 
-    fn digest(&mut self, observation: &mut Observation, sender: Side) {
-        let profile = self.conversation.profile;
-        match observation {
-            Observation::Connected => {
-                (self.names, self.is_closed) = (ChannelNames::default(), false)
-            }
-            Observation::Bunch { bunch, messages: None, .. } => {
-                if sender == Side::Server
-                    && self.names.is_actor(bunch)
-                    && let Some(evidence) = &mut self.actor_evidence
-                    && let Some(better) =
-                        evidence.weigh(bunch, &profile, &mut self.conversation.also)
-                {
-                    self.adopt(better);
+    fn observe(
+        &mut self,
+        datagram: &Datagram<'_>,
+        sender: Side,
+        observations: &mut Vec<Observation>,
+    ) {
+        self.observer.refine(self.conversation.profile);
+        self.observer.handle(sender, datagram, observations);
+        self.conversation.lost = SIDES.map(|side| self.observer.lost(side));
+        for observation in observations {
+            match observation {
+                Observation::Connected => {
+                    self.names = ChannelNames::default();
+                    self.is_closed = false;
+                    self.duplicates.restart();
                 }
-                self.names.learn(bunch, &Context::new(self.conversation.profile, sender))
-            }
-            Observation::Bunch { bunch, messages: Some(messages), .. } => {
-                self.is_closed |= bunch.close.is_some();
-                let kind = first_kind(&bunch.payload).map_or(0, |kind| 1_u64 << kind.id());
-                if self.refinements > 0
-                    && kind & !self.settled != 0
-                    && !reads_well(messages, sender)
-                {
-                    self.refinements -= 1;
-                    if let Some(better) = mend_messages(&profile, &bunch.payload, sender) {
-                        self.conversation.also.clear();
-                        self.adopt(better);
+                Observation::Bunch { bunch, messages: Some(messages), .. } => {
+                    self.is_closed |= bunch.close.is_some();
+                    if let Some(refiner) = &mut self.refiner {
+                        refiner.read_messages(&mut self.conversation, bunch, messages, sender);
                     }
                 }
-                if self.conversation.profile != profile {
-                    *messages = Messages::decode(
-                        &bunch.payload,
-                        &Context::new(self.conversation.profile, sender),
-                    );
+                Observation::Bunch { bunch, .. } => {
+                    if let Some(refiner) = &mut self.refiner
+                        && sender == Side::Server
+                        && self.names.is_actor(bunch)
+                    {
+                        refiner.read_actor(&mut self.conversation, bunch);
+                    }
+                    self.names.learn(bunch, &Context::new(self.conversation.profile, sender));
                 }
-                self.settled |= if reads_well(messages, sender) { kind } else { 0 };
+                _ => {}
             }
-            _ => {}
         }
     }
 }

@@ -1,300 +1,259 @@
-//! Finding the layout of data packets when no stock release reads them.
-//!
-//! There are some ten million layouts, so three parts are searched in turn: where the sequence
-//! number lies, where the header ends, and how a bunch is laid out.
+//! Finding where a packet's header ends and how its bunches are laid out, once its start is known.
 
 use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use uewire_codec::bits::Cursor;
 use uewire_codec::bunch::ChannelIndex;
-use uewire_codec::nom::Input;
 use uewire_codec::packet::{PacketHeader, Record, Records};
-use uewire_codec::profile::Magic;
-use uewire_codec::{ChannelSeq, Context, PacketSeq, Profile, Side};
+use uewire_codec::profile::{Change, PacketFormat};
+use uewire_codec::{ChannelSeq, Context, Profile, Side};
 
-use super::Sample;
-use super::handshake::{Prefix, magic_change, magic_of};
-use super::score::is_plausible_bunch;
+use super::evidence::{Budget, Work};
+use super::position::Position;
+use super::recipe::Recipe;
+use crate::plausible::is_plausible_bunch;
 
-/// How many data packets the layouts are tried on.
-const PROBED: usize = 32;
 /// How many layouts go on to be scored in full.
-const FINALISTS: usize = 16;
+const FINALISTS: usize = 12;
+/// How many lengths of the header are followed up when keep-alives or a Hello suggest several.
+const MAX_DERIVED_HEADERS: usize = 4;
 /// The shortest record is an inline ack.
 const SHORTEST_RECORD: usize = 24;
 
-/// Some features as changes, as a profile, and how far they stray from any release.
-type Part = (String, Profile, usize);
+/// One part of the search. The likelier parts come first, so that the others are seldom needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pass {
+    /// Stock headers, with bunches that differ from stock in one way at most.
+    Usual,
+    /// Stock headers, with the other layouts of a bunch.
+    UnusualBunches,
+    /// Headers with extra bits, as many as a keep-alive or a Hello shows, with any bunches.
+    DerivedHeaders,
+    /// Headers with any extra bits, with the usual bunches.
+    AnyHeaders,
+}
 
-fn part(changes: String, oddities: usize) -> Option<Part> {
-    Profile::default().with(&changes).ok().map(|profile| (changes, profile, oddities))
+impl Pass {
+    pub const ALL: [Self; 4] =
+        [Self::Usual, Self::UnusualBunches, Self::DerivedHeaders, Self::AnyHeaders];
+}
+
+/// The layout of a header or of a bunch.
+struct Part {
+    changes: Vec<Change>,
+    profile: Profile,
+    /// In how many ways it differs from any release.
+    oddities: usize,
+}
+
+impl Part {
+    fn new(format: PacketFormat, changes: Vec<Change>, oddities: usize) -> Option<Self> {
+        let all = [Change::Packet(format)].into_iter().chain(changes.iter().copied());
+        Some(Self { profile: Profile::default().changed(all)?, changes, oddities })
+    }
 }
 
 /// With inline acks, and with a history.
 static HEADERS: LazyLock<[Vec<Part>; 2]> = LazyLock::new(|| {
-    [&["p1"][..], &["p2", "p3"]].map(|formats| {
-        let all = (0..=128).flat_map(|bits| formats.iter().map(move |format| (format, bits)));
-        all.filter_map(|(format, bits)| {
-            part(format!("packet={format},header-bits={bits}"), usize::from(bits > 0))
-        })
-        .collect()
+    [&[PacketFormat::P1][..], &[PacketFormat::P2, PacketFormat::P3]].map(|formats| {
+        let all = (0..=128).flat_map(|bits| formats.iter().map(move |&format| (format, bits)));
+        let part = |(format, bits): (PacketFormat, u8)| {
+            let changes = vec![Change::Packet(format), Change::HeaderBits(bits)];
+            Part::new(format, changes, usize::from(bits > 0))
+        };
+        all.filter_map(part).collect()
     })
 });
 
-/// Likewise. The changes leave the packet format to the header's.
+/// Likewise, the most usual first. The changes leave the packet format to the header's.
 static BUNCHES: LazyLock<[Vec<Part>; 2]> = LazyLock::new(|| {
-    [("p1", "type"), ("p3", "name")].map(|(format, usual_kind)| {
+    [PacketFormat::P1, PacketFormat::P3].map(|format| {
+        let has_history = !format.has_inline_acks();
+        let channels = [(true, false), (true, true), (false, false), (false, true)];
+        let widths = (10..=16).flat_map(|reliable| (0..=4).map(move |flags| (reliable, flags)));
         let mut parts = Vec::new();
-        for (index, kind) in ["packed", "bounded"].into_iter().flat_map(|index| [(index, "type"), (index, "name")]) {
-            for (reliable, flags) in (10..=16).flat_map(|reliable| (0..=4).map(move |flags| (reliable, flags))) {
-                for size in [1024, 512, 2048, 256] {
-                    let odd = [kind != usual_kind, index == "bounded" && format == "p3", reliable != 10, flags != 0, size != 1024];
-                    let changes = format!("channel-index={index},channel-kind={kind},reliable-bits={reliable},bunch-bits={flags},max-packet={size}");
-                    let oddities = odd.into_iter().filter(|&odd| odd).count();
-                    parts.extend(part(format!("packet={format},{changes}"), oddities).map(|(_, profile, odd)| (changes, profile, odd)));
+        for (is_packed, has_names) in channels {
+            for (reliable_bits, bunch_bits) in widths.clone() {
+                for max_packet in [1024, 512, 2048, 256] {
+                    let oddities = usize::from(has_names != has_history)
+                        + usize::from(!is_packed && has_history)
+                        + usize::from(reliable_bits != 10)
+                        + usize::from(bunch_bits != 0)
+                        + usize::from(max_packet != 1024);
+                    let changes = vec![
+                        Change::PackedChannelIndex(is_packed),
+                        Change::ChannelNames(has_names),
+                        Change::ReliableBits(reliable_bits),
+                        Change::BunchBits(bunch_bits),
+                        Change::MaxPacket(max_packet),
+                    ];
+                    parts.extend(Part::new(format, changes, oddities));
                 }
             }
         }
+        parts.sort_by_key(|part| part.oddities);
         parts
     })
 });
 
-/// What comes before the packet header.
-#[derive(Clone, Debug)]
-pub(super) struct Start {
-    /// The prefix, if a handshake has shown it.
-    known: Option<Prefix>,
-    /// Where the handshake flag is.
-    flag_at: u32,
-    /// The bits before the flag as a magic header, without ids and with them.
-    magics: [Option<Option<Magic>>; 2],
-    handler_bits: u32,
-    has_history: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Layout {
-    start: Start,
-    header: &'static Part,
-    bunch: Option<&'static Part>,
-}
-
-impl Layout {
-    /// The changes that give `stock` this layout.
-    pub fn changes(&self, stock: &Profile) -> String {
-        let Start { known, magics, handler_bits, .. } = &self.start;
-        let has_ids = usize::from(stock.handshake().has_ids());
-        let prefix = match (known, magics[has_ids], magics[1 - has_ids]) {
-            (Some(prefix), ..) => prefix.changes(stock),
-            (None, Some(magic), _) => magic_change(magic),
-            (None, None, other) => {
-                format!("{},handshake={}", magic_change(other.flatten()), ["v4", "h4"][has_ids])
-            }
+/// The layouts that read the most packets at any of these positions, best first. Each comes with
+/// whether the senders are swapped.
+pub(super) fn search(
+    positions: &[Position<'_>],
+    pass: Pass,
+    budget: &Budget,
+) -> Vec<(Recipe, bool)> {
+    let mut found: Vec<(_, &Position<'_>, &Part, Option<&Part>)> = Vec::new();
+    for position in positions.iter().filter(|it| it.is_promising || pass == Pass::Usual) {
+        let is_in_pass = |bunch: &&Part| match pass {
+            Pass::Usual if !position.is_promising => bunch.oddities == 0,
+            Pass::Usual | Pass::AnyHeaders => bunch.oddities <= 1,
+            Pass::UnusualBunches => bunch.oddities > 1,
+            Pass::DerivedHeaders => true,
         };
-        format!(
-            "{prefix},handler-bits={handler_bits},{},{}",
-            self.header.0,
-            self.bunch.map_or("", |bunch| &bunch.0)
-        )
-    }
-}
-
-/// The bits before both terminators.
-fn body(bytes: &[u8]) -> Option<Cursor<'_>> {
-    Some(Cursor::new(bytes).strip_terminator()?.0.strip_terminator()?.0)
-}
-
-/// Whether a datagram ends in a bunch that starts as Hello does, whatever comes before.
-pub(super) fn ends_in_hello(bytes: &[u8]) -> bool {
-    let Some(body) = body(bytes) else { return false };
-    (40..body.len().saturating_sub(47).min(600)).any(|at| {
-        let field = |from: usize, width: u32| {
-            body.take_from(from).uint(width).map(|(_, value)| value as usize)
-        };
-        field(at, 16) == Some(0x0100)
-            && (11..=14).any(|width| field(at - width as usize, width) == Some(body.len() - at))
-    })
-}
-
-impl Start {
-    /// The clear data packets, from their headers on.
-    fn packets<'a>(&self, samples: &[Sample<'a>]) -> Vec<(Option<Side>, Cursor<'a>)> {
-        let clear = samples.iter().filter_map(|sample| {
-            let (rest, flags) =
-                body(sample.bytes)?.take_from(self.flag_at as usize).uint(1 + self.handler_bits)?;
-            (flags == 0).then_some((sample.sender, rest))
-        });
-        clear.take(PROBED).collect()
-    }
-
-    /// How many sequence numbers count on from an earlier one, and how many acks name one.
-    fn order(&self, samples: &[Sample<'_>]) -> usize {
-        let (mut earlier, mut order) = (Vec::new(), 0);
-        for (_, packet) in self.packets(samples) {
-            let number = |at: usize| {
-                packet
-                    .take_from(at)
-                    .uint(PacketSeq::BITS)
-                    .map(|(_, seq)| PacketSeq::wrapping(seq as u16))
-            };
-            let Some(seq) = number(if self.has_history { 18 } else { 0 }) else { continue };
-            let is_next = earlier.contains(&seq.offset(-1)) && !earlier.contains(&seq);
-            let is_ack = self.has_history
-                && number(4).is_some_and(|acked| acked != seq && earlier.contains(&acked));
-            order += 2 * usize::from(is_next) + usize::from(is_ack);
-            earlier.push(seq);
-        }
-        order
-    }
-
-    fn oddities(&self) -> usize {
-        usize::from(self.handler_bits > 0) + usize::from(!self.magics.contains(&Some(None)))
-    }
-}
-
-/// Where the header may start: anywhere behind a handshake, else wherever the numbers are most in order.
-pub(super) fn starts(samples: &[Sample<'_>], prefixes: &[Prefix], has_hello: bool) -> Vec<Start> {
-    let magic = |width: Option<u32>| {
-        width.and_then(
-            |width| if width == 0 { Some(None) } else { magic_of(samples, width).map(Some) },
-        )
-    };
-    let flags: Vec<(Option<Prefix>, u32)> = match prefixes {
-        [] => (0..=37).map(|flag_at| (None, flag_at)).collect(),
-        _ => prefixes
-            .iter()
-            .map(|prefix| {
-                (
-                    Some(prefix.clone()),
-                    prefix.magic.map_or(0, Magic::width) + 5 * u32::from(prefix.has_ids()),
-                )
-            })
-            .collect(),
-    };
-    let mut starts = Vec::new();
-    for (known, flag_at) in flags {
-        let magics = [magic(Some(flag_at)), magic(flag_at.checked_sub(5))];
-        for (handler_bits, has_history) in
-            (0..=2).flat_map(|bits| [(bits, false), (bits, true)]).filter(|_| magics != [None; 2])
-        {
-            let start = Start { known: known.clone(), flag_at, magics, handler_bits, has_history };
-            starts.push((start.order(samples), start));
-        }
-    }
-    let best = [false, true].map(|history| {
-        starts.iter().filter(|(_, start)| start.has_history == history).map(|start| start.0).max()
-    });
-    let is_in_order = |order: usize| has_hello || order >= samples.len().clamp(4, PROBED);
-    starts.retain(|(order, start)| {
-        start.known.is_some()
-            || (Some(*order) == best[usize::from(start.has_history)] && is_in_order(*order))
-    });
-    starts.into_iter().map(|(_, start)| start).collect()
-}
-
-/// One part of the search. The likelier parts come first, so that the others are seldom needed.
-#[derive(Clone, Copy)]
-pub(super) struct Pass {
-    pub has_header_bits: bool,
-    pub swapped: bool,
-}
-
-/// The layouts that read the most of these datagrams, best first.
-pub(super) fn search(samples: &[Sample<'_>], starts: &[Start], pass: Pass) -> Vec<Layout> {
-    let mut found = Vec::new();
-    for start in starts {
-        let (packets, family) = (start.packets(samples), usize::from(start.has_history));
-        let headers = HEADERS[family]
-            .iter()
-            .filter(|header| (header.1.header_bits() > 0) == pass.has_header_bits);
-        let mut headers: Vec<_> = headers
-            .map(|header| (header, Bodies::new(&packets, &header.1, pass.swapped)))
-            .collect();
-        let fewest = headers.iter().map(|(_, bodies)| bodies.misfits).min().unwrap_or(0);
-        headers
-            .retain(|(_, bodies)| bodies.misfits <= fewest + 1 && bodies.misfits < packets.len());
-        for (header, bodies) in headers {
-            let bunches = BUNCHES[family]
-                .iter()
-                .filter_map(|bunch| Some((bodies.points(&bunch.1)?, Some(bunch))));
-            for (points, bunch) in bunches.chain((bodies.empty > 0).then_some((0, None))) {
-                let oddities = start.oddities() + header.2 + bunch.map_or(0, |bunch| bunch.2);
+        for (header, bodies) in headers(position, pass, budget) {
+            let bunches = BUNCHES[usize::from(position.has_history)].iter().filter(is_in_pass);
+            let scored = bunches
+                .take_while(|_| budget.has_room() && !bodies.full.is_empty())
+                .filter_map(|bunch| Some((bodies.points(&bunch.profile, budget)?, Some(bunch))));
+            let with_no_bunches = (bodies.empty > 0).then_some((0, None));
+            for (points, bunch) in scored.chain(with_no_bunches) {
+                let oddities =
+                    position.change_count + header.oddities + bunch.map_or(0, |it| it.oddities);
                 found.push((
-                    (Reverse(points + 4 * bodies.empty), oddities, start.flag_at),
-                    Layout { start: start.clone(), header, bunch },
+                    (Reverse(points + 4 * bodies.empty), oddities),
+                    position,
+                    header,
+                    bunch,
                 ));
             }
-            if found.len() > 64 * FINALISTS {
-                keep_finalists(&mut found);
-            }
+            found.sort_by_key(|layout| layout.0);
+            found.truncate(FINALISTS);
         }
     }
-    keep_finalists(&mut found);
-    found.into_iter().map(|(_, layout)| layout).collect()
+    let mut recipes = Vec::new();
+    for (_, position, header, bunch) in found {
+        let changes = header.changes.iter().chain(bunch.iter().flat_map(|it| &it.changes)).copied();
+        recipes
+            .extend(position.recipes.iter().map(|it| (it.with(changes.clone()), position.swapped)));
+    }
+    recipes
 }
 
-fn keep_finalists<K: Ord + Copy>(found: &mut Vec<(K, Layout)>) {
-    found.sort_by_key(|found| found.0);
-    found.truncate(FINALISTS);
+/// The header layouts to try in this pass, each with what it leaves of the packets.
+fn headers<'a>(
+    position: &Position<'a>,
+    pass: Pass,
+    budget: &Budget,
+) -> Vec<(&'static Part, Bodies<'a>)> {
+    let packets = &position.packets[..];
+    let all = HEADERS[usize::from(position.has_history)].iter().take_while(|_| budget.has_room());
+    let mut by_length = packets.to_vec();
+    by_length.sort_by_key(|packet| packet.1.len());
+    by_length.dedup_by_key(|packet| (packet.0, packet.1.len()));
+    // The shortest are keep-alives if any are, and the first is Hello if any is.
+    let landmarks: Vec<_> = by_length.iter().take(3).chain(packets.first()).copied().collect();
+
+    let mut headers = Vec::new();
+    for header in all {
+        let bodies = match (pass, header.oddities) {
+            (Pass::Usual | Pass::UnusualBunches, 0) => Bodies::new(packets, header, budget),
+            (Pass::Usual | Pass::UnusualBunches, _) => break,
+            (Pass::DerivedHeaders, 1..)
+                if Bodies::new(&landmarks, header, budget).landmarks() > 0 =>
+            {
+                Bodies::new(packets, header, budget)
+            }
+            (Pass::AnyHeaders, 1..) if packets.len() >= 8 => {
+                Bodies::new(&packets[..8], header, budget)
+            }
+            _ => continue,
+        };
+        headers.push((header, bodies));
+    }
+    let fewest = headers.iter().map(|(_, bodies)| bodies.misfits).min().unwrap_or(0);
+    headers.retain(|(_, bodies)| bodies.misfits <= fewest + 1 && bodies.misfits < packets.len());
+    if pass == Pass::DerivedHeaders {
+        headers.sort_by_key(|(_, bodies)| (bodies.misfits, Reverse(bodies.landmarks())));
+        headers.truncate(MAX_DERIVED_HEADERS);
+    }
+    headers
 }
 
 /// What follows the headers under one header layout.
+#[derive(Default)]
 struct Bodies<'a> {
     /// Those that must hold bunches.
     full: Vec<(Side, Cursor<'a>)>,
     /// Which of those to try first: the first, which is Hello if any is, and two short ones.
     probes: Vec<usize>,
+    /// How many hold no bunch.
     empty: usize,
+    /// How many start as the bunch that opens the control channel does.
+    openings: usize,
     misfits: usize,
 }
 
 impl<'a> Bodies<'a> {
-    fn new(packets: &[(Option<Side>, Cursor<'a>)], header: &Profile, swapped: bool) -> Self {
-        let mut bodies = Self { full: Vec::new(), probes: Vec::new(), empty: 0, misfits: 0 };
+    fn new(packets: &[(Side, Cursor<'a>)], header: &Part, budget: &Budget) -> Self {
+        // From the lowest bit: control, open, no close, not paused, reliable, and eight bits of channel 0.
+        const OPENING: u64 = 0b1_0011;
+        let has_inline_acks = header.profile.packet().has_inline_acks();
+        let mut bodies = Self::default();
         for &(sender, packet) in packets {
-            let sender = sender.unwrap_or(Side::Client);
-            let cx = Context::new(*header, if swapped { sender.peer() } else { sender });
-            match PacketHeader::decode(packet, &cx) {
-                Ok((rest, _))
-                    if Records::decode(rest, &cx)
-                        .is_ok_and(|records| records.bunch_count() == 0) =>
-                {
-                    bodies.empty += 1
-                }
-                Ok((rest, _)) if rest.len() >= SHORTEST_RECORD => {
-                    bodies.full.push((cx.sender, rest))
-                }
-                _ => bodies.misfits += 1,
+            budget.spend(Work::Parse, 0);
+            let cx = Context::new(header.profile, sender);
+            let Ok((rest, _)) = PacketHeader::decode(packet, &cx) else {
+                bodies.misfits += 1;
+                continue;
+            };
+            let is_all_acks = || Records::decode(rest, &cx).is_ok_and(|it| it.bunch_count() == 0);
+            if rest.is_empty() || (has_inline_acks && is_all_acks()) {
+                bodies.empty += 1;
+            } else if rest.len() >= SHORTEST_RECORD {
+                let is_ack_bits = u32::from(has_inline_acks);
+                let head = rest.uint(13 + is_ack_bits).map(|(_, head)| head);
+                bodies.openings += usize::from(head == Some(OPENING << is_ack_bits));
+                bodies.full.push((sender, rest));
+            } else {
+                bodies.misfits += 1;
             }
         }
         let mut by_length: Vec<usize> = (1..bodies.full.len()).collect();
         by_length.sort_by_key(|&index| bodies.full[index].1.len());
         by_length.dedup_by_key(|index| bodies.full[*index].1.len());
-        bodies.probes =
-            (0..bodies.full.len().min(1)).chain(by_length.into_iter().take(2)).collect();
+        let first = 0..bodies.full.len().min(1);
+        bodies.probes = first.chain(by_length.into_iter().take(2)).collect();
         bodies
     }
 
+    /// How much says that the header ends here. Any length makes some short packet look empty, so an
+    /// opening counts for more.
+    fn landmarks(&self) -> usize {
+        self.empty + 4 * self.openings
+    }
+
     /// How well a bunch layout reads them; `None` if it reads no probe.
-    fn points(&self, layout: &Profile) -> Option<usize> {
+    fn points(&self, layout: &Profile, budget: &Budget) -> Option<usize> {
         let read = |&(sender, bits): &(Side, Cursor<'a>)| {
+            budget.spend(Work::Parse, bits.len() / 8);
             let records = Records::decode(bits, &Context::new(*layout, sender)).ok()?;
-            let is_plausible = records.iter().all(
-                |record| !matches!(record, Record::Bunch(bunch) if !is_plausible_bunch(&bunch)),
-            );
+            let is_odd = |record: Record<'_>| matches!(record, Record::Bunch(it) if !is_plausible_bunch(&it));
+            let is_plausible = !records.iter().any(is_odd);
             is_plausible.then_some(records)
         };
         self.probes.iter().find_map(|&index| read(&self.full[index]))?;
-        let (mut points, mut earlier) = (0, Vec::<(ChannelIndex, ChannelSeq)>::new());
+        let mut points = 0;
+        let mut earlier: Vec<(ChannelIndex, ChannelSeq)> = Vec::new();
         for records in self.full.iter().filter_map(read) {
             points += 4;
             for record in records.iter().take(8) {
                 let Record::Bunch(bunch) = record else { continue };
                 let Some(seq) = bunch.reliable else { continue };
-                points += 2
-                    + 2 * usize::from(earlier.contains(&(bunch.channel, seq.offset(-1))))
-                    + usize::from(bunch.channel == ChannelIndex::CONTROL);
+                let counts_on = earlier.contains(&(bunch.channel, seq.offset(-1)));
+                let is_control = bunch.channel == ChannelIndex::CONTROL;
+                points += 2 + 2 * usize::from(counts_on) + usize::from(is_control);
                 earlier.push((bunch.channel, seq));
             }
         }

@@ -1,30 +1,67 @@
 //! Working out which dialect a conversation speaks.
 //!
-//! The handshake gives the magic header and the prefix. Stock releases are tried behind those; if
-//! none fits, the layout of data packets is searched on its own, and then what is left is mended
-//! one change at a time. Every candidate is judged by the same score.
+//! The search derives what it can and enumerates the rest, within a budget:
+//!
+//! 1. The handshake's landmarks give the magic header, prefixes and suffixes. The nearest releases
+//!    are tried inside those; with no handshake, every stock release is.
+//! 2. If none fits, sequence numbers that count give the start of the packet header. Most flows of
+//!    other protocols end here.
+//! 3. Keep-alives and Hello give the header's end, and the layouts of a bunch are tried from there.
+//! 4. The best candidates are refined one change at a time.
+//!
+//! Every candidate is judged by the same score.
 
 mod actors;
+mod envelope;
+mod evidence;
 mod handshake;
 mod layout;
+mod position;
+mod recipe;
 mod refine;
 mod score;
 
 use std::cmp::Reverse;
 
-use uewire_codec::profile::Release;
+use uewire_codec::profile::Change;
 use uewire_codec::{Profile, Side};
 
 pub(crate) use actors::ActorEvidence;
-pub(crate) use refine::{mend_messages, neighbours};
+use evidence::Budget;
+pub(crate) use evidence::{Payload, SIDES};
+use handshake::Reading;
+pub(crate) use handshake::{UPTIMES, may_be_initial};
+use layout::Pass;
+use position::Position;
+use recipe::{Recipe, STOCK};
+pub(crate) use refine::{neighbours, refine_messages};
 use score::Score;
-pub(crate) use score::{first_kind, is_plausible, reads_well};
 
 /// What [`search`] tries, in words.
-pub const TRIED: &str = "every release from 4.14 to 5.7, alone and with magic headers, handler flags, extra header and bunch bits, and other widths of sequence and length";
+#[doc(hidden)]
+pub const TRIED: &str = "every release from 4.14 to 5.7, alone and with prefixes, suffixes, magic headers, handler flags, extra header and bunch bits, and other widths of sequence and length";
 
-/// How many of the best candidates are mended.
-const MENDED: usize = 4;
+/// The most datagrams that one search looks at.
+const MAX_PAYLOADS: usize = 128;
+/// The most bytes of one that it looks at. Anything longer than the codec's limit fails as it is.
+const MAX_PAYLOAD_BYTES: usize = 2049;
+/// How many of the best candidates are refined after each pass.
+const REFINED: usize = 3;
+/// What a change must gain, in the score's points, to be worth making. A control message gains 15.
+const CHANGE_COST: i64 = 6;
+
+/// The work that is kept for trying `payload=opaque` when all else has failed.
+const RESERVE: u64 = 8000;
+
+/// The units of work after which a search of this many datagrams starts on no new candidate.
+fn work_limit(datagrams: usize) -> u64 {
+    40_000 + 1500 * datagrams.min(MAX_PAYLOADS) as u64
+}
+
+/// The most work that a search of this many datagrams does, the candidate in hand included.
+pub(crate) fn work_bound(datagrams: usize) -> u64 {
+    work_limit(datagrams) + RESERVE + 2000 + 100 * datagrams.min(MAX_PAYLOADS) as u64
+}
 
 /// One datagram of a conversation.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +70,12 @@ pub struct Sample<'a> {
     pub sender: Option<Side>,
     /// The datagram.
     pub bytes: &'a [u8],
+}
+
+impl<'a> From<&Sample<'a>> for Payload<'a> {
+    fn from(sample: &Sample<'a>) -> Self {
+        Self { sender: sample.sender, bytes: sample.bytes, is_cut: false }
+    }
 }
 
 /// The dialect that fits some datagrams best.
@@ -45,173 +88,342 @@ pub struct Dialect {
     pub also: Vec<Profile>,
     /// Whether the samples' clients are servers, and their servers clients.
     pub swapped: bool,
+    /// Whether the evidence is thin, so that the profile may be wrong.
+    pub guess: bool,
+    /// Whether later datagrams can only refine it. If not, the search is worth repeating with them.
+    pub(crate) is_conclusive: bool,
+    /// How many things spoke against it.
+    pub(crate) flaws: u32,
+}
+
+impl Dialect {
+    /// A profile that the user has named.
+    pub(crate) fn named(profile: Profile) -> Self {
+        Self {
+            profile,
+            also: Vec::new(),
+            swapped: false,
+            guess: false,
+            is_conclusive: true,
+            flaws: 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 struct Candidate {
     profile: Profile,
+    recipe: Recipe,
     swapped: bool,
-    fit: Score,
+    score: Score,
     changes: usize,
-    is_mended: bool,
+    is_refined: bool,
 }
 
 impl Candidate {
-    fn new(profile: Profile, swapped: bool, samples: &[Sample<'_>]) -> Self {
-        let fit = Score::of(&profile, samples, swapped);
-        // Most candidates fit nothing, and counting their changes would cost more than trying them.
-        let changes = if fit.points > 0 { profile.changes().len() } else { usize::MAX };
-        Self { profile, swapped, fit, changes, is_mended: false }
-    }
-
-    /// Lower is better. Ties go to the fewest changes, a power-of-two `max-packet`, the default
+    /// Lower is better. Ties go to the fewest changes, no framing, a power-of-two `max-packet`, the default
     /// release, then the newest.
     fn rank(&self) -> impl Ord + use<> {
-        let release = self.profile.release();
-        let odd_size = !self.profile.max_packet().is_power_of_two();
         (
-            Reverse(self.fit.points),
+            Reverse(self.score.points - CHANGE_COST * self.changes as i64),
             self.changes,
-            odd_size,
+            self.profile.is_framed(),
+            !self.profile.max_packet().is_power_of_two(),
             self.swapped,
-            release != Release::default(),
-            Reverse(release),
+            recipe::preference(self.profile.release()),
         )
+    }
+
+    fn is_convincing(&self) -> bool {
+        self.score.is_convincing(&self.profile, self.changes)
+    }
+
+    fn to_dialect(&self, also: Vec<Profile>) -> Dialect {
+        let guess = self.score.is_thin(self.changes);
+        Dialect {
+            profile: self.profile,
+            also,
+            swapped: self.swapped,
+            guess,
+            is_conclusive: !guess && self.score.is_conclusive(&self.profile),
+            flaws: self.score.flaws,
+        }
     }
 }
 
 struct Search<'a> {
-    samples: &'a [Sample<'a>],
+    /// The datagrams as they are marked, and with their senders swapped.
+    payloads: [Vec<Payload<'a>>; 2],
     may_swap: bool,
+    budget: Budget,
     /// Best first.
     candidates: Vec<Candidate>,
 }
 
-impl Search<'_> {
-    fn try_all(&mut self, profiles: impl IntoIterator<Item = Profile>) {
-        for profile in profiles {
-            let tried = [false, true].into_iter().filter(|&swapped| self.may_swap || !swapped);
-            self.candidates
-                .extend(tried.map(|swapped| Candidate::new(profile, swapped, self.samples)));
+impl<'a> Search<'a> {
+    fn new(payloads: &[Payload<'a>], may_swap: bool) -> Self {
+        let shortened = |payload: &Payload<'a>| {
+            let bytes = &payload.bytes[..payload.bytes.len().min(MAX_PAYLOAD_BYTES)];
+            Payload { bytes, ..*payload }
+        };
+        let marked: Vec<Payload<'a>> = payloads.iter().take(MAX_PAYLOADS).map(shortened).collect();
+        let swapped = marked.iter().map(|payload| payload.swapped()).collect();
+        let budget = Budget::new(work_limit(marked.len()));
+        Self { payloads: [marked, swapped], may_swap, budget, candidates: Vec::new() }
+    }
+
+    fn payloads(&self, swapped: bool) -> &[Payload<'a>] {
+        &self.payloads[usize::from(swapped)]
+    }
+
+    fn orientations(&self) -> &'static [bool] {
+        if self.may_swap { &[false, true] } else { &[false] }
+    }
+
+    /// Scores a profile, unless that was done before. Gives the candidate if it is new.
+    fn try_profile(
+        &mut self,
+        profile: Profile,
+        recipe: &Recipe,
+        swapped: bool,
+    ) -> Option<Candidate> {
+        let is_tried =
+            self.candidates.iter().any(|it| (it.profile, it.swapped) == (profile, swapped));
+        if is_tried || !self.budget.has_room() {
+            return None;
         }
-        self.candidates.sort_by_key(Candidate::rank);
+        let score = Score::of(&profile, self.payloads(swapped), &self.budget);
+        let changes = profile.change_count();
+        let recipe = recipe.clone();
+        let candidate = Candidate { profile, recipe, swapped, score, changes, is_refined: false };
+        let place = self.candidates.partition_point(|other| other.rank() <= candidate.rank());
+        self.candidates.insert(place, candidate.clone());
+        Some(candidate)
     }
 
-    /// Tries every release with these changes.
-    fn try_releases(&mut self, changes: impl Fn(Profile) -> String) {
-        self.try_all(
-            Release::all().map(Profile::from).flat_map(|stock| stock.with(&changes(stock))),
-        );
+    /// Scores what a recipe makes of the releases nearest to it, and gives the best new candidate.
+    fn try_releases(&mut self, recipe: &Recipe, swapped: bool, slack: usize) -> Option<Candidate> {
+        let profiles = recipe.profiles(slack).into_iter();
+        profiles.filter_map(|it| self.try_profile(it, recipe, swapped)).min_by_key(Candidate::rank)
     }
 
-    fn is_settled(&self) -> bool {
-        self.candidates
-            .first()
-            .is_some_and(|best| best.fit.flaws == 0 && best.fit.is_convincing(best.changes))
-    }
-
-    /// Makes one change after another to the best candidates, for as long as that helps.
-    fn mend(&mut self) {
-        let fresh = self.candidates.iter_mut().take(MENDED).filter_map(|best| {
-            (!std::mem::replace(&mut best.is_mended, true)).then(|| best.clone())
-        });
-        for mut best in fresh.collect::<Vec<_>>() {
-            while best.fit.flaws > 0 && !self.is_settled() {
-                let changed = refine::changes(&best.profile, &best.fit, self.samples, best.swapped);
-                let better = changed
-                    .map(|profile| Candidate::new(profile, best.swapped, self.samples))
-                    .min_by_key(Candidate::rank);
-                let Some(better) = better.filter(|better| better.fit.points > best.fit.points)
-                else {
-                    break;
-                };
-                // Another release may have that change as stock.
-                let changes = better.profile.changes().join(",");
-                self.candidates.push(better.clone());
-                self.try_releases(|_| changes.clone());
-                best = better;
+    fn try_stock(&mut self) {
+        // A release that reads none of a few datagrams from all over the flow is not worth scoring.
+        let step = self.payloads(false).len().div_ceil(8).max(1);
+        for &swapped in self.orientations() {
+            for stock in STOCK.iter() {
+                let mut probes =
+                    self.payloads(swapped).iter().filter(|it| !it.is_cut).step_by(step);
+                if probes.any(|payload| payload.reads_under(stock, &self.budget)) {
+                    self.try_profile(*stock, &Recipe::default(), swapped);
+                }
             }
         }
     }
 
-    fn into_dialect(self) -> Option<Dialect> {
-        let (best, others) = self
-            .candidates
-            .split_first()
-            .filter(|(best, _)| best.fit.is_convincing(best.changes))?;
-        let ties = others.iter().take_while(|other| {
-            (other.fit.points, other.changes) == (best.fit.points, best.changes)
-        });
-        let mut also: Vec<Profile> = Vec::new();
-        for other in
-            ties.filter(|other| other.swapped == best.swapped && other.profile != best.profile)
-        {
-            also.extend((!also.contains(&other.profile)).then_some(other.profile));
+    fn best(&self) -> Option<&Candidate> {
+        self.candidates.iter().find(|candidate| candidate.is_convincing())
+    }
+
+    fn is_settled(&self) -> bool {
+        self.candidates.first().is_some_and(|best| best.score.flaws == 0 && best.is_convincing())
+    }
+
+    /// Makes one change after another to the best candidates, for as long as that helps.
+    fn refine(&mut self) {
+        let best = self.candidates.iter_mut().take(REFINED).filter(|it| it.score.has_promise());
+        let fresh = best
+            .filter_map(|it| (!std::mem::replace(&mut it.is_refined, true)).then(|| it.clone()));
+        for mut best in fresh.collect::<Vec<_>>() {
+            if self.is_settled() {
+                break;
+            }
+            loop {
+                // Another release may have as stock what is a change to this one.
+                let sibling = self.try_releases(&best.recipe, best.swapped, 1);
+                best = sibling.filter(|sibling| sibling.rank() < best.rank()).unwrap_or(best);
+                if best.score.flaws == 0 || !self.budget.has_room() {
+                    break;
+                }
+                let payloads = self.payloads(best.swapped);
+                let suggestions =
+                    refine::suggestions(&best.profile, &best.score, payloads, &self.budget);
+                let changed = suggestions.into_iter().filter_map(|changes| {
+                    let profile = best.profile.changed(changes.iter().copied())?;
+                    self.try_profile(profile, &best.recipe.with(changes), best.swapped)
+                });
+                match changed.min_by_key(Candidate::rank) {
+                    Some(better) if better.score.points > best.score.points => best = better,
+                    _ => break,
+                }
+            }
         }
-        Some(Dialect { profile: best.profile, also, swapped: best.swapped })
+    }
+
+    fn positions(&self, readings: &[Reading], has_hello: bool) -> Vec<Position<'a>> {
+        let budget = &self.budget;
+        if !readings.is_empty() {
+            let behind = |reading: &Reading| {
+                position::behind_handshake(
+                    self.payloads(reading.swapped),
+                    reading,
+                    has_hello,
+                    budget,
+                )
+            };
+            return readings
+                .iter()
+                .take(4)
+                .take_while(|_| budget.has_room())
+                .flat_map(behind)
+                .collect();
+        }
+        let offsets = position::counting_offsets(self.payloads(false), has_hello, budget);
+        let mut positions = Vec::new();
+        for &swapped in self.orientations().iter().take_while(|_| budget.has_room()) {
+            let turned = |&[client, server]: &[usize; 2]| {
+                if swapped { [server, client] } else { [client, server] }
+            };
+            let offsets: Vec<[usize; 2]> = offsets.iter().map(turned).collect();
+            let payloads = self.payloads(swapped);
+            positions.extend(position::without_handshake(
+                payloads, &offsets, has_hello, swapped, budget,
+            ));
+        }
+        positions
+    }
+
+    fn search_layouts(&mut self, readings: &[Reading], has_hello: bool) {
+        let positions = self.positions(readings, has_hello);
+        for pass in Pass::ALL {
+            let reads_all = self.best().is_some_and(|best| best.score.reads_all());
+            if self.is_settled()
+                || (reads_all && pass != Pass::Usual && pass != Pass::UnusualBunches)
+            {
+                return;
+            }
+            for (recipe, swapped) in layout::search(&positions, pass, &self.budget) {
+                if let Some(&nearest) = recipe.profiles(0).first() {
+                    self.try_profile(nearest, &recipe, swapped);
+                }
+            }
+            self.refine();
+        }
+    }
+
+    fn run(&mut self) {
+        let mut readings = handshake::readings(self.payloads(false), self.may_swap, &self.budget);
+        for reading in &readings {
+            self.try_releases(&reading.recipe, reading.swapped, 0);
+            // The two orientations of a reading come together, and either may be the better.
+            if self.is_settled() && !self.may_swap {
+                break;
+            }
+        }
+        let has_handshake =
+            self.best().is_some() || self.candidates.iter().any(|it| it.score.has_promise());
+        if self.is_settled() {
+            return;
+        }
+        let has_hello = position::has_hello(self.payloads(false), &self.budget);
+        if has_handshake {
+            // The readings whose packets score best are the likeliest to have the right suffixes.
+            let place = |reading: &Reading| {
+                self.candidates.iter().position(|it| it.recipe == reading.recipe)
+            };
+            readings.sort_by_cached_key(|reading| place(reading).unwrap_or(usize::MAX));
+            self.search_layouts(&readings, has_hello);
+        }
+        if self.best().is_none() && (has_hello || self.payloads(false).len() >= 2) {
+            self.try_stock();
+            if !self.is_settled() {
+                self.search_layouts(&[], has_hello);
+            }
+        }
+        // Ties are listed from every release that the best candidate could have started from.
+        if let Some(best) = self.best().cloned() {
+            self.try_releases(&best.recipe, best.swapped, 0);
+        }
+        self.fall_back_to_opaque(&readings);
+    }
+
+    /// If a handshake is followed by packets that nothing reads, they are in an unknown encryption.
+    fn fall_back_to_opaque(&mut self, readings: &[Reading]) {
+        let is_unread = |best: &Candidate| {
+            best.score.handshake_is_done && best.score.cannot_read_data(&best.profile)
+        };
+        if self.best().is_some_and(is_unread) {
+            self.candidates.clear();
+            self.budget.keep_room(RESERVE);
+            for reading in readings.iter().take(4) {
+                self.try_releases(&reading.recipe.with([Change::Opaque(true)]), reading.swapped, 0);
+            }
+        }
+    }
+
+    fn dialect(&self) -> Option<Dialect> {
+        let best = self.best()?;
+        let is_tie = |other: &&Candidate| {
+            (other.score.points, other.changes, other.swapped)
+                == (best.score.points, best.changes, best.swapped)
+                && other.profile != best.profile
+        };
+        Some(
+            best.to_dialect(self.candidates.iter().filter(is_tie).map(|tie| tie.profile).collect()),
+        )
     }
 }
 
 /// The dialect of these datagrams, the first hundred or so of one conversation; `None` if they are
 /// not Unreal's, or too few to tell. With `may_swap`, the senders may be the wrong way round.
 pub fn search(samples: &[Sample<'_>], may_swap: bool) -> Option<Dialect> {
-    let (prefixes, has_hello) = (
-        handshake::of_handshake(samples),
-        samples.iter().any(|sample| layout::ends_in_hello(sample.bytes)),
-    );
-    if prefixes.is_empty() && !has_hello && samples.len() < 2 {
-        return None;
-    }
-    let mut search = Search { samples, may_swap, candidates: Vec::new() };
-    if prefixes.is_empty() {
-        search.try_all(Release::all().map(Profile::from));
-    }
-    for prefix in &prefixes {
-        search.try_releases(|stock| prefix.changes(&stock));
-    }
-    let starts = if search.is_settled() {
-        Vec::new()
-    } else {
-        layout::starts(samples, &prefixes, has_hello)
-    };
-    let knows_senders = !may_swap && samples.iter().all(|sample| sample.sender.is_some());
-    for (has_header_bits, swapped) in [(false, false), (false, true), (true, false), (true, true)] {
-        if search.is_settled() || (swapped && knows_senders) {
-            continue;
-        }
-        for layout in layout::search(samples, &starts, layout::Pass { has_header_bits, swapped }) {
-            search.try_releases(|stock| layout.changes(&stock));
-        }
-        search
-            .candidates
-            .retain(|candidate| candidate.fit.points > 0 || candidate.fit.handshake_is_done);
-        search.mend();
-    }
-    if search
-        .candidates
-        .first()
-        .is_some_and(|best| best.fit.handshake_is_done && best.fit.cannot_read_data())
-    {
-        search.candidates.clear();
-        for prefix in &prefixes {
-            search.try_releases(|stock| prefix.changes(&stock) + ",payload=opaque");
-        }
-    }
-    search.into_dialect()
+    let payloads: Vec<Payload<'_>> = samples.iter().take(MAX_PAYLOADS).map(Payload::from).collect();
+    search_payloads(&payloads, may_swap).0
 }
 
-/// Whether a profile reads these datagrams, as they are marked, without a flaw.
-pub(crate) fn is_settled_by(profile: Profile, samples: &[Sample<'_>]) -> bool {
-    let mut search = Search { samples, may_swap: false, candidates: Vec::new() };
-    search.try_all([profile]);
-    search.is_settled()
+/// As [`search`], and also gives the units of work that it took.
+pub(crate) fn search_payloads(payloads: &[Payload<'_>], may_swap: bool) -> (Option<Dialect>, u64) {
+    let mut search = Search::new(payloads, may_swap);
+    search.run();
+    (search.dialect(), search.budget.spent())
+}
+
+/// An `earlier` dialect, if it reads these datagrams, as they are marked, no worse than it read its own.
+pub(crate) fn confirm(earlier: &Dialect, payloads: &[Payload<'_>]) -> Option<Dialect> {
+    let mut search = Search::new(payloads, false);
+    let candidate = search.try_profile(earlier.profile, &Recipe::default(), false)?;
+    let score = &candidate.score;
+    let is_no_worse = score.flaws <= earlier.flaws || score.reads_all();
+    let dialect = candidate.to_dialect(earlier.also.clone());
+    let guess = dialect.guess && earlier.guess;
+    let is_conclusive = !guess && score.is_conclusive(&earlier.profile);
+    // An opaque profile reads anything, and a guess may have changes that fuller evidence would drop.
+    let is_testable = !earlier.profile.is_opaque() && (!earlier.guess || candidate.changes == 0);
+    // A few datagrams that would prove nothing elsewhere are enough at a known server.
+    let is_at_home = !earlier.guess && score.flaws == 0 && score.points > 0;
+    (is_testable && is_no_worse && (candidate.is_convincing() || is_at_home)).then_some(Dialect {
+        guess,
+        is_conclusive,
+        ..dialect
+    })
 }
 
 /// As [`search`], for one profile that the user has named: do these datagrams speak it, and which
 /// way round?
 pub fn check(profile: Profile, samples: &[Sample<'_>], may_swap: bool) -> Option<Dialect> {
-    let mut search = Search { samples, may_swap, candidates: Vec::new() };
-    search.try_all([profile]);
-    search.candidates.iter_mut().for_each(|candidate| candidate.changes = 0);
-    search.into_dialect()
+    let payloads: Vec<Payload<'_>> = samples.iter().take(MAX_PAYLOADS).map(Payload::from).collect();
+    check_payloads(profile, &payloads, may_swap)
+}
+
+pub(crate) fn check_payloads(
+    profile: Profile,
+    payloads: &[Payload<'_>],
+    may_swap: bool,
+) -> Option<Dialect> {
+    let mut search = Search::new(payloads, may_swap);
+    for &swapped in search.orientations() {
+        search.try_profile(profile, &Recipe::default(), swapped);
+    }
+    let best = search.candidates.first().filter(|best| best.score.bears_out(&profile))?;
+    Some(Dialect { swapped: best.swapped, ..Dialect::named(profile) })
 }

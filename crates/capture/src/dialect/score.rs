@@ -2,98 +2,131 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use uewire_codec::bits::{self, BitBuf, Bits};
-use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
+use uewire_codec::bits::BitBuf;
+use uewire_codec::bunch::{ChannelIndex, ChannelKind};
 use uewire_codec::cookie::Cookie;
-use uewire_codec::handshake::Step;
-use uewire_codec::message::{Message, MessageKind, Messages};
+use uewire_codec::handshake::{Handshake, Step, Ticket};
+use uewire_codec::message::Message;
 use uewire_codec::packet::Packet;
-use uewire_codec::primitive::Name;
-use uewire_codec::{ChannelSeq, Context, Datagram, DecodeError, PacketSeq, Profile, Side};
+use uewire_codec::profile::HandshakeFormat;
+use uewire_codec::{ChannelSeq, Context, Datagram, PacketSeq, Profile, Side};
 use uewire_proto::observer::{Observation, Observer};
 
-use super::Sample;
-use super::handshake::HandshakeProof;
+use super::evidence::{Budget, Payload, SIDES, Work};
+use super::handshake::UPTIMES;
+use crate::cut::salvage;
 use crate::direction::Guesser;
+use crate::plausible::{is_plausible, reads_well};
 
 /// How far a sequence number may stray from the one expected before it counts against a profile.
 const NEAR: i32 = 256;
 /// Handlers may make a datagram this much longer than `max-packet`.
 const SLACK_BYTES: usize = 32;
+/// How many coincidences a Hello is worth, and a handshake packet with a landmark.
+const HELLO_WORTH: usize = 4;
+const LANDMARK_WORTH: usize = 6;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Score {
+pub(super) struct Score {
     /// What speaks for the profile, less what speaks against it.
     pub points: i64,
     /// How many things speak against it.
     pub flaws: u32,
+    /// Whether the handshake got far enough for data packets to follow.
     pub handshake_is_done: bool,
     /// Whole control bunches that did not read well, with their senders.
     pub misread: Vec<(Side, BitBuf)>,
     /// Datagrams that did not decode, or decoded to something that no engine sends.
-    pub failed: u32,
+    failed: u32,
 
-    has_handshake: bool,
+    handshake: HandshakeProof,
     has_hello: bool,
     has_key: bool,
     follows_cookie: bool,
     packets: u32,
-    wrapped: u32,
-    /// Coincidences of about one in 256 or less: a new length that bunches fill exactly, a new ack
-    /// of a packet that the peer did send, a control message.
-    coincidences: u32,
+    packets_with_bunches: u32,
+    /// Keep-alives whose number is one more than that of the packet before.
+    counted_keep_alives: usize,
+    /// Packets that are encrypted or compressed.
+    opaque: u32,
+    /// Coincidences of about one in 256 or less: a new length that bunches fill exactly, a full ack
+    /// history beside it, a new ack of a packet that the peer did send, a control message.
+    coincidences: usize,
 }
 
-/// Whether an engine could have sent this bunch.
-pub(super) fn is_plausible_bunch(bunch: &Bunch<'_>) -> bool {
-    let kind_fits = match (&bunch.kind, bunch.channel == ChannelIndex::CONTROL) {
-        (Some(ChannelKind::Control), is_control) => is_control,
-        (_, true)
-        | (Some(ChannelKind::Type(0 | 5..) | ChannelKind::Name(Name::Hardcoded(0 | 411..))), _) => {
-            false
-        }
-        (Some(ChannelKind::Name(Name::Text { text, .. })), _) => {
-            !text.is_empty() && text.last_unit() == Some(0)
-        }
-        _ => true,
-    };
-    let says_something = !bunch.payload.is_empty()
-        || bunch.open
-        || bunch.close.is_some()
-        || bunch.paused
-        || bunch.reliable.is_some();
-    kind_fits && says_something && !bunch.idle_control && bunch.channel.0 < 65_536
+/// What handshake packets show beyond the fact that they decode.
+#[derive(Clone, Debug, Default)]
+struct HandshakeProof {
+    packets: u32,
+    /// Packets with a value that is no accident: a blank ticket, an ack's -1, a versioned header.
+    landmarks: usize,
+    /// Whether there is more than a blank ticket, which a flow of mostly zeros can have by chance.
+    has_entropy: bool,
+    /// Challenges whose time is a little later than that of the one before.
+    ticking: usize,
+    latest_time: Option<f64>,
 }
 
-/// Whether a datagram decoded, and to something that an engine could have sent.
-pub(crate) fn is_plausible(decoded: &Result<Datagram<'_>, DecodeError>) -> bool {
-    match decoded {
-        Ok(Datagram::Packet(packet)) => packet.bunches().all(|bunch| is_plausible_bunch(&bunch)),
-        other => other.is_ok(),
+impl HandshakeProof {
+    /// Returns whether an engine of this dialect could have sent the packet.
+    fn add(&mut self, packet: &Handshake<'_>, is_cut: bool, profile: &Profile) -> bool {
+        let padding = packet.padding.cursor();
+        let header_fits = packet.header.is_none_or(|header| {
+            (is_cut || (padding.len() >= 64 && padding.len().is_multiple_of(8)))
+                && (1..=header.version).contains(&header.min_version)
+                && header.version <= 8
+                && (header.version >= 3) == packet.ids.is_some()
+        });
+        let is_dated = |ticket: Ticket| {
+            UPTIMES.contains(&ticket.timestamp.seconds())
+                && (is_cut || !ticket.cookie.0.windows(6).any(|run| run == [0; 6]))
+        };
+        let (is_valid, is_landmark) = match packet.step {
+            Step::Challenge(_) | Step::Response(_) | Step::Ack(_) if packet.restart => {
+                (false, false)
+            }
+            Step::Initial(ticket) => (ticket == Ticket::blank(profile), true),
+            Step::Ack(ticket) => {
+                (ticket.timestamp.seconds() == -1.0 && profile.handshake().has_ack(), true)
+            }
+            Step::Challenge(ticket)
+            | Step::Response(ticket)
+            | Step::RestartResponse { ticket, .. } => (is_dated(ticket), packet.header.is_some()),
+            _ => (true, false),
+        };
+        if !(header_fits && is_valid) {
+            return false;
+        }
+        self.packets += 1;
+        self.landmarks += usize::from(is_landmark);
+        let has_random_padding = padding.uint(64).is_some_and(|(_, bits)| bits.count_ones() >= 12);
+        self.has_entropy |=
+            has_random_padding || packet.step.ticket().is_some_and(|it| it.cookie.0 != [0; 20]);
+        if let Step::Challenge(ticket) = packet.step {
+            let time = ticket.timestamp.seconds();
+            let step = self.latest_time.replace(time).map(|latest| time - latest);
+            self.ticking += usize::from(step.is_some_and(|step| (0.01..60.0).contains(&step)));
+        }
+        true
+    }
+
+    /// A magic header, framing, or a version that no release has takes more than one packet to believe.
+    fn is_convincing(&self, profile: &Profile, flaws: u32) -> bool {
+        let format = profile.handshake();
+        let is_stock = profile.magic().is_none()
+            && !profile.is_framed()
+            && !matches!(format, HandshakeFormat::V1 | HandshakeFormat::V2);
+        if is_stock {
+            return self.landmarks > 0 || (self.ticking >= 2 && flaws == 0);
+        }
+        let is_all_initial = flaws == 0 && format.version().is_none();
+        self.landmarks > 0 && self.packets > 1 && (self.has_entropy || is_all_initial)
     }
 }
 
-/// The kind that a control bunch's first byte names, whether or not the rest reads.
-pub(crate) fn first_kind(payload: &Bits) -> Option<MessageKind> {
-    MessageKind::from_id(*bits::to_bytes(payload.get(..8)?).first()?)
-}
-
-/// Whether a control bunch read to its end as messages that `sender` sends.
-pub(crate) fn reads_well(messages: &Result<Messages, DecodeError>, sender: Side) -> bool {
-    // Zeros that follow a message read as a Hello.
-    let belongs = |index: usize, kind: MessageKind| {
-        kind.sender() != Some(sender.peer()) && (index == 0 || kind != MessageKind::Hello)
-    };
-    messages.as_ref().is_ok_and(|messages| {
-        let mut kinds = messages.list.iter().map(|message| message.body.kind()).enumerate();
-        messages.unread.is_empty()
-            && kinds.all(|(index, kind)| kind.is_some_and(|kind| belongs(index, kind)))
-    })
-}
-
-/// What the datagrams so far lead one to expect.
+/// What the datagrams so far lead one to expect. Arrays are by sender.
 #[derive(Default)]
-struct Trail {
+struct Expectation {
     cookie: Option<Cookie>,
     latest: [Option<PacketSeq>; 2],
     acked: [Option<PacketSeq>; 2],
@@ -102,115 +135,149 @@ struct Trail {
 }
 
 impl Score {
-    pub fn of(profile: &Profile, samples: &[Sample<'_>], swapped: bool) -> Self {
-        let (mut fit, mut trail, mut proof) =
-            (Self::default(), Trail::default(), HandshakeProof::default());
-        let (mut observer, mut guesser, mut seen) =
-            (Observer::new(*profile), Guesser::default(), Vec::new());
-        for sample in samples {
-            let sender = sample.sender.map_or_else(
-                || guesser.sender(sample.bytes, profile).0,
-                |side| if swapped { side.peer() } else { side },
-            );
-            let decoded = Datagram::decode(sample.bytes, &Context::new(*profile, sender));
-            let (true, Ok(datagram)) = (is_plausible(&decoded), decoded) else {
-                fit.failed += 1;
-                fit.against(20);
-                continue;
+    pub fn of(profile: &Profile, payloads: &[Payload<'_>], budget: &Budget) -> Self {
+        let mut score = Self::default();
+        let mut expected = Expectation::default();
+        let mut observer = Observer::new(*profile);
+        let mut guesser = Guesser::default();
+        let mut observations = Vec::new();
+        for payload in payloads {
+            let sender = payload.sender.unwrap_or_else(|| guesser.sender(payload.bytes, profile).0);
+            let cx = Context::new(*profile, sender);
+            budget.spend(Work::Score, payload.bytes.len());
+            let datagram = if payload.is_cut {
+                // What a snap length has left may be too little to read, which is no flaw.
+                let Some(datagram) = salvage(payload.bytes, &cx) else { continue };
+                datagram
+            } else {
+                let decoded = Datagram::decode(payload.bytes, &cx);
+                let (true, Ok(datagram)) = (is_plausible(&decoded), decoded) else {
+                    score.failed += 1;
+                    score.add_flaw(20);
+                    continue;
+                };
+                datagram
             };
             match &datagram {
-                Datagram::Handshake(packet)
-                    if packet.step.sender() == sender && proof.add(packet, profile) =>
-                {
-                    fit.points += 20;
-                    if let Step::Response(ticket) | Step::Ack(ticket) = packet.step {
-                        fit.handshake_is_done |=
-                            sender == Side::Server || !profile.handshake().has_ack();
-                        trail.cookie = Some(ticket.cookie)
-                            .filter(|_| sender == Side::Server)
-                            .or(trail.cookie)
-                            .or(Some(ticket.cookie));
-                    }
+                Datagram::Handshake(packet) => {
+                    score.add_handshake(packet, payload, &cx, &mut expected)
                 }
-                Datagram::Handshake(_) => fit.against(20),
-                Datagram::Packet(packet) => {
-                    fit.add_packet(packet, sample.bytes.len(), sender, profile, &mut trail)
-                }
-                // A wrong handler flag would pass any packet off as wrapped, so the search must go on.
+                Datagram::Packet(packet) => score.add_packet(packet, payload, &cx, &mut expected),
                 Datagram::Opaque(_) => {
-                    (fit.wrapped, fit.flaws) =
-                        (fit.wrapped + 1, fit.flaws + u32::from(!fit.has_key))
+                    score.opaque += 1;
+                    // A wrong handler flag would pass any packet off as encrypted, so the search goes on.
+                    score.flaws += u32::from(!score.has_key && !profile.is_opaque());
                 }
             }
-            observer.handle(sender, &datagram, &mut seen);
-            seen.drain(..).for_each(|observation| fit.add_observation(observation, sender));
+            if !payload.is_cut {
+                observer.handle(sender, &datagram, &mut observations);
+                observations.drain(..).for_each(|it| score.add_observation(it, sender));
+            }
         }
-        fit.has_handshake = proof.is_convincing(profile);
-        fit
+        // A wrong width of the reliable sequence may show only as bunches that wait behind a false gap.
+        SIDES.into_iter().for_each(|side| observer.finish(side, &mut observations));
+        let gaps = observations.iter().filter(|it| matches!(it, Observation::Gap(..)));
+        gaps.for_each(|_| score.add_flaw(1));
+        score
     }
 
-    fn against(&mut self, points: i64) {
+    fn add_flaw(&mut self, points: i64) {
         self.points -= points;
         self.flaws += 1;
+    }
+
+    fn add_handshake(
+        &mut self,
+        packet: &Handshake<'_>,
+        payload: &Payload<'_>,
+        cx: &Context,
+        expected: &mut Expectation,
+    ) {
+        if packet.step.sender() != cx.sender
+            || !self.handshake.add(packet, payload.is_cut, &cx.profile)
+        {
+            return self.add_flaw(20);
+        }
+        self.points += 20;
+        match packet.step {
+            Step::Ack(ticket) => expected.cookie = Some(ticket.cookie),
+            Step::Response(ticket) => _ = expected.cookie.get_or_insert(ticket.cookie),
+            _ => return,
+        }
+        self.handshake_is_done = true;
     }
 
     fn add_packet(
         &mut self,
         packet: &Packet<'_>,
-        len: usize,
-        sender: Side,
-        profile: &Profile,
-        trail: &mut Trail,
+        payload: &Payload<'_>,
+        cx: &Context,
+        expected: &mut Expectation,
     ) {
-        let (seq, first) =
-            (packet.header.seq, trail.cookie.map(|cookie| cookie.first_seq(sender, profile)));
-        self.packets += 1;
-        self.points +=
-            10 - i64::from(packet.terminator_gap > 0) * 8 - i64::from(len > profile.max_packet());
-        if len > profile.max_packet() + SLACK_BYTES {
-            self.against(5);
+        let Context { profile, sender, .. } = cx;
+        let framing = profile.prefix_len(*sender) + profile.suffix_len(*sender);
+        let len = payload.bytes.len().saturating_sub(framing);
+        // Almost any bits are a header, so that of a cut packet proves nothing by itself.
+        if !payload.is_cut {
+            self.packets += 1;
+            self.points += if packet.terminator_gap > 0 { 2 } else { 10 };
         }
+        if len > profile.max_packet() + SLACK_BYTES {
+            self.add_flaw(5);
+        }
+        self.points -= i64::from(len > profile.max_packet());
+
+        let seq = packet.header.seq;
+        let first = expected.cookie.map(|cookie| cookie.first_seq(*sender, profile));
         // A cookie that does not match gains nothing, but is no flaw: games turn that off.
         let starts_here = first.is_some_and(|first| (0..NEAR).contains(&seq.since(first)));
-        match trail.latest[sender as usize].replace(seq).map(|latest| seq.since(latest)) {
-            None if starts_here => (self.points, self.follows_cookie) = (self.points + 10, true),
-            Some(1) => self.points += 5,
-            Some(step) if step.abs() > NEAR && !starts_here => self.against(5),
+        let is_keep_alive = packet.records.bunch_count() == 0;
+        match expected.latest[*sender as usize].replace(seq).map(|latest| seq.since(latest)) {
+            None if starts_here => {
+                self.points += 10;
+                self.follows_cookie = true;
+            }
+            Some(1) => {
+                self.points += 5;
+                let is_exact = is_keep_alive && !payload.is_cut && packet.terminator_gap == 0;
+                self.counted_keep_alives += usize::from(is_exact);
+            }
+            Some(step) if step.abs() > NEAR && !starts_here => self.add_flaw(5),
             _ => {}
         }
-
-        let acked = packet
-            .header
-            .feedback
-            .map(|feedback| feedback.acked)
-            .or(packet.inline_acks().last().map(|ack| ack.seq));
-        if let Some((acked, theirs)) = acked.zip(trail.latest[sender.peer() as usize]) {
-            let is_new = trail.acked[sender as usize].replace(acked) != Some(acked);
-            let is_near = theirs.since(acked).abs() <= 32;
-            self.points += if is_near { 5 } else { -2 };
-            self.coincidences += u32::from(is_near && is_new);
+        self.add_ack(packet, *sender, expected);
+        if is_keep_alive {
+            return;
         }
 
+        self.packets_with_bunches += 1;
+        if expected.lengths.insert(len) {
+            let history = packet.header.feedback.and_then(|it| it.history.words().first().copied());
+            self.coincidences += 1 + usize::from(history == Some(u32::MAX));
+        }
+        let first_reliable = first.map(|first| ChannelSeq::first(first, profile));
         for bunch in packet.bunches() {
-            self.coincidences += u32::from(trail.lengths.insert(len));
-            self.points += i64::from(
-                bunch.open && bunch.kind == Some(ChannelKind::Actor) && sender == Side::Server,
-            );
+            let opens_actor = bunch.open && bunch.kind == Some(ChannelKind::Actor);
+            self.points += i64::from(opens_actor && *sender == Side::Server);
             let Some(reliable) = bunch.reliable else { continue };
-            match trail
-                .reliable
-                .insert((sender, bunch.channel), reliable)
-                .map(|last| reliable.since(last))
-            {
-                None if first
-                    .is_some_and(|first| reliable == ChannelSeq::first(first, profile)) =>
-                {
-                    self.points += 3
-                }
+            let latest = expected.reliable.insert((*sender, bunch.channel), reliable);
+            match latest.map(|latest| reliable.since(latest)) {
+                None if first_reliable == Some(reliable) => self.points += 3,
                 Some(1) => self.points += 3,
-                Some(step) if step.abs() > NEAR && !starts_here => self.against(3),
+                Some(step) if step.abs() > NEAR && !starts_here => self.add_flaw(3),
                 _ => {}
             }
+        }
+    }
+
+    fn add_ack(&mut self, packet: &Packet<'_>, sender: Side, expected: &mut Expectation) {
+        let in_header = packet.header.feedback.map(|feedback| feedback.acked);
+        let acked = in_header.or_else(|| packet.inline_acks().last().map(|ack| ack.seq));
+        if let Some((acked, theirs)) = acked.zip(expected.latest[sender.peer() as usize]) {
+            let is_new = expected.acked[sender as usize].replace(acked) != Some(acked);
+            let is_near = theirs.since(acked).abs() <= 32;
+            self.points += if is_near { 5 } else { -2 };
+            self.coincidences += usize::from(is_near && is_new);
         }
     }
 
@@ -219,48 +286,83 @@ impl Score {
             Observation::Bunch { bunch, messages: Some(messages), .. }
                 if !bunch.payload.is_empty() =>
             {
-                let first = messages
-                    .iter()
-                    .flat_map(|messages| &messages.list)
-                    .next()
-                    .map(|message| &message.body);
-                self.has_hello |= matches!(first, Some(Message::Hello(hello)) if hello.little_endian <= 1)
-                    && bunch.open;
+                let first = messages.iter().flat_map(|it| &it.list).next().map(|it| &it.body);
+                let is_hello =
+                    matches!(first, Some(Message::Hello(hello)) if hello.little_endian <= 1);
+                self.has_hello |= is_hello && bunch.open;
                 self.has_key |= first == Some(&Message::EncryptionAck);
                 // Even a bunch that misreads is better shown than lost behind a false gap.
                 self.points += 2 + 5 * i64::from(first.is_some_and(|first| first.kind().is_some()));
                 if reads_well(&messages, sender) {
-                    (self.points, self.coincidences) = (self.points + 15, self.coincidences + 1);
+                    self.points += 15;
+                    self.coincidences += 1;
                 } else {
                     self.flaws += 1;
                     self.misread.push((sender, bunch.payload));
                 }
             }
-            Observation::Fault(..) => self.against(10),
-            Observation::Gap(..) => self.against(1),
+            Observation::Fault(..) => self.add_flaw(10),
+            Observation::Gap(..) => self.add_flaw(1),
             _ => {}
         }
     }
 
     /// Whether the data packets alone, under a profile with this many changes, are no accident.
-    fn data_convinces(&self, changes: usize) -> bool {
-        self.packets >= 2
-            && self.packets > 2 * self.failed
-            && self.coincidences as usize >= changes.saturating_mul(2).saturating_add(4)
+    fn data_convinces(&self, profile: &Profile, changes: usize) -> bool {
+        let is_mostly_read = self.packets >= 2 && self.packets > 2 * self.failed;
+        // Extra header bits or framing would make a keep-alive of any protocol's counter.
+        let has_fixed_length = profile.header_bits() == 0 && !profile.is_framed();
+        let counts = has_fixed_length && self.counted_keep_alives >= 8 * (1 + changes);
+        is_mostly_read && (self.coincidences >= 4 + 2 * changes || counts)
     }
 
     /// Whether these datagrams are Unreal's.
-    pub fn is_convincing(&self, changes: usize) -> bool {
-        self.has_handshake
+    pub fn is_convincing(&self, profile: &Profile, changes: usize) -> bool {
+        self.handshake.is_convincing(profile, self.flaws)
             || (self.has_hello && self.packets > self.failed)
-            || self.data_convinces(changes)
+            || self.data_convinces(profile, changes)
+    }
+
+    /// Whether these datagrams speak a profile that the user has named, which takes less to believe.
+    pub fn bears_out(&self, profile: &Profile) -> bool {
+        self.handshake.landmarks > 0
+            || self.counted_keep_alives >= 8
+            || self.is_convincing(profile, 0)
+    }
+
+    /// Whether anything has been read that refining could build on.
+    pub fn has_promise(&self) -> bool {
+        self.handshake.packets > 1
+            || self.handshake.landmarks > 0
+            || self.has_hello
+            || self.packets > self.failed.max(1) / 2
+    }
+
+    /// Whether the evidence is too thin to state a profile with this many changes as fact.
+    pub fn is_thin(&self, changes: usize) -> bool {
+        let worth = LANDMARK_WORTH * self.handshake.landmarks.min(3)
+            + HELLO_WORTH * usize::from(self.has_hello)
+            + self.counted_keep_alives.min(8)
+            + self.coincidences;
+        worth < 8 + 3 * changes || self.failed > self.packets + self.opaque + self.handshake.packets
+    }
+
+    /// Whether all datagrams decode and all messages read. What flaws there are, a lossy capture has too.
+    pub fn reads_all(&self) -> bool {
+        self.failed == 0 && self.misread.is_empty() && self.flaws <= self.packets / 8
+    }
+
+    /// Whether enough has been seen that later datagrams can only refine the profile.
+    pub fn is_conclusive(&self, profile: &Profile) -> bool {
+        self.packets_with_bunches >= 3
+            || ((self.has_key || profile.is_opaque()) && self.opaque >= 12)
     }
 
     /// Whether there are data packets, and nothing shows that they have been read rightly.
-    pub fn cannot_read_data(&self) -> bool {
+    pub fn cannot_read_data(&self, profile: &Profile) -> bool {
         let is_read = self.has_hello
             || (self.follows_cookie && self.packets >= self.failed)
-            || self.data_convinces(1);
-        self.packets + self.wrapped + self.failed > 0 && !is_read
+            || self.data_convinces(profile, 1);
+        self.packets + self.opaque + self.failed > 0 && !is_read
     }
 }

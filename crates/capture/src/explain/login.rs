@@ -1,20 +1,38 @@
-//! Reaching a verdict. The order of messages is judged by the server's own login machine.
+//! Following a login to its verdict.
+//!
+//! What was seen proves itself and every step before it. What was not seen proves nothing, unless the
+//! capture is known to be whole there. The order of messages is checked by the server's own login machine.
+
+use std::time::Duration;
 
 use uewire_codec::bunch::{ChannelIndex, ChannelKind};
 use uewire_codec::handshake::{Handshake, Step};
-use uewire_codec::message::{ControlMessage, Message};
+use uewire_codec::message::{ControlMessage, Message, Messages};
 use uewire_codec::packet::Packet;
+use uewire_codec::primitive::PlayerId;
+use uewire_codec::url::Url;
 use uewire_codec::{Datagram, NetworkVersion, PacketSeq, Profile, Side};
 use uewire_proto::login::{Action, ServerLogin};
 use uewire_proto::observer::Observation;
 use uewire_proto::{EndReason, ServerConfig, Violation};
 
-use super::{Verdict, acks};
-use crate::Row;
+use super::coverage::{Coverage, Gap, Missing, acks};
+use super::ending::{Ending, EndingTracker};
+use super::{Cause, Moment, Player, Verdict};
+use crate::cut::salvage;
+use crate::dialect::{SIDES, UPTIMES};
+use crate::{Conversation, Row, Undecoded};
 
-/// How far a login has come: each is the latest thing seen.
+/// An answer that has not come after this long is not on its way.
+const PATIENCE: Duration = Duration::from_millis(900);
+/// A server that refuses a Join closes within this long of acking it.
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
+/// How many of the packets that carried Join wait for an ack.
+const MAX_JOIN_PACKETS: usize = 32;
+
+/// The steps of a login in order. A beacon's branch off after Hello.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Progress {
+enum Stage {
     Initial,
     Cookie,
     Response,
@@ -25,49 +43,140 @@ enum Progress {
     Welcome,
     Join,
     Joined,
+    BeaconWelcome,
+    BeaconJoin,
+    Beacon,
+}
+
+impl Stage {
+    /// Who is to send what next.
+    fn awaited(self) -> (Side, &'static str) {
+        match self {
+            Self::Initial => (Side::Server, "the server's challenge"),
+            Self::Cookie => (Side::Client, "the client's response to the challenge"),
+            Self::Response => (Side::Server, "the server's ack of the response"),
+            Self::Connected => (Side::Client, "the client's Hello"),
+            Self::Hello => (Side::Server, "the server's Challenge"),
+            Self::Challenge => (Side::Client, "the client's Login"),
+            Self::Login => (Side::Server, "the server's Welcome"),
+            Self::Welcome => (Side::Client, "the client's Join"),
+            Self::Join | Self::Joined => (Side::Server, "the server's ack of Join"),
+            Self::BeaconWelcome => (Side::Client, "the client's BeaconJoin"),
+            Self::BeaconJoin | Self::Beacon => (Side::Server, "the server's BeaconAssignGUID"),
+        }
+    }
+}
+
+/// The furthest stage that the capture shows.
+#[derive(Clone, Copy, Debug)]
+struct Progress {
+    stage: Stage,
+    /// When it was first shown, and the frame that showed the stage before.
+    at: Moment,
+    previous_frame: Option<u64>,
+}
+
+/// A client that asks again has had no answer.
+#[derive(Clone, Copy, Debug, Default)]
+struct Retries {
+    count: u32,
+    latest: Option<Moment>,
+}
+
+/// What a login has come to.
+#[derive(Clone, Debug)]
+pub(super) struct Conclusion {
+    pub verdict: Verdict,
+    /// The frames that show it.
+    pub frames: Vec<u64>,
+    pub cause: Option<Cause>,
+    pub ending: Option<Ending>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Judge {
-    /// With the frame that first showed it, and the one that showed the step before.
-    progress: Option<(Progress, u64, Option<u64>)>,
-    /// A verdict that nothing later can change.
+pub(super) struct LoginTracker {
+    pub player: Option<Player>,
+    pub ending: EndingTracker,
+    coverage: Coverage,
+    first_frame: Option<u64>,
+    progress: Option<Progress>,
+    /// A verdict that the capture shows outright, with its frames.
     decided: Option<(Verdict, Vec<u64>)>,
-    /// Runs beside the real server from Hello on, unless the capture has a gap.
+
+    /// Whether the handshake under way only moves a connection to a new address.
+    is_restarting: bool,
+    /// The client's initial packets and responses since the latest stage.
+    retries: Retries,
+    /// The frame of a server's repeated ack, which shows that it heard a repeated response.
+    repeated_ack: Option<u64>,
+    has_packets: [bool; 2],
+
+    /// Runs beside the real server from Hello on, for as long as the capture has all that it needs.
     machine: Option<ServerLogin>,
     client_version: Option<(NetworkVersion, u64)>,
+    welcome_frame: Option<u64>,
     /// The latest packets that have carried Join.
     join_packets: Vec<PacketSeq>,
-    first_wrapped: Option<u64>,
-    closed: Option<(Side, u64)>,
-    welcomed_at: Option<u64>,
+    beacon_type: Option<String>,
+    /// Whether the server has opened an actor channel, and whether it has sent on any but the control channel.
     has_actors: bool,
-    frames: Option<(u64, u64)>,
+    has_game_data: bool,
+
+    encryption_ack_frame: Option<u64>,
+    /// By side, the frame since which all its packets have been encrypted or compressed.
+    opaque_since: [Option<u64>; 2],
+    /// How many more packets were encrypted or compressed than were clear.
+    opaque_surplus: i64,
 }
 
-impl Judge {
+impl LoginTracker {
     pub fn add(&mut self, row: &Row<'_>) {
-        let frame = row.captured.frame;
-        if row.observations.contains(&Observation::Connected) && self.has_reached(Progress::Hello) {
+        let now = Moment::of(row.captured);
+        let sender = row.cx.sender;
+        let had_connection = self.has_reached(Stage::Hello) || self.progress.is_none();
+        if row.observations.contains(&Observation::Connected)
+            && had_connection
+            && self.has_packets != [false; 2]
+        {
             *self = Self::default();
         }
-        self.frames = Some((self.frames.map_or(frame, |frames| frames.0), frame));
-        match &row.datagram {
-            Ok(Datagram::Handshake(packet)) => self.add_handshake(packet, frame),
-            Ok(Datagram::Packet(packet)) => self.add_packet(packet, row),
-            Ok(Datagram::Opaque(_)) => _ = self.first_wrapped.get_or_insert(frame),
-            Err(_) => {}
+        self.first_frame.get_or_insert(now.frame);
+        self.ending.add_datagram(sender, now);
+        let salvaged = match row.datagram {
+            Err(Undecoded::Cut(_)) => salvage(row.payload(), &row.cx),
+            _ => None,
+        };
+        match row.datagram.as_ref().ok().or(salvaged.as_ref()) {
+            Some(Datagram::Handshake(packet)) => self.add_handshake(packet, now),
+            Some(Datagram::Packet(packet)) => self.add_packet(packet, row, now),
+            Some(Datagram::Opaque(_)) => {
+                self.opaque_since[sender as usize].get_or_insert(now.frame);
+                self.opaque_surplus += 1;
+                self.coverage.add_unreadable(sender, Missing::Unreadable);
+                self.mark_connected(sender, now);
+            }
+            None if row.captured.is_cut => self.coverage.add_unreadable(sender, Missing::CutFrames),
+            None => self.coverage.add_unreadable(sender, Missing::Unreadable),
         }
     }
 
-    fn has_reached(&self, progress: Progress) -> bool {
-        self.progress.is_some_and(|reached| reached.0 >= progress)
+    fn stage(&self) -> Option<Stage> {
+        self.progress.map(|progress| progress.stage)
     }
 
-    fn reach(&mut self, progress: Progress, frame: u64) {
-        if !self.has_reached(progress) {
-            self.progress = Some((progress, frame, self.progress.map(|before| before.1)));
+    fn has_reached(&self, stage: Stage) -> bool {
+        self.stage() >= Some(stage)
+    }
+
+    /// Returns whether the stage is new.
+    fn reach(&mut self, stage: Stage, at: Moment) -> bool {
+        let is_new = !self.has_reached(stage);
+        if is_new {
+            let previous_frame = self.progress.map(|previous| previous.at.frame);
+            self.progress = Some(Progress { stage, at, previous_frame });
+            self.retries = Retries::default();
         }
+        is_new
     }
 
     fn decide(&mut self, verdict: Verdict, frames: impl IntoIterator<Item = u64>) {
@@ -82,65 +191,185 @@ impl Judge {
         );
     }
 
-    fn add_handshake(&mut self, packet: &Handshake<'_>, frame: u64) {
+    fn add_handshake(&mut self, packet: &Handshake<'_>, now: Moment) {
         let version = packet.header.and_then(|header| header.network_version);
-        match packet.step {
-            Step::Initial(_) if !packet.restart => {
+        self.is_restarting =
+            packet.restart || (self.is_restarting && !matches!(packet.step, Step::Initial(_)));
+        if self.is_restarting
+            || (self.progress.is_none()
+                && self.has_packets != [false; 2]
+                && packet.step.sender() == Side::Server)
+        {
+            // A restart, or a late answer, says nothing of a login that was before the capture.
+            return;
+        }
+        let is_new = match packet.step {
+            Step::Initial(_) => {
                 self.client_version =
-                    self.client_version.or(version.map(|version| (version, frame)));
-                self.reach(Progress::Initial, frame);
+                    self.client_version.or(version.map(|version| (version, now.frame)));
+                self.reach(Stage::Initial, now)
             }
-            Step::VersionUpgrade => self.versions_differ(version, frame),
-            // The rest of a restart says nothing of the login.
-            _ if self.progress.is_none() && self.frames.is_some_and(|frames| frames.0 < frame) => {}
-            Step::Challenge(_) => self.reach(Progress::Cookie, frame),
-            Step::Response(_) => self.reach(Progress::Response, frame),
-            Step::Ack(_) => self.reach(Progress::Connected, frame),
-            _ => {}
+            // A server of another release may answer in a layout that the client cannot read.
+            Step::Challenge(ticket) => {
+                UPTIMES.contains(&ticket.timestamp.seconds()) && self.reach(Stage::Cookie, now)
+            }
+            Step::Response(_) => self.reach(Stage::Response, now),
+            Step::Ack(_) => {
+                let is_new = self.reach_connected(now);
+                self.repeated_ack = Some(now.frame).filter(|_| !is_new);
+                is_new
+            }
+            Step::VersionUpgrade => return self.versions_differ(version, now.frame),
+            _ => return,
+        };
+        if !is_new && packet.step.sender() == Side::Client {
+            self.retries = Retries { count: self.retries.count + 1, latest: Some(now) };
+        }
+        if let Step::Challenge(ticket) | Step::Response(ticket) | Step::Ack(ticket) = packet.step {
+            self.coverage.cookie = Some(ticket.cookie);
         }
     }
 
-    fn add_packet(&mut self, packet: &Packet<'_>, row: &Row<'_>) {
-        let (frame, sender) = (row.captured.frame, row.cx.sender);
+    fn reach_connected(&mut self, now: Moment) -> bool {
+        let is_new = self.reach(Stage::Connected, now);
+        if is_new {
+            // A client that was told to upgrade its handshake has done so.
+            self.decided = None;
+        }
+        is_new
+    }
+
+    /// A data packet shows that a handshake which had begun has ended well.
+    fn mark_connected(&mut self, sender: Side, now: Moment) {
+        self.has_packets[sender as usize] = true;
+        if self.progress.is_some() {
+            self.reach_connected(now);
+        }
+    }
+
+    fn add_packet(&mut self, packet: &Packet<'_>, row: &Row<'_>, now: Moment) {
+        let sender = row.cx.sender;
+        self.opaque_since[sender as usize] = None;
+        self.opaque_surplus -= 1;
+        self.mark_connected(sender, now);
+        self.coverage.add_packet(packet, row.captured.is_cut, &row.cx);
+
         for observation in row.observations {
             match observation {
                 Observation::Gap(ChannelIndex::CONTROL, ..)
                 | Observation::Fault(ChannelIndex::CONTROL, _) => self.machine = None,
-                Observation::Bunch { bunch, messages: Some(messages), .. } => {
-                    self.machine.take_if(|_| messages.is_err());
-                    messages.iter().flat_map(|messages| &messages.list).for_each(|message| {
-                        self.add_message(message, sender, frame, &row.cx.profile)
-                    });
-                    self.closed = self.closed.or(bunch.close.map(|_| (sender, frame)));
+                Observation::Bunch { messages: Some(Ok(messages)), .. } => {
+                    for message in &messages.list {
+                        self.check_order(message, sender, now.frame, &row.cx.profile);
+                        self.add_message(&message.body, packet, sender, now);
+                    }
                 }
-                Observation::Bunch { bunch, .. } => {
-                    self.has_actors |= sender == Side::Server
-                        && bunch.open
-                        && bunch.kind == Some(ChannelKind::Actor)
+                Observation::Bunch { messages: Some(Err(_)), .. } => {
+                    self.machine = None;
+                    self.coverage.add_unreadable(sender, Missing::Unreadable);
                 }
                 _ => {}
             }
         }
-        match sender {
-            _ if !self.has_reached(Progress::Join) || self.has_reached(Progress::Joined) => {}
-            Side::Client
-                if packet.bunches().any(|bunch| {
-                    bunch.channel == ChannelIndex::CONTROL && bunch.close.is_none()
-                }) =>
-            {
-                self.join_packets.truncate(31);
-                self.join_packets.insert(0, packet.header.seq);
+        // The observer holds back what follows a missing bunch, but a message is evidence as soon as it is sent.
+        for bunch in packet.bunches() {
+            if bunch.channel != ChannelIndex::CONTROL {
+                self.has_game_data |= sender == Side::Server;
+                self.has_actors |=
+                    sender == Side::Server && bunch.open && bunch.kind == Some(ChannelKind::Actor);
+                continue;
             }
-            Side::Server
-                if self.has_actors || self.join_packets.iter().any(|&seq| acks(packet, seq)) =>
-            {
-                self.reach(Progress::Joined, frame)
+            let messages =
+                Messages::decode(&bunch.payload, &row.cx).ok().filter(|_| bunch.partial.is_none());
+            for message in messages.iter().flat_map(|messages| &messages.list) {
+                self.add_message(&message.body, packet, sender, now);
             }
-            _ => {}
+            if bunch.close.is_some() {
+                self.ending.add_close(sender, now);
+            }
+        }
+
+        let is_join_acked =
+            sender == Side::Server && self.join_packets.iter().any(|&seq| acks(packet, seq));
+        // A server opens actor channels only for a player, or for a beacon, which has no Challenge.
+        if is_join_acked || (self.has_actors && self.has_reached(Stage::Challenge)) {
+            self.join_packets.clear();
+            self.reach(Stage::Joined, now);
         }
     }
 
-    fn add_message(
+    /// Takes a message as evidence. The same one may come several times.
+    fn add_message(&mut self, message: &Message, packet: &Packet<'_>, sender: Side, now: Moment) {
+        self.ending.add_message(message, sender, now);
+        let stage = match (sender, message) {
+            (Side::Client, Message::Hello(hello)) if !self.has_reached(Stage::Hello) => {
+                self.client_version = Some((hello.network_version, now.frame));
+                Stage::Hello
+            }
+            (Side::Server, Message::Challenge { .. }) => Stage::Challenge,
+            (Side::Client, Message::Login(login)) => {
+                let url = login.url.text();
+                let options = Url::from_options(Url::split(&url).1).ok();
+                self.set_player(
+                    options.and_then(|url| url.option("Name").map(String::from)),
+                    &login.player_id,
+                );
+                Stage::Login
+            }
+            (Side::Server, Message::Welcome(_)) => {
+                self.welcome_frame.get_or_insert(now.frame);
+                Stage::Welcome
+            }
+            (Side::Client, Message::Join | Message::JoinNoPawn) => {
+                self.join_packets.truncate(MAX_JOIN_PACKETS - 1);
+                self.join_packets.insert(0, packet.header.seq);
+                Stage::Join
+            }
+            (Side::Server, Message::BeaconWelcome) => Stage::BeaconWelcome,
+            (Side::Client, Message::BeaconJoin { beacon_type, player_id }) => {
+                self.beacon_type = Some(beacon_type.text());
+                self.set_player(None, player_id);
+                Stage::BeaconJoin
+            }
+            (Side::Server, Message::BeaconAssignGUID { .. })
+            | (Side::Client, Message::BeaconNetGUIDAck { .. }) => Stage::Beacon,
+            (Side::Server, Message::Upgrade(upgrade)) => {
+                return self.versions_differ(Some(upgrade.network_version), now.frame);
+            }
+            (Side::Server, Message::Failure { reason }) if !self.is_in_game(now) => {
+                return self.decide(Verdict::Refused { reason: reason.text() }, [now.frame]);
+            }
+            (Side::Server, Message::EncryptionAck) => {
+                self.encryption_ack_frame.get_or_insert(now.frame);
+                return;
+            }
+            _ => return,
+        };
+        if self.reach(stage, now) {
+            // The gaps are about to be forgotten, and one of them may hold the Welcome that the machine needs.
+            self.machine
+                .take_if(|_| stage == Stage::Join && self.coverage.gap_of(Side::Server).is_some());
+            self.coverage.begin_step(sender);
+        }
+    }
+
+    fn set_player(&mut self, name: Option<String>, id: &PlayerId) {
+        self.player = Some(Player { name, id: Some(id.text()).filter(|id| !id.is_empty()) });
+    }
+
+    /// Whether the player is in, so that a Failure now is a kick and not a refusal.
+    fn is_in_game(&self, now: Moment) -> bool {
+        match self.progress {
+            None => self.has_game_data,
+            Some(Progress { stage: Stage::Joined | Stage::Beacon, at, .. }) => {
+                self.has_actors || now.since(at).is_some_and(|wait| wait >= REFUSAL_TIME)
+            }
+            Some(_) => self.has_actors,
+        }
+    }
+
+    /// Gives a message, in the order in which the server got it, to the login machine.
+    fn check_order(
         &mut self,
         message: &ControlMessage,
         sender: Side,
@@ -148,38 +377,21 @@ impl Judge {
         profile: &Profile,
     ) {
         match (sender, &message.body) {
-            (Side::Client, Message::Hello(hello)) if !self.has_reached(Progress::Hello) => {
-                (self.machine, self.client_version) =
-                    (Some(ServerLogin::new(0)), Some((hello.network_version, frame)));
-                self.reach(Progress::Hello, frame);
+            (Side::Client, Message::Hello(_)) if !self.has_reached(Stage::Hello) => {
+                self.machine = Some(ServerLogin::new(0))
             }
-            (Side::Server, Message::Challenge { .. }) => self.reach(Progress::Challenge, frame),
-            (Side::Client, Message::Login(_)) => self.reach(Progress::Login, frame),
-            (Side::Server, Message::Welcome(_)) => {
-                self.welcomed_at = Some(frame);
-                self.reach(Progress::Welcome, frame);
+            // A beacon host does not check the order.
+            (Side::Server, Message::BeaconWelcome) | (Side::Client, Message::BeaconJoin { .. }) => {
+                self.machine = None
             }
-            (Side::Client, Message::Join | Message::JoinNoPawn) => {
-                self.reach(Progress::Join, frame)
-            }
-            (Side::Server, Message::Upgrade(upgrade)) => {
-                self.versions_differ(Some(upgrade.network_version), frame)
-            }
-            // Once there are actors the player was in, and this is a kick.
-            (Side::Server, Message::Failure { reason }) if !self.has_actors => {
-                self.decide(Verdict::Refused { reason: reason.text() }, [frame])
-            }
-            (Side::Server, Message::EncryptionAck) => _ = self.first_wrapped.get_or_insert(frame),
-            // A beacon host has no filter.
-            (Side::Server, Message::BeaconWelcome) => self.machine = None,
             _ => {}
         }
-
         let Some(machine) = &mut self.machine else { return };
-        let (mut config, mut actions) =
-            (ServerConfig::new(*profile, NetworkVersion::default()), Vec::new());
-        (config.judge_every_hello, config.common.unknown_messages) = (true, true);
-        // The real server's Welcome stands in for the application's verdict. A call at the wrong time does nothing.
+        let mut config = ServerConfig::new(*profile, NetworkVersion::default());
+        config.judge_every_hello = true;
+        config.common.unknown_messages = true;
+        let mut actions = Vec::new();
+        // The real server's Welcome stands in for the application's decision. A call at the wrong time does nothing.
         match (sender, &message.body) {
             (Side::Server, Message::Welcome(_)) => {
                 _ = machine.accept_login(message.clone(), &mut actions)
@@ -190,9 +402,14 @@ impl Judge {
                 _ = machine.accept_hello(false, &config, &mut actions);
             }
         }
-        if let Some(Action::End(EndReason::Violation(Violation::OutOfOrder { kind, stage }))) =
+        let Some(Action::End(EndReason::Violation(Violation::OutOfOrder { kind, stage }))) =
             actions.last()
-        {
+        else {
+            return;
+        };
+        self.machine = None;
+        // The client may be answering a message that the capture lacks.
+        if self.gap_of(Side::Server).is_none() {
             self.decide(
                 Verdict::OutOfOrder { message: kind.name(), stage: stage.to_string(), rule: "S2" },
                 [frame],
@@ -200,44 +417,169 @@ impl Judge {
         }
     }
 
-    /// The verdict, and the frames that show it.
-    pub fn verdict(self) -> (Verdict, Vec<u64>) {
-        let (first, last) = self.frames.unwrap_or_default();
-        let unfinished = |awaited| Verdict::Unfinished {
-            awaited,
-            closed_by: self.closed.map(|closed| closed.0),
+    /// What the capture lacks of one side since the latest stage.
+    fn gap_of(&self, side: Side) -> Option<Gap> {
+        // Everything but the client's initial packet is an answer, and shows that the other side has spoken.
+        let has_spoken = side == Side::Client || self.has_reached(Stage::Response);
+        let is_absent = has_spoken && self.ending.latest(side).is_none();
+        is_absent
+            .then_some(Gap { side, missing: Missing::Direction })
+            .or_else(|| self.coverage.gap_of(side))
+    }
+
+    /// The frame from which the rest cannot be read, if there is one.
+    fn encrypted_since(&self) -> Option<u64> {
+        let trailing = self.opaque_since.into_iter().flatten().min();
+        // In a game under way, a compressed packet now and then hides nothing of the verdict.
+        self.encryption_ack_frame
+            .or(trailing.filter(|_| self.progress.is_some() || self.opaque_surplus > 0))
+    }
+
+    /// What the login has come to when the capture has reached `end`.
+    pub fn conclude(&self, conversation: &Conversation, end: Moment) -> Conclusion {
+        let (verdict, mut frames) = self.verdict(conversation, end);
+        let cause = self.cause(conversation);
+        frames.extend(
+            self.ending
+                .port_closed()
+                .map(|(_, frame)| frame)
+                .filter(|_| !self.has_reached(Stage::Connected)),
+        );
+        frames.sort_unstable();
+        frames.dedup();
+        let was_connected = self.has_reached(Stage::Connected) || self.has_packets != [false; 2];
+        let ending = self.ending.ending(&self.coverage, end).filter(|_| was_connected);
+        Conclusion { verdict, frames, cause, ending }
+    }
+
+    fn cause(&self, conversation: &Conversation) -> Option<Cause> {
+        if self.ending.port_closed().is_some() {
+            return Some(Cause::PortClosed);
+        }
+        let Progress { stage, at, .. } = self.progress?;
+        let keeps_asking = self.retries.count >= 2
+            && self.retries.latest.is_some_and(|latest| latest.has_waited(at, PATIENCE));
+        let is_unheard = match stage {
+            Stage::Cookie => keeps_asking,
+            Stage::Connected => {
+                keeps_asking
+                    && self.repeated_ack.is_some()
+                    && !self.has_packets[Side::Client as usize]
+            }
+            _ => false,
         };
-        // A server that went on to welcome the client and let it join has a filter of its own.
-        let is_joined = self.has_reached(Progress::Joined);
-        let was_forgiven = |(verdict, frames): &(Verdict, Vec<u64>)| {
+        if conversation.reply_source.is_some() && (stage < Stage::Connected || is_unheard) {
+            Some(Cause::WrongSource)
+        } else {
+            is_unheard.then_some(Cause::NoReturnPath)
+        }
+    }
+
+    fn verdict(&self, conversation: &Conversation, end: Moment) -> (Verdict, Vec<u64>) {
+        let is_joined = self.stage() == Some(Stage::Joined);
+        // A server that went on to welcome the client and let it join has an order of its own.
+        let was_forgiven = |(verdict, frames): &&(Verdict, Vec<u64>)| {
             matches!(verdict, Verdict::OutOfOrder { .. })
                 && is_joined
-                && frames.first().copied() < self.welcomed_at
+                && frames.first().copied() < self.welcome_frame
         };
-        let decided = self.decided.filter(|decided| !was_forgiven(decided));
-        let (verdict, mut frames) = match (decided, self.progress, self.first_wrapped) {
-            (Some(decided), ..) => decided,
-            (_, Some((Progress::Joined, frame, before)), _) => {
-                (Verdict::Joined, before.into_iter().chain([frame]).collect())
-            }
-            (_, _, Some(frame)) => (Verdict::Encrypted, vec![frame]),
-            (_, None, _) => (Verdict::MidStream, vec![first]),
-            (_, Some((progress, frame, _)), _) => {
-                let verdict = match progress {
-                    Progress::Initial => Verdict::NoAnswer,
-                    Progress::Cookie => unfinished("the client's response to the challenge"),
-                    Progress::Response => Verdict::CookieNotAccepted,
-                    Progress::Connected => unfinished("the client's Hello"),
-                    Progress::Hello => unfinished("the server's Challenge"),
-                    Progress::Challenge => unfinished("the client's Login"),
-                    Progress::Login => unfinished("the server's Welcome"),
-                    Progress::Welcome => Verdict::StalledLoading,
-                    Progress::Join | Progress::Joined => unfinished("the server's ack of Join"),
-                };
-                (verdict, vec![frame, self.closed.map_or(last, |closed| closed.1)])
-            }
+        if let Some(decided) = self.decided.as_ref().filter(|decided| !was_forgiven(decided)) {
+            return decided.clone();
+        }
+        let Some(Progress { stage, at, previous_frame }) = self.progress else {
+            return match self.encrypted_since() {
+                Some(frame) => (Verdict::Encrypted, vec![frame]),
+                None => self.verdict_without_login(),
+            };
         };
-        frames.dedup();
-        (verdict, frames)
+        let proof = || previous_frame.into_iter().chain([at.frame]).collect();
+        if stage == Stage::Beacon {
+            return (Verdict::Beacon { beacon_type: self.beacon_type.clone() }, proof());
+        }
+        if is_joined {
+            return match self.may_hide_refusal(at) {
+                Some(gap) => (incomplete(gap, "the server's answer to Join"), proof()),
+                None => (Verdict::Joined, proof()),
+            };
+        }
+        if let Some(frame) = self.encrypted_since() {
+            return (Verdict::Encrypted, vec![frame]);
+        }
+        let last_frame =
+            SIDES.iter().filter_map(|&side| self.ending.latest(side)).map(|it| it.frame).max();
+        let frames = [at.frame]
+            .into_iter()
+            .chain(self.ending.close().map(|close| close.1.frame).or(last_frame));
+        (self.verdict_on_silence(stage, at, conversation, end), frames.collect())
     }
+
+    fn verdict_without_login(&self) -> (Verdict, Vec<u64>) {
+        let frames = self.first_frame.into_iter().collect();
+        // If no packet at all could be read, nothing shows that a game was under way.
+        let gap = SIDES.into_iter().find_map(|side| self.coverage.gap_of(side));
+        match gap.filter(|_| self.has_packets == [false; 2]) {
+            Some(gap) => (incomplete(gap, "the login"), frames),
+            None => (Verdict::MidStream, frames),
+        }
+    }
+
+    /// A server acks a Join that it refuses too. If the connection then closes at once, the Failure may
+    /// be in a packet that the capture lacks.
+    fn may_hide_refusal(&self, joined: Moment) -> Option<Gap> {
+        let (_, closed) = self.ending.close().filter(|_| !self.has_actors)?;
+        let is_soon = closed.since(joined).is_none_or(|wait| wait < REFUSAL_TIME);
+        let lacks_welcome = self
+            .welcome_frame
+            .is_none()
+            .then_some(Gap { side: Side::Server, missing: Missing::Packet });
+        self.gap_of(Side::Server).or(lacks_welcome).filter(|_| is_soon)
+    }
+
+    /// The verdict on a login whose next step is not in the capture.
+    fn verdict_on_silence(
+        &self,
+        stage: Stage,
+        at: Moment,
+        conversation: &Conversation,
+        end: Moment,
+    ) -> Verdict {
+        let (next, awaited) = stage.awaited();
+        let closed_by = self.ending.close().map(|(side, _)| side);
+        // A stall needs only the client's packets to prove it, unless a Failure may have ended it.
+        let needs_both = stage != Stage::Welcome || closed_by.is_some();
+        let gap = self.gap_of(next).or_else(|| self.gap_of(next.peer()).filter(|_| needs_both));
+        let is_absent = |gap: &Gap| gap.missing == Missing::Direction;
+        let absent = SIDES.into_iter().filter_map(|side| self.gap_of(side)).find(is_absent);
+        // An initial packet that drew only an unreadable reply is still unanswered.
+        if let Some(gap) =
+            absent.or(gap).filter(|gap| stage > Stage::Initial || gap.missing == Missing::CutFrames)
+        {
+            return incomplete(gap, awaited);
+        }
+        let is_port_closed =
+            self.ending.port_closed().is_some_and(|(side, _)| side == Side::Server);
+        let got_no_answer = self.retries.count > 0 || is_port_closed;
+        let has_lasted = |side: Side| {
+            self.ending
+                .latest(side)
+                .is_some_and(|latest| latest.frame > at.frame && latest.has_waited(at, PATIENCE))
+        };
+        match stage {
+            Stage::Initial
+                if got_no_answer || end.since(at).is_some_and(|wait| wait >= PATIENCE) =>
+            {
+                Verdict::NoAnswer
+            }
+            Stage::Cookie if conversation.reply_source.is_some() => Verdict::NoAnswer,
+            Stage::Response if got_no_answer => Verdict::CookieNotAccepted,
+            Stage::Welcome if closed_by.is_some() || SIDES.into_iter().any(has_lasted) => {
+                Verdict::StalledLoading
+            }
+            _ => Verdict::Unfinished { awaited, closed_by },
+        }
+    }
+}
+
+fn incomplete(gap: Gap, awaited: &'static str) -> Verdict {
+    Verdict::Incomplete { missing: gap.missing, side: gap.side, awaited }
 }

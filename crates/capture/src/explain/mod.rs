@@ -1,28 +1,31 @@
 //! Why a client did or did not get in.
 
+mod coverage;
+mod ending;
 mod login;
 mod verdict;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use serde::Serialize;
 use uewire_codec::bunch::{ChannelIndex, ChannelKind};
-use uewire_codec::message::Message;
 use uewire_codec::packet::Packet;
 use uewire_codec::{Datagram, PacketSeq, Profile, Side};
 use uewire_proto::observer::Observation;
 
-pub use verdict::Verdict;
+pub use coverage::Missing;
+pub use ending::{Ending, EndingKind};
+pub use verdict::{Cause, Verdict};
 
-use crate::{Conversation, ConversationId, Output, Row};
-use login::Judge;
+use crate::{Captured, Conversation, ConversationId, Output, Row, summary};
+use coverage::acks;
+use login::{Conclusion, LoginTracker};
 
 /// The most lines in one chart, and the most actors listed.
 const MAX_STEPS: usize = 64;
 const MAX_ACTORS: usize = 256;
-/// The most characters of wire text in a label.
-const MAX_TEXT: usize = 120;
 /// How many packets of each side wait for an ack to time them by.
 const TIMED: usize = 32;
 
@@ -66,6 +69,18 @@ pub struct Traffic {
     pub resent: u64,
     /// Datagrams that did not decode.
     pub undecoded: u64,
+    /// How many of `datagrams` are further captures of an earlier frame. They are not `resent`.
+    pub duplicates: u64,
+}
+
+/// Who logged in. The texts are not escaped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Player {
+    /// The option `Name` of Login's URL.
+    pub name: Option<String>,
+    /// The player id, unless it is empty.
+    pub id: Option<String>,
 }
 
 /// The findings on one conversation.
@@ -82,11 +97,24 @@ pub struct Report {
     pub engine: Profile,
     /// Others that fit as well.
     pub also_fits: Vec<Profile>,
+    /// Whether the evidence for the dialect is thin.
+    pub guess: bool,
+    /// The name of a proxy's header that leads its datagrams.
+    pub wrapper: Option<&'static str>,
     /// How the last login in it ended.
     #[serde(flatten)]
     pub verdict: Verdict,
-    /// The verdict in plain words.
+    /// The fault of the network, where the capture shows one.
+    pub cause: Option<Cause>,
+    /// The verdict and its cause in plain words.
     pub text: String,
+    /// Who logged in, if the capture has the Login.
+    pub player: Option<Player>,
+    /// How the connection ended, if there was one.
+    pub ending: Option<Ending>,
+    /// Whether the conversation may go on, so that a later report replaces this one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub provisional: bool,
     /// The frames that show it.
     pub frames: Vec<u64>,
     /// The handshake and the control messages, the first 64 steps.
@@ -105,126 +133,227 @@ pub struct Report {
     pub actors: Vec<Actor>,
 }
 
-/// Whether `packet` says that the other side's packet `seq` was delivered.
-fn acks(packet: &Packet<'_>, seq: PacketSeq) -> bool {
-    match packet.header.feedback {
-        Some(feedback) => usize::try_from(feedback.acked.since(seq))
-            .is_ok_and(|age| feedback.history.delivered(age)),
-        None => packet.inline_acks().any(|ack| ack.seq == seq),
+/// A frame of the capture.
+#[derive(Clone, Copy, Debug, Default)]
+struct Moment {
+    frame: u64,
+    time: Option<Duration>,
+}
+
+impl Moment {
+    fn of(captured: &Captured) -> Self {
+        Self { frame: captured.frame, time: captured.time }
+    }
+
+    fn seconds(self) -> Option<f64> {
+        self.time.map(|time| time.as_secs_f64())
+    }
+
+    fn since(self, earlier: Self) -> Option<Duration> {
+        Some(self.time?.saturating_sub(earlier.time?))
+    }
+
+    /// Whether this is at least `wait` after `earlier`. A transcript has no times, and is taken to be.
+    fn has_waited(self, earlier: Self, wait: Duration) -> bool {
+        self.since(earlier).is_none_or(|waited| waited >= wait)
     }
 }
 
-#[derive(Debug, Default)]
+/// What must change for a conversation to be reported again while it goes on.
+type Gist = (&'static str, Option<Cause>, Option<EndingKind>);
+
+/// All that is kept of one conversation. Arrays are by sender.
+#[derive(Debug)]
 struct Notes {
-    judge: Judge,
+    conversation: Conversation,
+    login: LoginTracker,
     chart: Vec<ChartStep>,
     controller: Option<Actor>,
     actors: Vec<Actor>,
     actors_opened: u64,
-    /// These three are by sender.
     traffic: [Traffic; 2],
     unacked: [VecDeque<(PacketSeq, f64)>; 2],
     quickest_ack: [Option<f64>; 2],
-    has_wrapped: [bool; 2],
+    has_opaque: [bool; 2],
+
+    /// Its gist at the latest poll, and the latest that was reported.
+    polled: Option<Gist>,
+    reported: Option<Gist>,
+    /// Whether anything has come since its latest report.
+    has_news: bool,
 }
 
 /// Follows a [`Decoder`](crate::Decoder)'s output, and reports on each conversation as it ends.
 #[derive(Debug, Default)]
 pub struct Explainer {
     notes: BTreeMap<ConversationId, Notes>,
+    /// The latest frame of any conversation.
+    end: Moment,
 }
 
 impl Explainer {
     /// Takes the decoder's next output.
     pub fn handle(&mut self, output: &Output<'_>) -> Option<Report> {
-        match output {
-            Output::Row(row) => self.notes.entry(row.conversation.id).or_default().add(row),
-            Output::Ended(conversation) => {
-                return self
-                    .notes
-                    .remove(&conversation.id)
-                    .map(|notes| notes.into_report(conversation));
+        match *output {
+            Output::Row(row) => {
+                self.end = Moment::of(row.captured);
+                let notes = self.notes.entry(row.conversation.id);
+                notes.or_insert_with(|| Notes::new(row.conversation.clone())).add(row);
             }
-            Output::Conversation(_) | Output::Notice(_) => {}
+            Output::Conversation(conversation) => {
+                if let Some(notes) = self.notes.get_mut(&conversation.id) {
+                    notes.conversation.clone_from(conversation);
+                }
+            }
+            Output::PortClosed { conversation, side, frame } => {
+                let notes = self.notes.get_mut(&conversation)?;
+                notes.login.ending.add_port_closed(side, frame);
+                notes.has_news = true;
+            }
+            Output::Ended(conversation) => {
+                let mut notes = self.notes.remove(&conversation.id)?;
+                notes.conversation.clone_from(conversation);
+                let conclusion = notes.login.conclude(conversation, self.end);
+                let is_known = !notes.has_news && notes.reported == Some(gist(&conclusion));
+                return (!is_known).then(|| notes.report(conclusion, false));
+            }
+            Output::Notice(_) => {}
         }
         None
     }
+
+    /// For live input, to be called about twice a second: provisional reports on the conversations whose
+    /// verdict, cause or ending is new and has held since the call before. A conversation is reported
+    /// again at its end, unless nothing has come since.
+    pub fn poll(&mut self) -> Vec<Report> {
+        let mut reports = Vec::new();
+        for notes in self.notes.values_mut().filter(|notes| notes.has_news) {
+            let conclusion = notes.login.conclude(&notes.conversation, self.end);
+            let gist = Some(gist(&conclusion));
+            if std::mem::replace(&mut notes.polled, gist) == gist && notes.reported != gist {
+                notes.reported = gist;
+                notes.has_news = false;
+                reports.push(notes.report(conclusion, true));
+            }
+        }
+        reports
+    }
+}
+
+fn gist(conclusion: &Conclusion) -> Gist {
+    (
+        conclusion.verdict.name(),
+        conclusion.cause,
+        conclusion.ending.as_ref().map(|ending| ending.kind),
+    )
 }
 
 impl Notes {
+    fn new(conversation: Conversation) -> Self {
+        Self {
+            conversation,
+            login: LoginTracker::default(),
+            chart: Vec::new(),
+            controller: None,
+            actors: Vec::new(),
+            actors_opened: 0,
+            traffic: Default::default(),
+            unacked: Default::default(),
+            quickest_ack: [None; 2],
+            has_opaque: [false; 2],
+            polled: None,
+            reported: None,
+            has_news: true,
+        }
+    }
+
     fn add(&mut self, row: &Row<'_>) {
         let side = row.cx.sender as usize;
+        self.has_news = true;
+        self.conversation.lost = row.conversation.lost;
         self.traffic[side].datagrams += 1;
+        if row.duplicate_of.is_some() {
+            self.traffic[side].duplicates += 1;
+            return;
+        }
         match &row.datagram {
-            Ok(Datagram::Handshake(packet)) => self.step(row, packet.step.name().replace('_', " ")),
-            Ok(Datagram::Packet(packet)) => self.add_packet(packet, row),
-            Ok(Datagram::Opaque(_)) if !std::mem::replace(&mut self.has_wrapped[side], true) => {
-                self.step(row, "wrapped packets from here on".into())
+            Ok(Datagram::Handshake(packet)) => {
+                self.add_step(row, packet.step.name().replace('_', " "))
+            }
+            Ok(Datagram::Packet(packet)) => {
+                self.time_acks(packet, row);
+                row.observations
+                    .iter()
+                    .for_each(|observation| self.add_observation(observation, packet, row));
+            }
+            Ok(Datagram::Opaque(_)) if !std::mem::replace(&mut self.has_opaque[side], true) => {
+                self.add_step(row, "first encrypted or compressed packet".into());
             }
             Ok(Datagram::Opaque(_)) => {}
             Err(_) => self.traffic[side].undecoded += 1,
         }
-        self.judge.add(row);
+        self.login.add(row);
     }
 
-    fn add_packet(&mut self, packet: &Packet<'_>, row: &Row<'_>) {
-        let (side, peer) = (row.cx.sender as usize, row.cx.sender.peer() as usize);
-        if let Some(now) = row.captured.time.map(|time| time.as_secs_f64()) {
-            let waits = self.unacked[peer]
-                .iter()
-                .filter(|sent| acks(packet, sent.0))
-                .map(|sent| now - sent.1);
-            self.quickest_ack[peer] =
-                waits.chain(self.quickest_ack[peer]).filter(|wait| *wait >= 0.0).reduce(f64::min);
-            self.unacked[side].truncate(TIMED - 1);
-            self.unacked[side].push_front((packet.header.seq, now));
-        }
-        for observation in row.observations {
-            match observation {
-                Observation::Resent(place) => {
-                    self.traffic[side].resent += 1;
-                    if packet
-                        .bunches()
-                        .nth(*place)
-                        .is_some_and(|bunch| bunch.channel == ChannelIndex::CONTROL)
-                    {
-                        self.step(row, "(control bunch resent)".into());
-                    }
-                }
-                Observation::Bunch { bunch, messages: Some(messages), .. } => {
-                    messages
-                        .iter()
-                        .flat_map(|messages| &messages.list)
-                        .for_each(|message| self.step(row, label(&message.body)));
-                    bunch.close.iter().for_each(|_| self.step(row, "close".into()));
-                }
-                Observation::Bunch { bunch, .. }
-                    if bunch.open && bunch.kind == Some(ChannelKind::Actor) =>
+    fn time_acks(&mut self, packet: &Packet<'_>, row: &Row<'_>) {
+        let Some(now) = row.captured.time.map(|time| time.as_secs_f64()) else { return };
+        let side = row.cx.sender as usize;
+        let peer = row.cx.sender.peer() as usize;
+        let waits =
+            self.unacked[peer].iter().filter(|sent| acks(packet, sent.0)).map(|sent| now - sent.1);
+        self.quickest_ack[peer] =
+            waits.chain(self.quickest_ack[peer]).filter(|wait| *wait >= 0.0).reduce(f64::min);
+        self.unacked[side].truncate(TIMED - 1);
+        self.unacked[side].push_front((packet.header.seq, now));
+    }
+
+    fn add_observation(&mut self, observation: &Observation, packet: &Packet<'_>, row: &Row<'_>) {
+        match observation {
+            Observation::Resent(place) => {
+                self.traffic[row.cx.sender as usize].resent += 1;
+                if packet
+                    .bunches()
+                    .nth(*place)
+                    .is_some_and(|bunch| bunch.channel == ChannelIndex::CONTROL)
                 {
-                    self.actors_opened += 1;
-                    let name = row.names.get(bunch.channel).map(String::from);
-                    let actor = Actor { frame: row.captured.frame, channel: bunch.channel, name };
-                    if row.names.is_controller(bunch.channel) {
-                        self.controller.get_or_insert_with(|| actor.clone());
-                    }
-                    self.actors.extend((self.actors.len() < MAX_ACTORS).then_some(actor));
+                    self.add_step(row, "(control bunch resent)".into());
                 }
-                _ => {}
             }
+            Observation::Bunch { bunch, messages: Some(_), .. } => {
+                for message in observation.messages() {
+                    self.add_step(row, summary::of_message(&message.body));
+                }
+                if bunch.close.is_some() {
+                    self.add_step(row, "close".into());
+                }
+            }
+            Observation::Bunch { bunch, .. }
+                if bunch.open && bunch.kind == Some(ChannelKind::Actor) =>
+            {
+                self.actors_opened += 1;
+                let name = row.names.get(bunch.channel).map(String::from);
+                let actor = Actor { frame: row.captured.frame, channel: bunch.channel, name };
+                if row.names.is_controller(bunch.channel) {
+                    self.controller.get_or_insert_with(|| actor.clone());
+                }
+                self.actors.extend((self.actors.len() < MAX_ACTORS).then_some(actor));
+            }
+            _ => {}
         }
     }
 
-    fn step(&mut self, row: &Row<'_>, what: String) {
-        let (from, has_room) = (row.cx.sender, self.chart.len() < MAX_STEPS);
+    fn add_step(&mut self, row: &Row<'_>, what: String) {
+        let from = row.cx.sender;
+        let has_room = self.chart.len() < MAX_STEPS;
         match self.chart.last_mut() {
             Some(last) if (last.from, &last.what) == (from, &what) => {
                 last.count = last.count.saturating_add(1)
             }
             _ if has_room => {
-                let time = row.captured.time.map(|time| time.as_secs_f64());
+                let now = Moment::of(row.captured);
                 self.chart.push(ChartStep {
-                    frame: row.captured.frame,
-                    time,
+                    frame: now.frame,
+                    time: now.seconds(),
                     from,
                     what,
                     count: 1,
@@ -234,8 +363,33 @@ impl Notes {
         }
     }
 
-    fn into_report(self, conversation: &Conversation) -> Report {
-        let (verdict, frames) = self.judge.verdict();
+    fn describe(&self, verdict: &Verdict, cause: Option<Cause>) -> String {
+        let why = match (cause, self.login.ending.port_closed(), self.conversation.reply_source) {
+            (Some(Cause::PortClosed), Some((side, _)), _) => {
+                format!("ICMP says that nothing listens at the {side}'s port")
+            }
+            (Some(Cause::WrongSource), _, Some(source)) => {
+                format!(
+                    "the replies come from {source}, which the client did not ask, so it ignores them"
+                )
+            }
+            (Some(Cause::NoReturnPath), ..) => {
+                "the server answers and the client keeps asking, so the answers do not reach it"
+                    .into()
+            }
+            _ => return verdict.to_string(),
+        };
+        match verdict {
+            // The cause replaces the list of what may be wrong.
+            Verdict::NoAnswer => format!("no answer: {why}"),
+            Verdict::Unfinished { .. } => format!("unfinished: {why}"),
+            _ => format!("{verdict}; {why}"),
+        }
+    }
+
+    fn report(&self, conclusion: Conclusion, provisional: bool) -> Report {
+        let Conclusion { verdict, frames, cause, ending } = conclusion;
+        let conversation = &self.conversation;
         let [from_client, from_server] =
             [0, 1].map(|side| Traffic { lost: conversation.lost[side], ..self.traffic[side] });
         let (client, server) = conversation.ends.unzip();
@@ -245,33 +399,24 @@ impl Notes {
             server,
             engine: conversation.profile,
             also_fits: conversation.also.clone(),
-            text: verdict.to_string(),
+            guess: conversation.guess,
+            wrapper: conversation.wrapper,
+            text: self.describe(&verdict, cause),
             verdict,
+            cause,
+            player: self.login.player.clone(),
+            ending,
+            provisional,
             frames,
-            chart: self.chart,
+            chart: self.chart.clone(),
             round_trip: self.quickest_ack[0]
                 .zip(self.quickest_ack[1])
                 .map(|(there, back)| there + back),
             from_client,
             from_server,
-            controller: self.controller,
+            controller: self.controller.clone(),
             actors_opened: self.actors_opened,
-            actors: self.actors,
+            actors: self.actors.clone(),
         }
     }
-}
-
-fn label(message: &Message) -> String {
-    let quoted = |text: String| format!(" {:?}", text.chars().take(MAX_TEXT).collect::<String>());
-    let detail = match message {
-        Message::Hello(hello) => format!(" (network version {})", hello.network_version),
-        Message::Upgrade(upgrade) => format!(" (network version {})", upgrade.network_version),
-        Message::Login(login) => quoted(login.url.text()),
-        Message::Welcome(welcome) => quoted(welcome.map.text()),
-        Message::Failure { reason } | Message::CloseReason { reason } => quoted(reason.text()),
-        Message::Netspeed { rate } => format!(" {rate}"),
-        Message::Raw { id, .. } => format!(" (id {id})"),
-        _ => String::new(),
-    };
-    format!("{}{detail}", message.name())
 }

@@ -1,7 +1,11 @@
+//! The verdicts and their causes.
+
 use std::fmt;
 
 use serde::Serialize;
-use uewire_codec::NetworkVersion;
+use uewire_codec::{NetworkVersion, Side};
+
+use super::coverage::{Gap, Missing};
 
 /// How a login ended, as far as the capture shows. `Display` quotes and escapes text from the wire.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -48,10 +52,70 @@ pub enum Verdict {
         /// What should have come next.
         awaited: &'static str,
         /// Who closed the connection, if anyone did.
-        closed_by: Option<uewire_codec::Side>,
+        closed_by: Option<Side>,
     },
     /// The login took place before the capture began.
     MidStream,
+    /// The capture lacks what a verdict needs.
+    #[non_exhaustive]
+    Incomplete {
+        /// What it lacks.
+        missing: Missing,
+        /// Whose that is.
+        side: Side,
+        /// What may be in it.
+        awaited: &'static str,
+    },
+    /// A beacon connection was made. It has no map and no Join.
+    #[non_exhaustive]
+    Beacon {
+        /// The class that the client asked for, not escaped.
+        beacon_type: Option<String>,
+    },
+}
+
+impl Verdict {
+    /// Its name, as the JSON has it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Joined => "joined",
+            Self::NoAnswer => "no_answer",
+            Self::CookieNotAccepted => "cookie_not_accepted",
+            Self::VersionsDiffer { .. } => "versions_differ",
+            Self::Refused { .. } => "refused",
+            Self::OutOfOrder { .. } => "out_of_order",
+            Self::StalledLoading => "stalled_loading",
+            Self::Encrypted => "encrypted",
+            Self::Unfinished { .. } => "unfinished",
+            Self::MidStream => "mid_stream",
+            Self::Incomplete { .. } => "incomplete",
+            Self::Beacon { .. } => "beacon",
+        }
+    }
+}
+
+/// A fault of the network that the capture shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// ICMP says that nothing listens at the port.
+    PortClosed,
+    /// The server's replies come from another address than the one that the client asked.
+    WrongSource,
+    /// The server answers, and the client keeps asking.
+    NoReturnPath,
+}
+
+impl Cause {
+    /// Its name, as the JSON has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PortClosed => "port_closed",
+            Self::WrongSource => "wrong_source",
+            Self::NoReturnPath => "no_return_path",
+        }
+    }
 }
 
 impl fmt::Display for Verdict {
@@ -73,6 +137,9 @@ impl fmt::Display for Verdict {
             Self::Encrypted => f.write_str("encrypted from here on, or compressed: the rest cannot be read"),
             Self::Unfinished { awaited, closed_by: Some(side) } => write!(f, "unfinished: the {side} closed before {awaited}, and gave no reason"),
             Self::Unfinished { awaited, closed_by: None } => write!(f, "unfinished: the capture ends before {awaited}"),
+            &Self::Incomplete { missing, side, awaited } => write!(f, "incomplete: {}; {awaited} may be among what is missing", Gap { side, missing }),
+            Self::Beacon { beacon_type: Some(name) } => write!(f, "a beacon connection was made: {name:?}"),
+            Self::Beacon { beacon_type: None } => f.write_str("a beacon connection was made"),
             Self::MidStream => f.write_str("already in the game: the capture began after the login"),
         }
     }

@@ -50,16 +50,16 @@ impl serde_json::ser::Formatter for Inert {
         if text.bytes().all(|byte| byte < 0x7f) {
             return out.write_all(text.as_bytes());
         }
-        text.chars().try_for_each(|c| match c {
-            '\u{7f}'..='\u{9f}'
-            | '\u{61c}'
-            | '\u{200e}'
-            | '\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}' => write!(out, "\\u{:04x}", u32::from(c)),
-            _ => write!(out, "{c}"),
+        text.chars().try_for_each(|c| match c.is_control() || turns_text(c) {
+            true => write!(out, "\\u{:04x}", u32::from(c)),
+            false => write!(out, "{c}"),
         })
     }
+}
+
+/// Whether a character changes the direction of the text around it, or breaks its line.
+fn turns_text(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 type Refusal = Box<dyn std::error::Error>;

@@ -7,60 +7,88 @@ use serde_json::Value;
 use super::JsonError;
 use crate::source::Lines;
 
-const MAX_OBJECT: usize = 4 << 20;
+const MAX_OBJECT_BYTES: usize = 4 << 20;
+/// A parsed value takes about a hundred bytes however short its text, so their number is bounded
+/// too. A datagram of 2,048 bytes that is all empty bunches has under 12,000.
+const MAX_VALUES: usize = 32_768;
 
 pub(super) struct Objects<R> {
     lines: Lines<R>,
-    /// The present line, and its number.
+    /// What is left of the present line.
     rest: std::vec::IntoIter<u8>,
-    number: u64,
+    line_number: u64,
+    /// The line on which an array of rows began, until it ends.
+    array_start: Option<u64>,
 }
 
 impl<R: BufRead> Objects<R> {
     pub fn new(lines: Lines<R>) -> Self {
-        Self { lines, rest: Vec::new().into_iter(), number: 0 }
+        Self { lines, rest: Vec::new().into_iter(), line_number: 0, array_start: None }
     }
 
     /// The text of the next object, and the line on which it starts.
     pub fn next_object(&mut self) -> Result<Option<(u64, Vec<u8>)>, JsonError> {
-        let (mut text, mut start, mut depth) = (Vec::new(), 0, 0_usize);
-        let (mut in_string, mut is_escaped) = (false, false);
         while let Some(byte) = self.next_byte()? {
             match byte {
-                b'[' | b']' | b',' | b' ' | b'\t' if depth == 0 => continue,
-                b'{' if depth == 0 => (start, depth) = (self.number, 1),
-                _ if depth == 0 => {
-                    self.rest = Vec::new().into_iter();
-                    return Err(JsonError::Line(self.number, "a row is a JSON object".into()));
-                }
-                _ if text.len() >= MAX_OBJECT => break,
+                b'{' => return self.read_object().map(Some),
+                b'[' if self.array_start.is_none() => self.array_start = Some(self.line_number),
+                b']' if self.array_start.is_some() => self.array_start = None,
+                b',' | b' ' | b'\t' => {}
+                _ => return Err(self.refuse(self.line_number, "a row is a JSON object".into())),
+            }
+        }
+        match self.array_start.take() {
+            Some(start) => {
+                Err(self.refuse(start, "the array does not end; the file may be cut short".into()))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// Reads on from an object's opening brace.
+    fn read_object(&mut self) -> Result<(u64, Vec<u8>), JsonError> {
+        let start = self.line_number;
+        let mut text = vec![b'{'];
+        let mut depth = 1_usize;
+        let mut values = 0;
+        let mut is_in_string = false;
+        let mut is_escaped = false;
+        while depth > 0 {
+            let Some(byte) = self.next_byte()?.filter(|_| text.len() < MAX_OBJECT_BYTES) else {
+                let what =
+                    format!("the object does not end, or not within {MAX_OBJECT_BYTES} bytes");
+                return Err(self.refuse(start, what));
+            };
+            match byte {
                 _ if std::mem::take(&mut is_escaped) => {}
-                b'\\' => is_escaped = in_string,
-                b'"' => in_string = !in_string,
-                b'{' if !in_string => depth += 1,
-                b'}' if !in_string => depth -= 1,
+                b'\\' => is_escaped = is_in_string,
+                b'"' => is_in_string = !is_in_string,
+                _ if is_in_string => {}
+                b'{' => depth += 1,
+                b'}' => depth -= 1,
                 _ => {}
             }
-            text.push(byte);
-            if depth == 0 {
-                return Ok(Some((start, text)));
+            values += usize::from(!is_in_string && matches!(byte, b',' | b'[' | b'{'));
+            if values > MAX_VALUES {
+                return Err(self.refuse(start, format!("a row has at most {MAX_VALUES} values")));
             }
+            text.push(byte);
         }
-        if depth == 0 {
-            Ok(None)
-        } else {
-            Err(JsonError::Line(
-                start,
-                format!("the object does not end, or not within {MAX_OBJECT} bytes"),
-            ))
-        }
+        Ok((start, text))
+    }
+
+    /// Gives up the present line, so that reading can go on with the next.
+    fn refuse(&mut self, line: u64, what: String) -> JsonError {
+        self.rest = Vec::new().into_iter();
+        JsonError::Line(line, what)
     }
 
     fn next_byte(&mut self) -> Result<Option<u8>, JsonError> {
         while self.rest.len() == 0 {
-            let Some((number, line)) = self.lines.next_line()? else { return Ok(None) };
-            if !["#", "//", "```"].iter().any(|remark| line.starts_with(remark.as_bytes())) {
-                (self.number, self.rest) = (number, Vec::from(line).into_iter());
+            let Some(line) = self.lines.next_line()? else { return Ok(None) };
+            if !["#", "//", "```"].iter().any(|remark| line.text.starts_with(remark.as_bytes())) {
+                self.line_number = line.number;
+                self.rest = Vec::from(line.text).into_iter();
             }
         }
         Ok(self.rest.next())

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, Read};
+use std::time::Duration;
 
+use serde_json::Value;
 use uewire_codec::bits::BitBuf;
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::message::Messages;
@@ -12,9 +14,9 @@ use uewire_codec::{ChannelSeq, Context, Datagram, Framing, Ids, Profile, Side};
 use super::bunch::{BunchKeys, checksum};
 use super::objects::{Objects, restore_integers};
 use super::row::{Kind, Line};
-use super::{Refusal, message, required, unhex};
-use crate::SourceError;
+use super::{Refusal, message, required, turns_text, unhex};
 use crate::source::text_lines;
+use crate::{ConversationId, SourceError};
 
 /// How many edited bunches are remembered for their resends. Past that, an edit is refused.
 const MAX_EDITS: usize = 65_536;
@@ -37,6 +39,8 @@ pub struct Datagrams<'a> {
     profile: Option<Profile>,
     /// The new payload of each edited bunch, by what identifies its resends.
     edits: HashMap<(Side, ChannelSeq, u32), BitBuf>,
+    conversation: Option<ConversationId>,
+    time: Option<Duration>,
 }
 
 impl<'a> Datagrams<'a> {
@@ -46,10 +50,25 @@ impl<'a> Datagrams<'a> {
             objects: Objects::new(text_lines(input).map_err(SourceError::from)?),
             profile,
             edits: HashMap::new(),
+            conversation: None,
+            time: None,
         })
     }
 
+    /// The `conversation` of the row that was given last.
+    pub fn conversation(&self) -> Option<ConversationId> {
+        self.conversation
+    }
+
+    /// The `time` of the row that was given last.
+    pub fn time(&self) -> Option<Duration> {
+        self.time
+    }
+
     fn encode(&mut self, mut line: Line) -> Result<(Side, Vec<u8>), Refusal> {
+        self.conversation = line.conversation.as_ref().and_then(Value::as_u64).map(ConversationId);
+        let seconds = line.time.as_ref().and_then(Value::as_f64);
+        self.time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let cx = Context::new(
             line.engine.or(self.profile).unwrap_or_default(),
             required(line.from, "from")?,
@@ -63,7 +82,8 @@ impl<'a> Datagrams<'a> {
         let prefix = unhex(line.prefix.as_deref().unwrap_or(""), None, "prefix")?.into_vec();
         let suffix = unhex(line.suffix.as_deref().unwrap_or(""), None, "suffix")?.into_vec();
         let framing = Framing::new(&prefix, &suffix);
-        let (mut bytes, mut has_grown) = (Vec::new(), false);
+        let mut bytes = Vec::new();
+        let mut has_grown = false;
         match required(line.kind, "kind")? {
             Kind::Opaque | Kind::Undecoded => {
                 bytes = unhex(required(line.hex.as_deref(), "hex")?, None, "hex")?.into_vec()
@@ -92,12 +112,14 @@ impl<'a> Datagrams<'a> {
             )
             .into());
         }
-        Ok((cx.sender, bytes))
+        let proxy_header = unhex(line.proxy_header.as_deref().unwrap_or(""), None, "proxy_header")?;
+        Ok((cx.sender, [proxy_header.into_vec(), bytes].concat()))
     }
 
     fn bunches(&mut self, line: &mut Line, cx: &Context) -> Result<Vec<Bunch<'static>>, Refusal> {
         let keys = line.bunches.as_deref().unwrap_or_default();
-        let (mut lists, mut joined) = (vec![Messages::default(); keys.len()], Vec::new());
+        let mut lists = vec![Messages::default(); keys.len()];
+        let mut joined = Vec::new();
         // A message that names no bunch goes with the one before it.
         let mut latest = keys.iter().position(|keys| keys.payload.is_none());
         for fields in line.messages.take().unwrap_or_default() {
@@ -210,7 +232,7 @@ impl Iterator for Datagrams<'_> {
                 .replace(" at line 1 column ", " at column ")
                 .chars()
                 .take(400)
-                .map(|c| if c.is_control() { '\u{fffd}' } else { c })
+                .map(|c| if c.is_control() || turns_text(c) { '\u{fffd}' } else { c })
                 .collect()
         };
         Some(encoded.map_err(|error| JsonError::Line(number, inert(error))))

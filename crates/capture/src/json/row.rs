@@ -50,11 +50,13 @@ line! {
     conversation: Value,
     frame: Value,
     time: Value,
+    duplicate_of: Value,
     from: Side,
     engine: Profile,
     kind: Kind,
     error: String,
     hex: String,
+    proxy_header: String,
     prefix: String,
     suffix: String,
     session_id: u8,
@@ -99,6 +101,8 @@ impl Line {
             engine: Some(row.cx.profile),
             ..Self::default()
         };
+        line.duplicate_of =
+            row.duplicate_of.filter(|_| row.conversation.ends.is_some()).map(Value::from);
         if row.conversation.ends.is_some() {
             (line.conversation, line.frame) =
                 (Some(row.conversation.id.0.into()), Some(row.captured.frame.into()));
@@ -120,6 +124,7 @@ impl Line {
         // The `hex` of the other kinds holds their framing.
         if let (Kind::Handshake | Kind::Packet, Ok(datagram)) = (kind, &row.datagram) {
             let as_hex = |bytes: &[u8]| (!bytes.is_empty()).then(|| hex::encode(bytes));
+            line.proxy_header = as_hex(&row.captured.bytes[..row.proxy_header_len]);
             line.prefix = as_hex(datagram.framing().prefix());
             line.suffix = as_hex(datagram.framing().suffix());
         }

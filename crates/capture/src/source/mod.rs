@@ -1,18 +1,31 @@
 //! Files as people save them, read as a stream of UDP payloads.
 
-mod frame;
-mod pcap;
+mod dump;
+mod input;
+mod ip;
+mod link;
+pub(crate) mod pcap;
 mod text;
+mod transcript;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use uewire_codec::Side;
 
-pub(crate) use text::{Lines, text_lines};
+use input::Input;
+pub(crate) use input::{Lines, text_lines, unzip};
+use ip::IpStack;
+pub(crate) use link::RAW_IP;
+use link::Skipped;
+use pcap::{Block, Blocks, LinkType};
+use text::TextReader;
+
+/// How many link types and encapsulations are named in [`Contents::unread`].
+const MAX_UNREAD_NAMES: usize = 32;
 
 /// What is known of where a datagram went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,12 +52,32 @@ pub struct Captured {
     pub bytes: Vec<u8>,
     /// Whether the end of the payload is missing.
     pub is_cut: bool,
+    /// Whether this is no datagram, but the quote of one in an ICMP "port unreachable". Only a
+    /// reader [`with_icmp_errors`](Reader::with_icmp_errors) gives these.
+    pub is_port_unreachable: bool,
+    pub(crate) tap: Tap,
+}
+
+/// Where on its way a datagram was captured. It tells a forwarded copy from a like datagram.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tap {
+    pub hop_limit: u8,
+    /// Whether the capture watches more than one interface.
+    pub spans_interfaces: bool,
 }
 
 impl Captured {
     /// A whole payload.
     pub fn new(frame: u64, time: Option<Duration>, route: Route, bytes: Vec<u8>) -> Self {
-        Self { frame, time, route, bytes, is_cut: false }
+        Self {
+            frame,
+            time,
+            route,
+            bytes,
+            is_cut: false,
+            is_port_unreachable: false,
+            tap: Tap::default(),
+        }
     }
 }
 
@@ -78,6 +111,26 @@ pub struct Contents {
     pub snapped: u64,
     /// The other frames, by what they were.
     pub other: BTreeMap<&'static str, u64>,
+    /// The frames that may hide Unreal's traffic, by the link type or the encapsulation that is not
+    /// read. They are counted above too.
+    pub unread: BTreeMap<String, u64>,
+}
+
+impl Contents {
+    fn count_skipped(&mut self, skipped: Skipped) {
+        let (kind, unread) = match skipped {
+            Skipped::Other(kind) => (kind, None),
+            Skipped::Encapsulation(name) => ("in another encapsulation", Some(name.into())),
+            Skipped::Link(link) => ("of a link type that is not supported", Some(link.name())),
+        };
+        *self.other.entry(kind).or_default() += 1;
+        unread.into_iter().for_each(|name| self.count_unread(name));
+    }
+
+    fn count_unread(&mut self, name: String) {
+        let has_room = self.unread.len() < MAX_UNREAD_NAMES || self.unread.contains_key(&name);
+        *self.unread.entry(if has_room { name } else { "others".into() }).or_default() += 1;
+    }
 }
 
 impl fmt::Display for Contents {
@@ -87,46 +140,55 @@ impl fmt::Display for Contents {
     }
 }
 
-type Input<'a> = Box<dyn BufRead + 'a>;
-
 enum Format<'a> {
-    Pcap(pcap::Frames<Input<'a>>, frame::Network),
-    Text(text::Lines<Input<'a>>),
+    Pcap(Blocks<Input<'a>>),
+    /// With the link type of the frames in the text, once one has been seen.
+    Text(Box<TextReader<Input<'a>>>, Option<LinkType>),
     Ended,
 }
 
 /// Reads pcap, pcapng or hex text, plain or gzipped. The format is told from the content.
 pub struct Reader<'a> {
     format: Format<'a>,
+    ip: IpStack,
+    gives_icmp_errors: bool,
     contents: Contents,
 }
 
-/// The first four bytes of `input`, zeros for those that it lacks, and all of it again.
-fn peek<'a>(mut input: impl Read + 'a) -> io::Result<([u8; 4], Input<'a>)> {
-    let mut head = Vec::new();
-    input.by_ref().take(4).read_to_end(&mut head)?;
-    let magic = std::array::from_fn(|index| head.get(index).copied().unwrap_or(0));
-    Ok((magic, Box::new(BufReader::with_capacity(1 << 16, io::Cursor::new(head).chain(input)))))
-}
-
-/// As [`peek`], looking through gzip.
-fn unzip<'a>(input: impl Read + 'a) -> io::Result<([u8; 4], Input<'a>)> {
-    match peek(input)? {
-        ([0x1f, 0x8b, ..], zipped) => peek(flate2::bufread::MultiGzDecoder::new(zipped)),
-        plain => Ok(plain),
-    }
+/// What a file that is not read is, by its first bytes, and how to convert it.
+fn foreign_format(magic: [u8; 4]) -> Option<&'static str> {
+    Some(match &magic {
+        b"\x28\xb5\x2f\xfd" => "compressed with zstd; pipe it through `zstd -dc`",
+        b"\xfd7zX" => "compressed with xz; pipe it through `xz -dc`",
+        b"\x04\x22\x4d\x18" => "compressed with lz4; pipe it through `lz4 -dc`",
+        [b'B', b'Z', b'h', b'1'..=b'9'] => "compressed with bzip2; pipe it through `bzip2 -dc`",
+        b"PK\x03\x04" => "a zip archive; unpack it",
+        b"GMBU" => "a Network Monitor capture; convert it with `editcap -F pcapng`",
+        b"{\"n\"" => "JSON Lines; `uewire encode` turns it into a transcript",
+        _ => return None,
+    })
 }
 
 impl<'a> Reader<'a> {
     /// Starts reading a file or a pipe.
     pub fn new(input: impl Read + 'a) -> Result<Self, SourceError> {
         let (magic, input) = unzip(input).map_err(|error| SourceError::from(error).after(0))?;
+        if let Some(what) = foreign_format(magic) {
+            return Err(SourceError::Line(1, format!("this is {what}")));
+        }
         let format = if pcap::is_magic(magic) {
-            Format::Pcap(pcap::Frames::new(input), frame::Network::default())
+            Format::Pcap(Blocks::new(input))
         } else {
-            Format::Text(text_lines(input)?)
+            Format::Text(Box::new(TextReader::new(text_lines(input)?)), None)
         };
-        Ok(Self { format, contents: Contents::default() })
+        let contents = Contents::default();
+        Ok(Self { format, ip: IpStack::default(), gives_icmp_errors: false, contents })
+    }
+
+    /// Also gives the datagrams that ICMP "port unreachable" errors quote. From those, a
+    /// [`Decoder`](crate::Decoder) and an [`Explainer`](crate::explain::Explainer) learn that a port is closed.
+    pub fn with_icmp_errors(self) -> Self {
+        Self { gives_icmp_errors: true, ..self }
     }
 
     /// What the file has held so far.
@@ -135,19 +197,72 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&mut self) -> Result<Option<Captured>, SourceError> {
-        match &mut self.format {
-            Format::Text(lines) => lines.next_datagram(&mut self.contents),
-            Format::Pcap(frames, network) => {
-                while let Some(frame) = frames.next(self.contents.frames)? {
-                    self.contents.frames += 1;
-                    self.contents.snapped += u64::from(frame.is_snapped);
-                    match network.udp_in(&frame, self.contents.frames) {
-                        Ok(captured) => return Ok(Some(captured)),
-                        Err(other) => *self.contents.other.entry(other).or_default() += 1,
+        while let Some(frame) = self.read_frame()? {
+            match frame {
+                Ok(quoted) if quoted.is_port_unreachable => {
+                    self.contents.count_skipped(Skipped::Other("ICMP"));
+                    if self.gives_icmp_errors {
+                        return Ok(Some(quoted));
                     }
                 }
-                Ok(None)
+                Ok(captured) => {
+                    self.contents.udp += 1;
+                    if let Route::Between(from, to) = captured.route
+                        && let Some(name) =
+                            link::unread_udp_tunnel([from.port(), to.port()], &captured.bytes)
+                    {
+                        self.contents.count_unread(name.into());
+                    }
+                    return Ok(Some(captured));
+                }
+                Err(skipped) => self.contents.count_skipped(skipped),
             }
+        }
+        Ok(None)
+    }
+
+    /// The datagram in the next frame, or why it has none.
+    fn read_frame(&mut self) -> Result<Option<Result<Captured, Skipped>>, SourceError> {
+        let mut udp_in = |link: LinkType, data: &[u8], frame: u64, time: Option<Duration>| {
+            let mut captured = self.ip.udp_in(link::ip_in_frame(link, data)?)?;
+            captured.tap.spans_interfaces = link.spans_interfaces();
+            Ok(Captured { frame, time, ..captured })
+        };
+        match &mut self.format {
+            Format::Text(text, link) => {
+                let next = text.next();
+                self.contents.frames = text.lines_read;
+                let Some(pasted) = next? else { return Ok(None) };
+                if pasted.route != Route::Unknown {
+                    return Ok(Some(Ok(pasted)));
+                }
+                *link = link::recognize(&pasted.bytes).or(*link);
+                Ok(Some(match *link {
+                    Some(link) => udp_in(link, &pasted.bytes, pasted.frame, pasted.time),
+                    None => Ok(pasted),
+                }))
+            }
+            Format::Pcap(blocks) => loop {
+                match blocks.next()? {
+                    None => return Ok(None),
+                    Some(Block::Frame(frame)) => {
+                        self.contents.frames += 1;
+                        self.contents.snapped +=
+                            u64::from(frame.data.len() < frame.wire_len as usize);
+                        let mut udp =
+                            udp_in(frame.link, frame.data, self.contents.frames, frame.time);
+                        if let Ok(captured) = &mut udp {
+                            captured.tap.spans_interfaces |= frame.has_other_interfaces;
+                        }
+                        return Ok(Some(udp));
+                    }
+                    Some(Block::Other { is_numbered: true, .. }) => {
+                        self.contents.frames += 1;
+                        return Ok(Some(Err(Skipped::Other("not IP"))));
+                    }
+                    Some(Block::PcapHeader(_) | Block::Other { .. }) => {}
+                }
+            },
             Format::Ended => Ok(None),
         }
     }
@@ -171,9 +286,8 @@ impl Iterator for Reader<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let item = self.read().map_err(|error| error.after(self.contents.frames)).transpose();
-        match item {
-            Some(Ok(_)) => self.contents.udp += 1,
-            _ => self.format = Format::Ended,
+        if !matches!(item, Some(Ok(_))) {
+            self.format = Format::Ended;
         }
         item
     }

@@ -1,198 +1,319 @@
-//! Text in any encoding that an editor or a shell saves, and hex transcripts in it.
+//! Pasted text: telling its form, and gathering its lines into datagrams or frames.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::BufRead;
+use std::net::SocketAddr;
+use std::time::Duration;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use uewire_codec::Side;
+use super::dump::{Dump, DumpLine};
+use super::input::Lines;
+use super::transcript::{HexLine, content, is_prose};
+use super::{Captured, Route, SourceError};
 
-use super::{Captured, Contents, Input, Route, SourceError, unzip};
+/// How many lines of prose may stand above the first datagram. `tshark -V -x` prints about a hundred.
+const MAX_TITLE_LINES: usize = 256;
+/// `xxd -p` breaks its lines after this many hex digits.
+const XXD_DIGITS: usize = 60;
+const MAX_WRAPPED_BYTES: usize = 1 << 17;
 
-/// The longest line in bytes: room for the largest UDP payload in any spelling, and for any JSON row.
-const MAX_LINE: u64 = 4 << 20;
-/// How many lines of prose may stand above the first datagram.
-const MAX_TITLE_LINES: u64 = 8;
-const SEPARATORS: [char; 6] = [':', ',', ';', '-', '"', '|'];
+/// Forms that are not read: how a line of each starts, and what it is.
+const REFUSED_FORMS: [(&str, &str); 12] = [
+    ("char peer", "Wireshark's \"C Arrays\" form of a followed stream"),
+    ("static const unsigned char", "a C array"),
+    ("unsigned char", "a C array"),
+    ("peers:", "Wireshark's YAML form of a followed stream"),
+    ("peer0_0:", "Wireshark's YAML form of a followed stream"),
+    ("Follow: udp,ascii", "the ASCII form of a followed stream, which has lost bytes"),
+    ("Follow: udp,utf-8", "the UTF-8 form of a followed stream, which has lost bytes"),
+    ("Follow: udp,ebcdic", "the EBCDIC form of a followed stream, which has lost bytes"),
+    ("\"_index\"", "tshark's JSON"),
+    ("{\"index\"", "tshark's JSON"),
+    ("<pdml", "tshark's PDML"),
+    ("+---------+---------------+", "Wireshark's K12 text"),
+];
+const HOW_TO_CONVERT: &str = "give the capture file itself, or the output of \
+    `tshark -r FILE -T fields -e udp.payload`, or the stream shown as \"Raw\"";
 
-/// Numbered lines of a bounded length.
-pub(crate) struct Lines<R> {
-    input: R,
-    line: Vec<u8>,
+/// Whether lines of bare hex are whole datagrams.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wrapping {
+    Unknown,
+    None,
+    Xxd,
+}
+
+struct TextLine {
     number: u64,
+    text: String,
+    indent: usize,
 }
 
-/// The lines of `input`, which may be gzipped, and UTF-8 or UTF-16 with or without a byte order mark.
-pub(crate) fn text_lines<'a>(input: impl Read + 'a) -> io::Result<Lines<Input<'a>>> {
-    let (encoding, input) = match unzip(input)? {
-        ([0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0], input) => {
-            (Some(encoding_rs::UTF_16LE), input)
-        }
-        ([0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255], input) => {
-            (Some(encoding_rs::UTF_16BE), input)
-        }
-        (_, input) => (None, input),
-    };
-    let input: Input<'a> = match encoding {
-        Some(_) => Box::new(BufReader::new(
-            DecodeReaderBytesBuilder::new().encoding(encoding).build(input),
-        )),
-        None => input,
-    };
-    Ok(Lines { input, line: Vec::new(), number: 0 })
+pub(super) struct TextReader<R> {
+    lines: Lines<R>,
+    /// A line that showed the end of a record, and is yet to be read itself.
+    put_back: Option<TextLine>,
+    pub lines_read: u64,
+    has_datagrams: bool,
+    titles: usize,
+    /// Why the first title is not hex, in case no datagram follows.
+    title_error: Option<SourceError>,
+
+    dump: Dump,
+    /// The line and the indentation with which the open record of the dump began.
+    dump_start: Option<(u64, usize)>,
+    /// The time of day in tcpdump's first heading, and in its latest.
+    clock: Option<(Duration, Duration)>,
+    /// The two ends of a followed stream. The lines of the second are indented.
+    nodes: [Option<SocketAddr>; 2],
+    node_indent: usize,
+    has_frame_column: bool,
+    wrapping: Wrapping,
 }
 
-impl<R: BufRead> Lines<R> {
-    /// The next line that is not blank, trimmed, with its number. A line ends in LF, CRLF or CR.
-    pub fn next_line(&mut self) -> Result<Option<(u64, &[u8])>, SourceError> {
-        loop {
-            self.line.clear();
-            if !self.read_line()? && self.line.is_empty() {
-                return Ok(None);
-            }
-            self.number += 1;
-            if self.line.starts_with("\u{feff}".as_bytes()) {
-                self.line.drain(..3);
-            }
-            if !self.line.trim_ascii().is_empty() {
-                return Ok(Some((self.number, self.line.trim_ascii())));
-            }
+impl<R: BufRead> TextReader<R> {
+    pub fn new(lines: Lines<R>) -> Self {
+        Self {
+            lines,
+            put_back: None,
+            lines_read: 0,
+            has_datagrams: false,
+            titles: 0,
+            title_error: None,
+            dump: Dump::default(),
+            dump_start: None,
+            clock: None,
+            nodes: [None; 2],
+            node_indent: 0,
+            has_frame_column: false,
+            wrapping: Wrapping::Unknown,
         }
     }
 
-    /// Returns whether the line had an end.
-    fn read_line(&mut self) -> Result<bool, SourceError> {
-        loop {
-            let chunk = self.input.fill_buf()?;
-            let end = chunk.iter().position(|&byte| byte == b'\n' || byte == b'\r');
-            let (len, ending) = (end.unwrap_or(chunk.len()), end.map(|end| chunk[end]));
-            self.line.extend_from_slice(&chunk[..len]);
-            self.input.consume(len + usize::from(end.is_some()));
-            if self.line.len() as u64 > MAX_LINE {
-                return Err(SourceError::Line(
-                    self.number + 1,
-                    format!("longer than the limit of {MAX_LINE} bytes"),
-                ));
+    /// The next run of bytes. If its route is unknown it may be a whole frame.
+    pub fn next(&mut self) -> Result<Option<Captured>, SourceError> {
+        while let Some(line) = self.next_line()? {
+            if let Some(captured) = self.read(line)? {
+                self.has_datagrams = true;
+                return Ok(Some(captured));
             }
-            if ending == Some(b'\r') && self.input.fill_buf()?.first() == Some(&b'\n') {
-                self.input.consume(1);
+        }
+        match self.dump.finish() {
+            Some(bytes) => {
+                self.has_datagrams = true;
+                Ok(self.dumped(bytes))
             }
-            if ending.is_some() || len == 0 {
-                return Ok(ending.is_some());
-            }
+            None => self.title_error.take().filter(|_| !self.has_datagrams).map_or(Ok(None), Err),
         }
     }
 
-    pub(super) fn next_datagram(
-        &mut self,
-        contents: &mut Contents,
-    ) -> Result<Option<Captured>, SourceError> {
-        let (mut titles, mut first_error) = (0, None);
-        while let Some((number, line)) = self.next_line()? {
-            contents.frames = number;
-            let line = String::from_utf8_lossy(line);
-            let text = line.split('#').next().unwrap_or("").trim_matches(is_separator);
-            match parse_line(text, number) {
-                _ if text.is_empty() => {}
-                Ok(captured) => return Ok(Some(captured)),
-                Err(what) if contents.udp == 0 && titles < MAX_TITLE_LINES && is_prose(text) => {
-                    titles += 1;
-                    first_error.get_or_insert(SourceError::Line(
-                        number,
-                        format!("{what}; this is not pcap, pcapng or hex text"),
-                    ));
+    fn next_line(&mut self) -> Result<Option<TextLine>, SourceError> {
+        if self.put_back.is_some() {
+            return Ok(self.put_back.take());
+        }
+        let Some(line) = self.lines.next_line()? else { return Ok(None) };
+        self.lines_read = line.number;
+        let text = String::from_utf8_lossy(line.text).into_owned();
+        Ok(Some(TextLine { number: line.number, text, indent: line.indent }))
+    }
+
+    fn read(&mut self, line: TextLine) -> Result<Option<Captured>, SourceError> {
+        let number = line.number;
+        let refuse = |what: String| SourceError::Line(number, what);
+        if line.text == "*" && self.dump.has_begun() {
+            self.dump.mark_repeats();
+            return Ok(None);
+        }
+        let dump_line = DumpLine::parse(&line.text, self.dump.has_begun())
+            .map_err(|what| refuse(what.into()))?;
+        let ends_record =
+            dump_line.as_ref().is_none_or(|it| self.dump.is_ended_by(it, line.indent));
+        if ends_record && let Some(bytes) = self.dump.finish() {
+            self.put_back = Some(line);
+            return Ok(self.dumped(bytes));
+        }
+        if let Some(dump_line) = dump_line {
+            if !(dump_line.is_empty() && self.dump_start.is_none()) {
+                self.dump_start.get_or_insert((number, line.indent));
+            }
+            let record = self.dump.push(dump_line, line.indent).map_err(refuse)?;
+            return Ok(record.and_then(|bytes| self.dumped(bytes)));
+        }
+
+        if let Some((_, form)) = REFUSED_FORMS.iter().find(|form| line.text.starts_with(form.0)) {
+            return Err(refuse(format!("this is {form}; {HOW_TO_CONVERT}")));
+        }
+        let text = content(&line.text);
+        if text.is_empty() || self.read_heading(&line) {
+            return Ok(None);
+        }
+        match HexLine::parse(text) {
+            Ok(hex) => self.read_hex(&hex, &line),
+            // A summary or a tree of fields may stand between the frames of a dump.
+            Err(_) if self.dump.has_begun() && HexLine::is_unmarked(text) => Ok(None),
+            Err(what) if !self.has_datagrams && self.titles < MAX_TITLE_LINES => {
+                // The detail lines of `tshark -V` are indented, and some are mostly digits.
+                if !is_prose(text) && (self.titles == 0 || line.indent == 0) {
+                    return Err(refuse(what));
                 }
-                Err(what) => {
-                    return Err(first_error
-                        .filter(|_| is_prose(text))
-                        .unwrap_or(SourceError::Line(number, what)));
-                }
+                self.titles += 1;
+                let what =
+                    format!("{what}; this is not pcap, pcapng or hex text; {HOW_TO_CONVERT}");
+                self.title_error.get_or_insert(refuse(what));
+                Ok(None)
+            }
+            Err(what) => {
+                let title_error = self.title_error.take().filter(|_| !self.has_datagrams);
+                Err(title_error.unwrap_or(refuse(what)))
             }
         }
-        first_error.map_or(Ok(None), Err)
     }
-}
 
-fn is_separator(c: char) -> bool {
-    c.is_whitespace() || SEPARATORS.contains(&c)
-}
-
-fn split_sender(text: &str) -> (Option<Side>, &str) {
-    let (first, rest) = text.split_once(is_separator).unwrap_or((text, ""));
-    match first.to_ascii_lowercase().as_str() {
-        "c" | "client" => (Some(Side::Client), rest),
-        "s" | "server" => (Some(Side::Server), rest),
-        _ => (None, text),
-    }
-}
-
-/// Whether a line that is not hex is a title, and not a datagram with a typing error.
-fn is_prose(text: &str) -> bool {
-    let has_letter = text.split(is_separator).next().is_some_and(|first| first.len() == 1)
-        && split_sender(text).0.is_some();
-    let digits = text.chars().filter(|&c| c.is_ascii_hexdigit() || is_separator(c)).count();
-    !has_letter && digits * 10 < text.chars().count() * 9
-}
-
-fn parse_line(text: &str, number: u64) -> Result<Captured, String> {
-    let (sender, text) = split_sender(text);
-    let whole = text.trim_end_matches(['.', '…']);
-    let has_ellipsis = text.len() - whole.len() >= 3;
-    let mut tokens: Vec<&str> = if has_ellipsis { whole } else { text }
-        .split(is_separator)
-        .filter(|token| !token.is_empty())
-        .collect();
-
-    // Wireshark's packet list states the length beside data that it has cut.
-    let stated = match (
-        tokens
+    /// Reads a line that a tool prints around its hex. Returns whether it was one.
+    fn read_heading(&mut self, line: &TextLine) -> bool {
+        let text = line.text.as_str();
+        if let Some(time) = time_of_day(text).filter(|_| text.contains(" > ")) {
+            self.clock = Some((self.clock.map_or(time, |clock| clock.0), time));
+            self.title_error.get_or_insert_with(|| {
+                let what = "these lines of tcpdump's have no bytes; add `-X`, or save with `-w`";
+                SourceError::Line(line.number, what.into())
+            });
+            return true;
+        }
+        for (node, label) in self.nodes.iter_mut().zip(["Node 0: ", "Node 1: "]) {
+            if let Some(address) = text.strip_prefix(label) {
+                *node = address.parse().ok();
+                self.node_indent = line.indent;
+                return true;
+            }
+        }
+        ["Follow: udp,raw", "Follow: udp,hex", "Filter: ", "====", "```"]
             .iter()
-            .position(|token| token.get(..4).is_some_and(|key| key.eq_ignore_ascii_case("len="))),
-        &tokens[..],
-    ) {
-        (Some(at), _) => {
-            let stated = tokens[at][4..]
-                .parse::<usize>()
-                .map_err(|_| format!("{:?} is not a length", shorten(tokens[at])))?;
-            tokens = if at + 1 < tokens.len() {
-                tokens.split_off(at + 1)
-            } else {
-                tokens[at.saturating_sub(1)..at].to_vec()
-            };
-            Some(stated)
-        }
-        (None, [length, data])
-            if length.len() <= 4
-                && !length.starts_with('0')
-                && data.len() > 16
-                && length.parse::<usize>().is_ok() =>
-        {
-            // tshark's udp.length counts the header too.
-            let (stated, header) = (length.parse().unwrap_or(0), data.len() / 2 + 8);
-            tokens.remove(0);
-            Some(stated).filter(|&stated| stated != header)
-        }
-        _ => None,
-    };
+            .any(|start| text.starts_with(start))
+    }
 
-    let mut digits = String::new();
-    for token in tokens {
-        digits.push_str(token.strip_prefix("0x").or(token.strip_prefix("0X")).unwrap_or(token));
+    fn route(&self, indent: usize) -> Route {
+        match self.nodes {
+            [Some(first), Some(second)] if indent > self.node_indent => {
+                Route::Between(second, first)
+            }
+            [Some(first), Some(second)] => Route::Between(first, second),
+            _ => Route::Unknown,
+        }
     }
-    if let Some(stray) = digits.chars().find(|c| !c.is_ascii_hexdigit()) {
-        return Err(format!("{stray:?} is not a hex digit"));
+
+    fn dumped(&mut self, bytes: Vec<u8>) -> Option<Captured> {
+        const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+        let (number, indent) = self.dump_start.take()?;
+        let time = self.clock.map(|(first, latest)| {
+            let is_past_midnight = first > latest + DAY / 2;
+            if is_past_midnight { latest + DAY } else { latest }.saturating_sub(first)
+        });
+        Some(Captured::new(number, time, self.route(indent), bytes))
     }
-    let is_cut = has_ellipsis || stated.is_some_and(|stated| digits.len() / 2 < stated);
-    digits.truncate(if is_cut { digits.len() & !1 } else { digits.len() });
-    let bytes = hex::decode(&digits)
-        .map_err(|_| format!("{} hex digits are not whole bytes", digits.len()))?;
-    Ok(Captured {
-        frame: number,
-        time: None,
-        route: sender.map_or(Route::Unknown, Route::From),
-        bytes,
-        is_cut,
-    })
+
+    fn read_hex(
+        &mut self,
+        hex: &HexLine,
+        line: &TextLine,
+    ) -> Result<Option<Captured>, SourceError> {
+        let refuse = |what: String| SourceError::Line(line.number, what);
+        let is_bare = hex.sender.is_none() && hex.column.is_none();
+        // tshark prints a frame's number even if the frame has no UDP payload.
+        if is_bare && line.text.parse::<u32>().is_ok() && self.has_frame_column(None) {
+            return Ok(None);
+        }
+        let len_column = hex.column.filter(|_| !self.has_frame_column(Some(hex)));
+        let stated_len = hex.stated_len.or(len_column.filter(|_| !hex.column_is_len()));
+        let is_cut = hex.has_ellipsis || stated_len.is_some_and(|stated| hex.len() < stated);
+        let mut bytes = hex.bytes(is_cut).map_err(refuse)?;
+
+        let route = hex.sender.map_or_else(|| self.route(line.indent), Route::From);
+        if !is_bare || route != Route::Unknown || line.text.len() > XXD_DIGITS {
+            self.wrapping = Wrapping::None;
+        }
+        if is_full_xxd_line(&line.text) && self.is_wrapped(&line.text).map_err(refuse)? {
+            self.read_wrapped_lines(line.number, &mut bytes)?;
+        }
+        let mut captured = Captured::new(line.number, None, route, bytes);
+        captured.is_cut = is_cut;
+        Ok(Some(captured))
+    }
+
+    /// Whether the numbers before the hex count frames, and are not lengths. A length is never less
+    /// than the hex beside it, and lengths do not keep rising.
+    fn has_frame_column(&mut self, current: Option<&HexLine>) -> bool {
+        if self.has_frame_column || current.is_some_and(HexLine::column_is_len) {
+            return self.has_frame_column;
+        }
+        let ahead = self.lines.look_ahead();
+        let ahead: Vec<HexLine> =
+            ahead.iter().filter_map(|line| HexLine::parse(content(line)).ok()).take(16).collect();
+        let numbered: Vec<(usize, usize)> = (current.into_iter().chain(&ahead))
+            .filter_map(|hex| Some((hex.column?, hex.len())))
+            .collect();
+        let is_rising = numbered.len() > 2 && numbered.is_sorted_by(|a, b| a.0 < b.0);
+        self.has_frame_column = is_rising || numbered.iter().any(|(number, len)| number < len);
+        self.has_frame_column
+    }
+
+    /// Whether a line of 30 bytes goes on in the next. It could as well be a datagram of that length,
+    /// so the lines around it decide.
+    fn is_wrapped(&mut self, line: &str) -> Result<bool, String> {
+        if self.wrapping != Wrapping::Unknown {
+            return Ok(self.wrapping == Wrapping::Xxd);
+        }
+        let ahead = self.lines.look_ahead();
+        let lines: Vec<&str> = [line].into_iter().chain(ahead.iter().map(String::as_str)).collect();
+        let full_lines = || lines.iter().filter(|line| is_full_xxd_line(line));
+        let is_short = |line: &str| !line.is_empty() && line.len() < XXD_DIGITS;
+        // No datagram ends in a zero byte.
+        let lacks_terminator = full_lines().any(|line| line.ends_with("00"));
+        let is_set_apart = lines.windows(2).all(|two| !is_short(two[0]) || two[1].is_empty());
+        let goes_on = lines.windows(2).any(|two| is_full_xxd_line(two[0]) && !two[1].is_empty());
+        let has_blanks = lines.windows(2).any(|two| two[0].is_empty() && !two[1].is_empty());
+        if lines.iter().any(|line| line.len() > XXD_DIGITS) || (has_blanks && !goes_on) {
+            self.wrapping = Wrapping::None;
+        } else if lacks_terminator || (is_set_apart && has_blanks) {
+            self.wrapping = Wrapping::Xxd;
+        } else if full_lines().count() > 1 && lines.iter().any(|line| is_short(line)) {
+            return Err("these lines may be wrapped, as `xxd -p` does after 30 bytes; use \
+                        `xxd -p -c 2048`, or lead each datagram with C or S"
+                .into());
+        }
+        Ok(self.wrapping == Wrapping::Xxd)
+    }
+
+    /// Appends the lines that continue a full one, up to a short line or a blank one.
+    fn read_wrapped_lines(&mut self, first: u64, bytes: &mut Vec<u8>) -> Result<(), SourceError> {
+        for expected in first + 1.. {
+            let Some(line) = self.next_line()? else { break };
+            let Some(more) = hex::decode(&line.text).ok().filter(|_| line.number == expected)
+            else {
+                self.put_back = Some(line);
+                break;
+            };
+            bytes.extend(more);
+            if bytes.len() > MAX_WRAPPED_BYTES {
+                let what = format!("more than {MAX_WRAPPED_BYTES} bytes are not one frame");
+                return Err(SourceError::Line(line.number, what));
+            }
+            if !is_full_xxd_line(&line.text) {
+                break;
+            }
+        }
+        Ok(())
+    }
 }
 
-fn shorten(text: &str) -> String {
-    text.chars().take(20).collect()
+fn is_full_xxd_line(text: &str) -> bool {
+    text.len() == XXD_DIGITS && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The `12:34:56.789012` with which tcpdump leads a packet.
+fn time_of_day(text: &str) -> Option<Duration> {
+    let mut parts = text.split(' ').next()?.splitn(3, ':');
+    let hours: u8 = parts.next()?.parse().ok()?;
+    let minutes: u8 = parts.next()?.parse().ok()?;
+    let seconds = parts.next()?.parse().ok().filter(|seconds| (0.0..61.0).contains(seconds))?;
+    let whole_minutes = Duration::from_secs((u64::from(hours) * 60 + u64::from(minutes)) * 60);
+    Some(whole_minutes + Duration::from_secs_f64(seconds))
 }

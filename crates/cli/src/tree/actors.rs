@@ -10,17 +10,21 @@ use super::{Branch, MESSAGE, gather};
 
 pub(super) fn branches(bunch: &WholeBunch, row: &Row<'_>, table: Option<&RpcTable>) -> Vec<Branch> {
     let channel = bunch.channel;
-    let plain = |title, leaves| Branch { layer: Layer::Actor, item: 0, title, leaves };
     let mut branches = Vec::new();
-    let exports: Vec<String> =
-        row.exports(bunch).map(|(id, path)| format!("{:>11}  {}", id.0, shown(path))).collect();
-    if !exports.is_empty() {
-        branches.push(plain(format!("exports on channel {channel}"), exports));
+    let mut exports = row.exports(bunch).peekable();
+    if exports.peek().is_some() {
+        let mut branch = Branch::titled(Layer::Actor, format!("exports on channel {channel}"));
+        exports
+            .for_each(|(id, path)| branch.add_leaf(format_args!("{:>11}  {}", id.0, shown(path))));
+        branches.push(branch);
     }
     let content = match bunch.frame(&row.cx) {
         Ok(content) => content,
         Err(error) => {
-            branches.push(plain(format!("channel {channel} stays raw: {error}"), Vec::new()));
+            branches.push(Branch::titled(
+                Layer::Actor,
+                format!("channel {channel} stays raw: {error}"),
+            ));
             return branches;
         }
     };
@@ -30,9 +34,9 @@ pub(super) fn branches(bunch: &WholeBunch, row: &Row<'_>, table: Option<&RpcTabl
     for part in &mut parts {
         let block = (part.item as usize).checked_sub(1).and_then(|at| content.blocks.get(at));
         if let Some(block) = block {
-            part.title = format!("{} on channel {channel}: {}", part.title, target(block));
+            part.title = format!("{} on channel {channel}: {}", part.name(), target(block));
             let calls = row.calls(bunch, block, table).unwrap_or_default();
-            part.leaves.extend(calls.iter().map(call));
+            calls.iter().for_each(|it| part.add_leaf(call(it)));
         } else if let Some(opening) = &content.opening {
             let object = opening.archetype.as_ref().unwrap_or(&opening.actor);
             let path = shown(row.names.package_map().path(object));

@@ -1,0 +1,100 @@
+//! `decode`.
+
+use std::io::{self, Write};
+
+use uewire_capture::{Output, Row, json};
+use uewire_codec::{Datagram, Side};
+
+use super::input::View;
+use super::pipe::Wait;
+use super::{Stdout, read, stdout};
+use crate::args::Decode;
+use crate::{Outcome, note, tree};
+
+/// How many failed datagrams are named on stderr.
+const NAMED_FAILURES: u64 = 20;
+
+struct RowView<'a> {
+    args: &'a Decode,
+    out: Stdout,
+    failures: u64,
+    verified: u64,
+}
+
+impl RowView<'_> {
+    fn is_wanted(&self, row: &Row<'_>) -> bool {
+        let Decode { channel, message, .. } = self.args;
+        let has_channel = || matches!(&row.datagram, Ok(Datagram::Packet(packet)) if packet.bunches().any(|bunch| channel.contains(&bunch.channel.0)));
+        let has_message =
+            || row.messages().any(|it| it.body.kind().is_some_and(|kind| message.contains(&kind)));
+        (channel.is_empty() || has_channel()) && (message.is_empty() || has_message())
+    }
+
+    fn check(&mut self, row: &Row<'_>) {
+        let mismatch = self.args.verify.then(|| row.verify().err()).flatten();
+        self.verified += u64::from(row.datagram.is_ok() && mismatch.is_none());
+        for error in row.errors().chain(mismatch.map(|why| format!("does not verify: {why}"))) {
+            self.failures += 1;
+            if self.failures <= NAMED_FAILURES {
+                note(format_args!("datagram {}: {error}", row.n));
+            }
+        }
+    }
+
+    fn write(&mut self, row: &Row<'_>) -> io::Result<()> {
+        let Self { args, out, .. } = self;
+        let rpcs = args.rpcs.table.as_ref();
+        match args.input.json {
+            true if args.actors => json::write_row_with_actors(row, rpcs, out),
+            true => json::write_row(row, out),
+            false if args.brief => write_line(row, out),
+            false => tree::write_row(row, "", &args.channel, rpcs, out),
+        }
+    }
+}
+
+/// The frame, the time, the conversation, the direction, the length, and what the datagram is.
+fn write_line(row: &Row<'_>, out: &mut impl Write) -> io::Result<()> {
+    let time = row.captured.time.map_or("-".into(), |time| format!("{:.3}", time.as_secs_f64()));
+    let way = if row.cx.sender == Side::Client { "C→S" } else { "S→C" };
+    let len = row.captured.bytes.len();
+    writeln!(
+        out,
+        "{:>7} {time:>10} {:>4}  {way} {len:>5}  {}",
+        row.captured.frame,
+        row.conversation.id,
+        row.summary()
+    )
+}
+
+impl View for RowView<'_> {
+    fn show(&mut self, output: Output<'_>) -> io::Result<()> {
+        match output {
+            Output::Conversation(conversation) if !self.args.input.json && !self.args.brief => {
+                tree::write_conversation(conversation, &mut self.out)
+            }
+            Output::Row(row) => {
+                self.check(row);
+                if self.is_wanted(row) { self.write(row) } else { Ok(()) }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn wait(&mut self, _: Wait) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+pub fn decode(args: &Decode) -> anyhow::Result<Outcome> {
+    let mut view = RowView { args, out: stdout(args.input.json), failures: 0, verified: 0 };
+    let outcome = read(&args.input, &mut view);
+    view.out.flush()?;
+    if view.failures > NAMED_FAILURES {
+        note(format_args!("and {} more failures", view.failures - NAMED_FAILURES));
+    }
+    if args.verify {
+        note(format_args!("{} datagram(s) encode again bit for bit", view.verified));
+    }
+    Ok(Outcome::fine_if(outcome? == Outcome::Fine && view.failures == 0))
+}
