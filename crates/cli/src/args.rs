@@ -70,6 +70,11 @@ pub enum Command {
     /// Time a server's challenge, which leaves no state on it
     #[command(after_help = "Example:\n  uewire ping 127.0.0.1:7777 --engine 5.3")]
     Ping(Ping),
+    /// Test a server or a client of your own against the spec
+    #[command(
+        after_help = "Examples:\n  uewire check 127.0.0.1:7777 --engine 5.3 --quick\n  uewire check --engine 5.3 --client -- ./bot --server {address}\n\nExit status: 1 if a must fails; 2 if not even a clean handshake works."
+    )]
+    Check(crate::check::args::Check),
     /// Run a saved scenario against the reference model
     #[command(after_help = "Example:\n  uewire replay finding.scenario")]
     Replay(Replay),
@@ -280,7 +285,7 @@ pub struct Replay {
     pub file: PathBuf,
 }
 
-fn network_version(text: &str) -> Result<NetworkVersion, std::num::ParseIntError> {
+pub fn network_version(text: &str) -> Result<NetworkVersion, std::num::ParseIntError> {
     text.strip_prefix("0x")
         .map_or_else(|| text.parse(), |hex| u32::from_str_radix(hex, 16))
         .map(NetworkVersion)
@@ -316,7 +321,7 @@ fn positive(text: &str) -> Result<f64, &'static str> {
         .ok_or("not a positive number")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse()
         .ok()
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
@@ -324,7 +329,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// The engine reads `localhost` as a map and `localhost:7777` as a protocol; here both can only mean a host.
-fn remote_url(text: &str) -> anyhow::Result<Url> {
+pub fn remote_url(text: &str) -> anyhow::Result<Url> {
     let (head, options) = Url::split(text);
     let is_remote = |url: &Url| !url.host().is_empty() && url.protocol() == Url::DEFAULT_PROTOCOL;
     let spelled_out = || {

@@ -1,6 +1,7 @@
 //! The `uewire` command: the only crate that opens a socket, reads a clock or prints.
 
 mod args;
+mod check;
 mod connect;
 mod demo;
 mod files;
@@ -51,6 +52,7 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Serve(args) => serve::run(&args),
         Command::Connect(args) => connect::run(&args),
         Command::Ping(args) => ping::run(&args),
+        Command::Check(args) => check::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -2,7 +2,11 @@
 
 mod actors;
 mod captures;
+mod check;
 mod corpus;
+#[allow(unused, reason = "these tests need only the server")]
+#[path = "../../../sim/examples/plain/endpoints/mod.rs"]
+mod endpoints;
 mod files;
 mod sockets;
 mod usage;

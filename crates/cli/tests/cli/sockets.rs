@@ -6,14 +6,14 @@ use std::process::{Child, ChildStdout};
 
 use crate::*;
 
-struct Serving {
+pub struct Serving {
     child: Child,
     lines: BufReader<ChildStdout>,
-    address: String,
+    pub address: String,
 }
 
 impl Serving {
-    fn start(listen: &str, args: &[&str]) -> Self {
+    pub fn start(listen: &str, args: &[&str]) -> Self {
         let mut child = command(&[&["serve", "--listen", listen], args].concat()).spawn().unwrap();
         let mut serving = Self {
             lines: BufReader::new(child.stdout.take().unwrap()),
