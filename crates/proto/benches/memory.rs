@@ -2,14 +2,23 @@
 //! since counting allocations would slow the timed ones.
 
 #[path = "speed/pair.rs"]
+#[allow(dead_code, reason = "the timed benchmarks use the rest")]
 mod pair;
+
+use uewire_proto::ServerConfig;
+use uewire_proto::codec::NetworkVersion;
 
 const CONNECTIONS: u16 = 10_000;
 
 fn main() {
     let profile = pair::profile("5.1");
-    for (family, mut address) in pair::families() {
-        let mut server = pair::server(profile);
+    let [(_, mut address), _] = pair::families();
+    let configs = [
+        ("defaults", ServerConfig::new(profile, NetworkVersion(1))),
+        ("recommended", ServerConfig::recommended(profile, NetworkVersion(1))),
+    ];
+    for (name, config) in configs {
+        let mut server = pair::server_with(config);
         let mut clients = Vec::new();
         for port in 1..=CONNECTIONS {
             address.set_port(port);
@@ -24,7 +33,7 @@ fn main() {
         let server = each(allocation_counter::measure(|| drop(server)));
         let client = each(allocation_counter::measure(|| drop(clients)));
         println!(
-            "idle/{family}: {server} bytes for a connection of a Server, {client} for a whole Client"
+            "idle/{name}: {server} bytes for a connection of a Server, {client} for a whole Client"
         );
     }
 }

@@ -28,9 +28,9 @@ macro_rules! drop_reasons {
     };
 }
 
+// Those that a connection can have come first.
 drop_reasons! {
     Malformed => "it does not decode in this dialect",
-    NoConnection => "its address has no connection",
     WrongIds => "its session id or client id is not the connection's",
     Stale => "it is a duplicate, or a later packet has overtaken it",
     ImpossibleAck => "it acks less than an earlier packet did, or a packet that was never sent",
@@ -38,6 +38,7 @@ drop_reasons! {
     Unencrypted => "it came in clear on an encrypted connection",
     NoKey => "it is encrypted, and there is no key",
     DecryptionFailed => "it does not decrypt",
+    NoConnection => "its address has no connection",
     UnexpectedHandshake => "it is not a step of the handshake that is due",
     HandshakeVersion => "its handshake version is not spoken here",
     InvalidCookie => "its cookie is forged, has expired, or is for another address",
@@ -73,13 +74,23 @@ impl DropCounters {
         &mut self,
         reason: DropReason,
         sender: SocketAddr,
-        connection: Option<&mut Self>,
+        connection: Option<&mut ConnectionDrops>,
     ) {
         log!(Debug, "{sender}: dropped a datagram ({reason:?}): {reason}");
         self.0[reason as usize] += 1;
-        if let Some(connection) = connection {
-            connection.0[reason as usize] += 1;
+        if let Some(count) = connection.and_then(|drops| drops.0.get_mut(reason as usize)) {
+            *count += 1;
         }
+    }
+}
+
+/// The counters of one connection. They leave out the endpoint's own reasons, to keep it small.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ConnectionDrops([u64; DropReason::NoConnection as usize]);
+
+impl ConnectionDrops {
+    pub fn counters(&self) -> DropCounters {
+        DropCounters(core::array::from_fn(|index| self.0.get(index).copied().unwrap_or(0)))
     }
 }
 

@@ -114,7 +114,7 @@ impl Crowd {
             let start = Clock::now();
             let sent = keep_alives(server, goal);
             time += start.elapsed().mul_f64(goal as f64 / sent as f64);
-            left = left - goal;
+            left -= goal;
             *budget = budget.saturating_sub(sent);
         }
         time

@@ -122,7 +122,7 @@ impl Client {
 
     /// The data packets that the present connection has dropped; `None` if there is none.
     pub fn connection_drops(&self) -> Option<DropCounters> {
-        self.connection().map(|connection| connection.transport.drops)
+        self.connection().map(|connection| connection.transport.drops.counters())
     }
 
     fn connection(&self) -> Option<&Connection<ClientLogin>> {

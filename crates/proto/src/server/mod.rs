@@ -147,7 +147,7 @@ impl Server {
 
     /// The data packets that one connection has dropped; `None` once it has drained.
     pub fn connection_drops(&self, id: ConnectionId) -> Option<DropCounters> {
-        self.peers.get(id.0).map(|peer| peer.connection.transport.drops)
+        self.peers.get(id.0).map(|peer| peer.connection.transport.drops.counters())
     }
 
     /// Takes a datagram. One that is not for us is dropped, and [counted](Self::drops).

@@ -41,7 +41,7 @@ pub(crate) use cipher::Key;
 pub(crate) use resources::Resources;
 
 use crate::config::{Limits, Timers};
-use crate::drops::{DropCounters, DropReason};
+use crate::drops::{ConnectionDrops, DropReason};
 use crate::error::{EndReason, Violation};
 use crate::ids::SendId;
 use crate::logging::log_transition;
@@ -110,7 +110,7 @@ pub(crate) struct Transport {
     pub path: Path,
     /// The session id and client id that each datagram carries, from 5.1.
     pub ids: Option<Ids>,
-    pub drops: DropCounters,
+    pub drops: ConnectionDrops,
     reorder: ReorderBuffer,
     link: Link,
     channels: ChannelTable,
@@ -146,7 +146,7 @@ impl Transport {
         Self {
             path,
             ids,
-            drops: DropCounters::default(),
+            drops: ConnectionDrops::default(),
             reorder: ReorderBuffer::default(),
             link: Link::new(profile, first_outgoing, first_incoming, now),
             channels: ChannelTable::new(

@@ -40,7 +40,7 @@ impl Transport {
                 resources.plaintext = plaintext;
                 result
             }
-            Ok(Datagram::Handshake(_)) => Err(DropReason::UnexpectedHandshake),
+            Ok(Datagram::Handshake(_)) => Err(DropReason::Malformed),
             Err(error) => {
                 self.handle_unreadable(Violation::Malformed(*error), resources, handler);
                 Err(DropReason::Malformed)
