@@ -6,6 +6,9 @@
 use alloc::collections::BinaryHeap;
 use core::cmp::{Ordering, Reverse};
 
+/// A start before any that a channel can have.
+const FIRST: u64 = 0;
+
 /// The virtual time at which all that a channel has queued will have gone out.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ChannelClock(u64);
@@ -43,13 +46,13 @@ pub(super) struct FairQueue<T> {
 
 impl<T> FairQueue<T> {
     pub fn new() -> Self {
-        Self { heap: BinaryHeap::new(), virtual_time: 1, last_start: 1, pushed: 0 }
+        Self { heap: BinaryHeap::new(), virtual_time: FIRST + 1, last_start: FIRST, pushed: 0 }
     }
 
     pub fn push(&mut self, item: T, bits: usize, turn: Turn<'_>) {
         let continues = matches!(turn, Turn::Same(_));
         match turn {
-            Turn::First => self.last_start = 0,
+            Turn::First => self.last_start = FIRST,
             Turn::Next(clock) => {
                 // A channel earns no credit for the time in which it was idle.
                 self.last_start = clock.0.max(self.virtual_time);
@@ -75,6 +78,13 @@ impl<T> FairQueue<T> {
     /// The items, in no order.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.heap.iter().map(|Reverse(queued)| &queued.item)
+    }
+}
+
+impl<T> Queued<T> {
+    /// Whether it was pushed with [`Turn::First`].
+    pub fn goes_first(&self) -> bool {
+        self.start == FIRST
     }
 }
 

@@ -55,6 +55,10 @@ impl ReorderBuffer {
         self.packets.iter().map(|packet| packet.deadline).min()
     }
 
+    pub fn has_expired(&self, now: Instant) -> bool {
+        self.deadline().is_some_and(|deadline| now >= deadline)
+    }
+
     /// Keeps a packet that is ahead of the one due, unless a copy of it waits already.
     pub fn insert(
         &mut self,
@@ -77,10 +81,7 @@ impl ReorderBuffer {
         let is_in_order = self.packets.front()?.seq == expected;
         // No sender has more than this in flight, so what is further behind is lost.
         let is_far_ahead = self.packets.back()?.seq.since(expected) >= ACK_WINDOW.into();
-        let is_ready = is_in_order
-            || is_far_ahead
-            || self.bytes > room
-            || self.deadline().is_some_and(|deadline| now >= deadline);
+        let is_ready = is_in_order || is_far_ahead || self.bytes > room || self.has_expired(now);
         if is_ready { self.pop() } else { None }
     }
 

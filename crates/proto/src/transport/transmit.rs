@@ -69,7 +69,7 @@ impl Transport {
         resources: &mut Resources,
         handler: &mut impl Handler,
     ) {
-        if !self.reorder.is_empty() {
+        if !self.reorder.is_empty() && self.reorder.has_expired(now) {
             self.release_reordered(now, resources, handler);
         }
         if self.phase == ClosePhase::Closing && self.linger.has_expired(now) {

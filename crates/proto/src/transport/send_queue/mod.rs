@@ -53,7 +53,7 @@ pub(super) enum Outcome<'a> {
 pub(super) struct SendQueue {
     /// Reliable fragments that were lost. They go first, since the peer holds others behind them.
     retransmit: VecDeque<Entry>,
-    /// Fragments that have never been sent, and all that the pacer has let through.
+    /// Fragments that have never been sent.
     unsent: VecDeque<Entry>,
     /// The unreliable fragments of `unsent`, in the same order.
     unreliable: VecDeque<Bunch<'static>>,
@@ -83,7 +83,10 @@ impl SendQueue {
 
     /// Whether a close that is queued now would cut off no data.
     pub fn is_flushed(&self) -> bool {
-        self.is_data_acked() && self.next_release().is_none()
+        // Without pacing, the close is queued behind the unreliable data and cannot overtake it.
+        let could_overtake =
+            self.is_paced() && !(self.next_release().is_none() && self.unreliable.is_empty());
+        self.is_data_acked() && !could_overtake
     }
 
     /// Whether a reliable fragment has been acked since the last call.

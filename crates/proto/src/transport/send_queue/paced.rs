@@ -141,8 +141,9 @@ impl SendQueue {
         {
             is_first = false;
             room = room.saturating_sub(next.bits);
+            let queue = if next.goes_first() { &mut self.retransmit } else { &mut self.unsent };
             let Some((entry, fragment)) = paced.waiting.pop() else { break };
-            self.unsent.push_back(entry);
+            queue.push_back(entry);
             self.unreliable.extend(fragment);
         }
     }
