@@ -1,41 +1,32 @@
 //! What the stateful fuzz targets and property tests run.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use uewire_proto::transform::{AesGcm, PacketTransform, UnwrapError};
 use uewire_proto::{Rng, SeededRng};
 
-use crate::scenario::{Focus, Outcome, Scenario};
+use crate::scenario::{Failure, Focus, Outcome, Scenario};
 
 pub use crate::scenario::mutate::mutate;
-
-/// A fuzzer starts with a few bytes, so those seed what is missing from `len`.
-pub(crate) fn filled_up(bytes: &[u8], len: usize) -> Vec<u8> {
-    let mix = |seed: u64, &byte: &u8| seed.rotate_left(11) ^ u64::from(byte);
-    let mut all = vec![0; bytes.len().max(len)];
-    SeededRng::new(bytes.iter().take(24).fold(0, mix)).fill(&mut all);
-    all[..bytes.len()].copy_from_slice(bytes);
-    all
-}
 
 /// Runs a scenario.
 ///
 /// # Panics
 ///
-/// If it breaks an invariant. The message has its story, and names the file, in the system's folder
-/// for temporary files, from which `uewire replay` runs it again.
+/// If it breaks an invariant. The message has the [minimised](Scenario::minimised) scenario, which
+/// `uewire replay` runs, its story, and the rule that it breaks.
 #[track_caller]
 pub fn check(scenario: &Scenario) -> Outcome {
-    scenario.run().unwrap_or_else(|failure| {
-        let (text, mut hasher) = (scenario.to_string(), DefaultHasher::new());
-        // One file for each thread, so that the last to be written while shrinking is the one that stays.
-        (std::process::id(), std::thread::current().id()).hash(&mut hasher);
-        let path =
-            std::env::temp_dir().join(format!("uewire-{:08x}.scenario", hasher.finish() as u32));
-        let saved = std::fs::write(&path, &text)
-            .map_or_else(|_| text, |()| format!("uewire replay {}", path.display()));
-        panic!("{failure}\n{saved}")
-    })
+    match scenario.run() {
+        Ok(outcome) => outcome,
+        Err(failure) => panic!("{}", report(scenario, failure)),
+    }
+}
+
+/// What [`check`] says of a scenario that has failed.
+pub fn report(scenario: &Scenario, failure: Failure) -> String {
+    let (scenario, failure) = scenario.minimised().unwrap_or_else(|| (scenario.clone(), failure));
+    format!("this scenario fails; `uewire replay -` runs it\n\n{scenario}\n{failure}")
 }
 
 macro_rules! targets {
@@ -57,13 +48,16 @@ targets! {
 }
 
 /// Streams bunches over a lossy network, and checks what observers make of it: one that sees all,
-/// one that sees all twice, one that starts late and misses some, and one that sees damage.
+/// one that sees all twice, one that starts late and misses some, one that sees damage, and one that
+/// sees a hostile sender.
 ///
 /// # Panics
 ///
 /// If a rule of `spec/observer.md` is broken.
 pub fn observer(data: &[u8]) {
-    crate::watching::check(data);
+    if let Err(failure) = crate::watching::check(data) {
+        panic!("{failure}");
+    }
 }
 
 /// AES-GCM: a packet unwraps to itself, and not with any bit flipped; nor do other bytes unwrap.

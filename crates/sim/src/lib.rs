@@ -11,6 +11,7 @@ mod network;
 pub mod player;
 #[doc(hidden)]
 pub mod reference;
+mod report;
 mod rules;
 pub mod scenario;
 pub mod tables;

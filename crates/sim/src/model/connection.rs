@@ -1,357 +1,467 @@
-//! One end of one connection, and what it must do with a datagram that comes in.
+//! One end of one connection: what it does with a datagram, a call and the passing of time.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use uewire_proto::codec::bits::{self, Bits, Writer};
-use uewire_proto::codec::bunch::{Bunch, ChannelIndex, ChannelKind};
+use uewire_proto::channel::ChannelError;
+use uewire_proto::codec::bunch::{Bunch, ChannelIndex};
 use uewire_proto::codec::cookie::Cookie;
-use uewire_proto::codec::message::Messages;
+use uewire_proto::codec::message::{ControlMessage, Message, Messages};
 use uewire_proto::codec::packet::Packet;
-use uewire_proto::codec::{Context, Datagram, Ids, PacketSeq, Prefix, Side};
-use uewire_proto::transform::{PacketTransform, UnwrapError};
-use uewire_proto::{Config, Instant, WholeBunch};
+use uewire_proto::codec::{ChannelSeq, Context, Datagram, Ids, Opaque, Side};
+use uewire_proto::{Config, EndReason, Instant, Stage, Timers, Violation, WholeBunch};
 
-use super::login::LoginModel;
-use super::output::Output;
-use super::stream::{Outcome, Stream};
-use super::{Kept, Seen, Taken, unwrap};
-use crate::tables::LINK;
+use super::channels::{Channels, Opener};
+use super::event::{Ending, Event, Expected};
+use super::link::LinkModel;
+use super::login::{Effect, LoginModel, Taken};
+use super::sender::{Receipt, Sender};
+use super::stream::{Arrival, counted_bytes};
+use super::{Env, Mask};
+use crate::tables::rows::{client_login, link, server_login};
 
-/// The scenarios' cipher: quick, and it notices any flipped bit.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Mask;
-
-impl PacketTransform for Mask {
-    fn overhead(&self) -> usize {
-        1
-    }
-
-    fn wrap(&mut self, packet: &mut Vec<u8>) {
-        packet.iter_mut().for_each(|byte| *byte ^= 0x5a);
-        packet.push(packet.iter().fold(1, |sum, byte| sum ^ byte));
-    }
-
-    fn unwrap(&mut self, packet: &mut Vec<u8>) -> Result<(), UnwrapError> {
-        let sum = packet.iter().fold(1, |sum, byte| sum ^ byte);
-        packet.iter_mut().for_each(|byte| *byte ^= 0x5a);
-        packet.pop().filter(|_| sum == 0).map(drop).ok_or(UnwrapError)
-    }
+/// How far a connection is from its end (E1, E4).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Open,
+    /// This end has closed, and its close waits for the other channels' data.
+    Flushing,
+    /// Its close is queued or in flight.
+    Closing,
+    /// The peer has closed, and gets one ack.
+    Parting,
+    Drained,
 }
 
-impl Mask {
-    /// The clear datagram inside a wrapped one, by `spec/wire/datagram.md`.
-    pub fn open(ids: Option<Ids>, wrapped: &Bits, cx: &Context) -> Option<Vec<u8>> {
-        let mut plain = bits::to_bytes(
-            wrapped.get(1..).filter(|text| wrapped[0] && text.len().is_multiple_of(8))?,
-        );
-        Self.unwrap(&mut plain).ok()?;
-        let (plain, mut clear) = (Bits::from_slice(&plain), Vec::new());
-        let mut out = Writer::new(&mut clear);
-        Prefix::data(ids).write(&mut out, cx).ok()?;
-        out.flag(false);
-        out.bits(&plain[..=plain.last_one()?]);
-        drop(out);
-        Some(clear)
-    }
-
-    /// The other way.
-    pub fn seal(clear: &[u8], cx: &Context) -> Option<Vec<u8>> {
-        let (body, prefix) = Prefix::decode(clear, cx).ok()?;
-        let (mut text, mut wrapped) =
-            (bits::to_bytes(body.as_bits().get(1..=body.as_bits().last_one()?)?), Vec::new());
-        Self.wrap(&mut text);
-        let mut out = Writer::new(&mut wrapped);
-        prefix.write(&mut out, cx).ok()?;
-        out.flag(true);
-        out.bytes(&text);
-        out.flag(true);
-        drop(out);
-        Some(wrapped)
-    }
+/// What a connection has had a use for, from which follows the heap that it may take.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Memory {
+    pub channels: usize,
+    /// What waits behind gaps or to be reassembled, as R3 counts it.
+    pub waiting_bytes: usize,
+    /// What has been delivered since the application last had nothing to poll, as E6 counts it.
+    pub event_bytes: usize,
+    /// The most that has waited at one time to be sent or acked.
+    pub peak_send_bytes: usize,
+    /// How many fragments have been queued or sent.
+    pub fragments: usize,
+    /// The most that the buffers which it has used up can add to the endpoint's spares.
+    pub spare_bytes: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct ConnectionModel {
-    pub side: Side,
+    pub(super) side: Side,
     pub config: Config,
     pub cookie: Cookie,
     pub ids: Option<Ids>,
     pub login: LoginModel,
-    /// The events that it must report next.
-    pub expected: Vec<Seen>,
-    pub last_in: i64,
-    pub last_heard: Instant,
-    /// Whether a reliable control bunch has got from the client to the server, as far as this end knows.
-    pub control_is_open: bool,
+    pub link: LinkModel,
+    pub channels: Channels,
+    pub(super) sender: Sender,
+    pub(super) phase: Phase,
+    /// When the wait of the login's stage began, or the linger.
+    pub(super) since: Instant,
+    pub expected: Expected,
+    /// How many of the endpoint's other unpolled events count against this connection (E6).
+    pub(super) other_events: usize,
+    /// Whether a reliable control bunch has reached the server, as far as this end knows.
+    pub(super) control_is_open: bool,
+    /// When a client last sent its first control bunch (R12).
+    pub(super) opening_sent: Instant,
+    /// Whether its bunches wait for the next keep-alive (E8).
+    pub(super) is_backing_off: bool,
     pub has_key: bool,
-    peer_wraps: bool,
-    first_reliable_in: i64,
-    streams: BTreeMap<ChannelIndex, Stream>,
-    /// Each channel that has been used: its kind, and whether it is open.
-    pub(super) channels: BTreeMap<ChannelIndex, (ChannelKind<'static>, bool)>,
-    /// The channels on which this end has sent an opening since their last close.
-    pub(super) opened: BTreeSet<ChannelIndex>,
-    /// The packets that may be acked, and those that may once Join is accepted.
-    pub(super) ackable: BTreeSet<i64>,
-    pub(super) withheld: BTreeSet<i64>,
-    /// A packet that must be acked at once.
-    pub(super) ack_due: Option<i64>,
-    pub(super) output: Output,
+    pub(super) peer_encrypts: bool,
+    /// The text of the peer's latest CloseReason.
+    peer_reason: Option<String>,
+    messages_in_packet: usize,
+    pub(super) memory: Memory,
 }
 
 impl ConnectionModel {
-    pub fn new(
-        side: Side,
+    pub(super) fn new(
         config: &Config,
         cookie: Cookie,
         ids: Option<Ids>,
         login: LoginModel,
         now: Instant,
     ) -> Self {
-        let first = |at: usize| {
-            if config.profile.handshake().has_ack() {
-                i64::from(cookie.0[at]) | i64::from(cookie.0[at + 1] & 0x3f) << 8
-            } else {
-                0
-            }
+        let side = if matches!(login, LoginModel::Server(_)) { Side::Server } else { Side::Client };
+        // The first packet numbers are 14 bits each of the cookie's first two words (H1).
+        let first = |sender: Side| {
+            let at = if sender == Side::Server { 0 } else { 2 };
+            let word = u16::from_le_bytes([cookie.0[at], cookie.0[at + 1]]);
+            if config.profile.handshake().has_ack() { i64::from(word & 0x3fff) } else { 0 }
         };
-        let (first_out, first_in) =
-            if side == Side::Server { (first(0), first(2)) } else { (first(2), first(0)) };
+        let first_out = first(side);
+        let first_in = first(side.peer());
+        let has_inline_acks = config.profile.packet().has_inline_acks();
         Self {
             side,
             config: config.clone(),
             cookie,
             ids,
             login,
-            expected: Vec::new(),
-            last_in: first_in - 1,
-            last_heard: now,
+            link: LinkModel::new(first_out, first_in, has_inline_acks, now),
+            channels: Channels::new(first_in + 1),
+            sender: Sender::new(first_out + 1, config),
+            phase: Phase::Open,
+            since: now,
+            expected: Expected::default(),
+            other_events: 0,
             control_is_open: false,
+            opening_sent: now,
+            is_backing_off: false,
             has_key: false,
-            peer_wraps: false,
-            first_reliable_in: first_in + 1,
-            streams: BTreeMap::new(),
-            channels: [
-                (ChannelIndex::CONTROL, (ChannelKind::Control, true)),
-                (ChannelIndex::VOICE, (ChannelKind::Voice, true)),
-            ]
-            .into(),
-            opened: BTreeSet::new(),
-            ackable: BTreeSet::new(),
-            withheld: BTreeSet::new(),
-            ack_due: None,
-            output: Output::new(first_out, now),
+            peer_encrypts: false,
+            peer_reason: None,
+            messages_in_packet: 0,
+            memory: Memory::default(),
         }
     }
 
     pub fn is_open(&self) -> bool {
-        self.login.state != "Ended"
+        self.phase == Phase::Open
     }
 
-    /// Whether anything received has yet to be delivered.
-    pub fn holds_pieces(&self) -> bool {
-        !self.streams.values().all(Stream::is_empty)
+    pub fn is_drained(&self) -> bool {
+        self.phase == Phase::Drained
     }
 
-    /// The reliable number that is due on a channel.
-    pub fn next_reliable(&self, channel: ChannelIndex) -> i64 {
-        self.streams.get(&channel).map_or(self.first_reliable_in, |stream| stream.next)
+    /// A server sends nothing until the client has opened the control channel (E2).
+    pub(super) fn may_send(&self) -> bool {
+        self.side == Side::Client || self.control_is_open
+    }
+
+    pub(super) fn opener(&self, side: Side) -> Opener {
+        Opener { side, has_joined: self.login.has_joined() }
+    }
+
+    fn peer_context(&self) -> Context {
+        Context::new(self.config.profile, self.side.peer())
+    }
+
+    pub fn memory(&self) -> Memory {
+        let waiting_bytes = self.channels.waiting_bytes + self.channels.name_bytes;
+        Memory { channels: self.channels.count(), waiting_bytes, ..self.memory }
     }
 
     /// Takes a data packet with this connection's ids, and says whether the link accepts it.
-    pub fn receive(&mut self, now: Instant, bytes: &[u8], taken: &mut Taken) -> bool {
-        let (cx, clear) = (Context::new(self.config.profile, self.side.peer()), &mut Vec::new());
-        let decoded = match Datagram::decode(bytes, &cx) {
-            _ if !self.is_open() => return false,
-            Ok(Datagram::Packet(_)) if self.peer_wraps => return false,
-            Ok(Datagram::Opaque(_)) if !self.has_key => {
-                if self.side == Side::Client && self.login.waits_on_application() {
-                    self.last_heard = now;
-                }
-                return false;
+    pub(super) fn receive(&mut self, bytes: &[u8], env: &mut Env) -> bool {
+        match Datagram::decode(bytes, &self.peer_context()) {
+            _ if matches!(self.phase, Phase::Parting | Phase::Drained) => {}
+            Ok(Datagram::Packet(packet)) => {
+                return !self.peer_encrypts && self.receive_packet(&packet, env);
             }
-            Ok(Datagram::Opaque(opaque)) => {
-                *clear = Mask::open(opaque.ids, &opaque.bits, &cx).unwrap_or_default();
-                if !std::mem::replace(&mut self.peer_wraps, true) {
-                    let streams = self.streams.values_mut();
-                    streams
-                        .filter(|stream| stream.joining == "Unreliable")
-                        .for_each(|stream| stream.joining = "None");
-                    if self.holds_pieces() {
-                        clear.clear();
-                    }
-                }
-                Datagram::decode(clear, &cx)
+            Ok(Datagram::Opaque(opaque)) if self.has_key => {
+                return self.receive_encrypted(&opaque, env);
             }
-            other => other,
-        };
-        match decoded {
-            Ok(Datagram::Packet(packet)) => return self.receive_packet(now, &packet, taken),
-            _ => self.end("Violation", now, taken),
+            // The server is there, though it cannot be read until the application has the key (K4).
+            Ok(_) if self.side == Side::Client && self.login.stage() == Stage::Application => {
+                self.link.last_heard = env.now;
+            }
+            Ok(_) => {}
+            Err(_) => self.close("E7", Ending::Malformed, env),
         }
         false
     }
 
-    fn receive_packet(&mut self, now: Instant, packet: &Packet<'_>, taken: &mut Taken) -> bool {
-        let number = unwrap(packet.header.seq.get(), self.last_in, PacketSeq::BITS);
-        let input = match packet.header.feedback {
-            _ if number <= self.last_in => "not newer",
-            Some(feedback) if !self.output.could_be_acked(feedback.acked) => "impossible ack",
-            _ if number >> PacketSeq::BITS != self.last_in >> PacketSeq::BITS => {
-                "newer, across the wrap"
-            }
-            _ => "newer",
-        };
-        if taken.step(&LINK, &mut "Open", input).is_none_or(|row| row.does == "drop") {
+    fn receive_encrypted(&mut self, opaque: &Opaque<'_>, env: &mut Env) -> bool {
+        let cx = self.peer_context();
+        let Some(clear) = Mask::decrypt(opaque, &cx) else {
+            self.close("E7", Violation::Unwrapping, env);
             return false;
-        }
-        (self.last_in, self.last_heard) = (number, now);
-        self.output.read_acks(packet, taken);
-        self.control_is_open |= self.side == Side::Client && self.output.control_acked() > 0;
-
-        let (mut is_taken, mut has_control) = (true, false);
-        for bunch in packet.bunches() {
-            has_control |= bunch.channel == ChannelIndex::CONTROL;
-            is_taken &= self.is_open() && self.receive_bunch(now, &bunch, number, taken);
-        }
-        if is_taken && has_control && self.login.state == "JudgeJoin" {
-            self.withheld.insert(number);
-        } else if is_taken {
-            self.ackable.insert(number);
-            self.ack_due =
-                Some(number).filter(|_| packet.records.bunch_count() > 0).or(self.ack_due);
-        }
-        if self.output.join_is_acked() {
-            self.input("Ack of Join", now, taken);
-        }
-        true
-    }
-
-    /// R10: whether `side` may open a channel of this kind now.
-    pub(super) fn may_open(&self, side: Side, kind: &ChannelKind<'_>) -> bool {
-        let is_a_kind = !matches!(kind, ChannelKind::Control | ChannelKind::Type(0));
-        is_a_kind
-            && (side == Side::Server
-                || (*kind != ChannelKind::Actor && self.login.state == "Joined"))
-    }
-
-    /// Returns whether the packet may still be acked.
-    fn receive_bunch(
-        &mut self,
-        now: Instant,
-        bunch: &Bunch<'_>,
-        packet: i64,
-        taken: &mut Taken,
-    ) -> bool {
-        let (index, peer) = (bunch.channel, self.side.peer());
-        // S9.
-        if self.has_key && !self.peer_wraps {
-            let next = self.next_reliable(index);
-            if bunch.reliable.is_some_and(|seq| unwrap(seq.get(), next, seq.bits()) < next) {
-                return true;
-            }
-            let is_read = index == ChannelIndex::CONTROL && bunch.partial.is_none();
-            let messages =
-                Messages::decode(&bunch.payload, &Context::new(self.config.profile, peer))
-                    .unwrap_or_default();
-            if is_read
-                && self.side == Side::Server
-                && messages.list.iter().any(|message| message.body.name() == "Login")
-            {
-                self.end("Violation", now, taken);
-            } else if is_read && bunch.close.is_some() {
-                self.end("Peer", now, taken);
-                return true;
-            }
-            return false;
-        }
-        self.control_is_open |=
-            self.side == Side::Server && index == ChannelIndex::CONTROL && bunch.reliable.is_some();
-        let stands_alone = bunch.reliable.is_some()
-            || (bunch.open && (bunch.close.is_some() || bunch.partial.is_some()));
-        let continues = bunch.partial.is_some_and(|partial| !partial.first)
-            && self.streams.get(&index).is_some_and(|stream| stream.joining == "Unreliable");
-        let is_allowed = match (self.channels.get(&index), &bunch.kind) {
-            _ if (self.side == Side::Server && !self.control_is_open)
-                || index.0 >= self.config.limits.channels =>
-            {
-                false
-            }
-            (Some((_, is_open)), _) if *is_open || stands_alone || continues => true,
-            (None, Some(kind)) if stands_alone => {
-                let is_first = bunch.reliable.is_some_and(|seq| {
-                    unwrap(seq.get(), self.first_reliable_in, seq.bits()) == self.first_reliable_in
-                });
-                self.channels.insert(index, (kind.to_static(), is_first && !bunch.open));
-                self.may_open(peer, kind)
-            }
-            _ => return false,
         };
-        let stream =
-            self.streams.entry(index).or_insert_with(|| Stream::new(self.first_reliable_in));
-        let outcomes = if is_allowed {
-            stream.receive(bunch, packet, &self.config.limits, taken)
-        } else {
-            vec![Outcome::Violation]
-        };
-        for outcome in outcomes {
-            match outcome {
-                _ if !self.is_open() => {}
-                Outcome::Skipped => return false,
-                Outcome::Whole(whole) if self.fits_its_channel(&whole) => {
-                    self.deliver(now, whole, taken)
+        let is_first = !std::mem::replace(&mut self.peer_encrypts, true);
+        match Datagram::decode(&clear, &cx) {
+            Ok(Datagram::Packet(packet)) => {
+                if is_first {
+                    self.channels.discard_unreliable();
                 }
-                Outcome::Whole(_) | Outcome::Violation => self.end("Violation", now, taken),
+                if !(is_first && self.is_open() && self.channels.waiting_bytes > 0) {
+                    return self.receive_packet(&packet, env);
+                }
+                self.close("S9", Violation::ClearData, env);
+            }
+            Ok(_) => self.close("E7", Violation::Unwrapping, env),
+            Err(_) => self.close("E7", Ending::Malformed, env),
+        }
+        false
+    }
+
+    fn receive_packet(&mut self, packet: &Packet<'_>, env: &mut Env) -> bool {
+        if self.other_events + self.expected.len() == 0 {
+            self.memory.event_bytes = 0;
+        }
+        self.messages_in_packet = 0;
+        let Some(accepted) = self.link.receive(packet, env) else { return false };
+        let join_is_acked = self.settle_receipts(&accepted.resolved);
+
+        let limits = &self.config.limits;
+        let has_room = self.other_events + self.expected.len() < limits.events
+            && self.memory.event_bytes < limits.event_bytes;
+        let has_bunches = packet.records.bunch_count() > 0;
+        self.is_backing_off = has_bunches && !(has_room && self.is_open());
+        let mut is_taken = has_room;
+        let mut has_control = false;
+        for bunch in packet.bunches() {
+            let is_control = bunch.channel == ChannelIndex::CONTROL;
+            has_control |= is_control;
+            is_taken &= match self.phase {
+                Phase::Open => has_room && self.receive_bunch(&bunch, accepted.number, env),
+                // An end that has closed looks for nothing but the peer's close (E4).
+                _ => {
+                    if is_control && bunch.close.is_some() {
+                        self.peer_closed(env);
+                    }
+                    is_control
+                }
+            };
+        }
+
+        let is_ackable = is_taken && matches!(self.phase, Phase::Open | Phase::Parting);
+        if is_ackable && has_control && self.login.is_judging_join() {
+            self.link.withhold(accepted.number);
+        } else if is_ackable || !has_bunches {
+            self.link.take(accepted.number, has_bunches);
+        }
+        // This follows the bunches, since the packet that acks Join may also end the connection (K7).
+        if join_is_acked {
+            self.client_input(client_login::Input::JoinAcked, None, env);
+        }
+        if self.phase == Phase::Closing && self.sender.is_idle(ChannelIndex::CONTROL) {
+            self.drain();
+        }
+        true
+    }
+
+    /// Reports the tracked bunches that these packets settle, and says whether Join is among them.
+    fn settle_receipts(&mut self, resolved: &[(i64, bool)]) -> bool {
+        let mut settled = Vec::new();
+        for &(packet, is_delivered) in resolved {
+            self.sender.resolve(packet, is_delivered, &mut settled);
+        }
+        self.control_is_open = self.control_is_open || self.sender.has_acked_control();
+        for &(receipt, is_delivered) in &settled {
+            if let Receipt::Application(id) = receipt {
+                self.expected.push("R4", Event::Receipt { id, is_delivered });
+            }
+        }
+        settled.contains(&(Receipt::Join, true))
+    }
+
+    /// Takes a bunch on an open connection, and says whether its packet may still be acked.
+    fn receive_bunch(&mut self, bunch: &Bunch<'_>, packet: i64, env: &mut Env) -> bool {
+        if self.has_key && !self.peer_encrypts {
+            return self.receive_clear_bunch(bunch, env);
+        }
+        let channel = bunch.channel;
+        let is_control = channel == ChannelIndex::CONTROL;
+        self.control_is_open |= self.side == Side::Server && is_control && bunch.reliable.is_some();
+        if is_control || bunch.partial.is_some() {
+            self.memory.spare_bytes += 320 + bunch.payload.len() / 2;
+        }
+        let peer = self.opener(self.side.peer());
+        let arrivals = if self.may_send() {
+            self.channels.receive(bunch, packet, peer, &self.config.limits, env)
+        } else {
+            vec![Arrival::Violation("R10", ChannelError::BeforeControl)]
+        };
+
+        let mut is_taken = true;
+        for arrival in arrivals {
+            match arrival {
+                Arrival::Whole(whole) if is_control => self.receive_control(&whole, env),
+                Arrival::Whole(whole) => {
+                    self.memory.event_bytes += counted_bytes(&whole);
+                    self.expected.push("R2", Event::Bunch(super::Digest::of(&whole)));
+                }
+                Arrival::Skipped => is_taken = false,
+                Arrival::Violation(rule, error) => {
+                    self.close(rule, Violation::Channel { channel, error }, env);
+                    is_taken = false;
+                }
+            }
+        }
+        is_taken
+    }
+
+    /// Takes a bunch that came in clear although this end has the key. None is delivered (S9).
+    fn receive_clear_bunch(&mut self, bunch: &Bunch<'_>, env: &mut Env) -> bool {
+        if self.channels.lead(bunch).is_some_and(|lead| lead < 0) {
+            return true;
+        }
+        if bunch.channel != ChannelIndex::CONTROL || bunch.partial.is_some() {
+            return false;
+        }
+        let messages = Messages::decode(&bunch.payload, &self.peer_context()).unwrap_or_default();
+        let has_login = messages.list.iter().any(|it| matches!(it.body, Message::Login(_)));
+        if has_login && self.side == Side::Server {
+            self.close("S9", Violation::Unencrypted, env);
+        } else if bunch.close.is_some() {
+            self.peer_closed(env);
+            return true;
+        }
+        false
+    }
+
+    fn receive_control(&mut self, bunch: &WholeBunch, env: &mut Env) {
+        self.memory.event_bytes += 32 * bunch.payload.len().div_ceil(8);
+        let messages = Messages::decode(&bunch.payload, &self.peer_context());
+        self.messages_in_packet += messages.as_ref().map_or(0, |messages| messages.list.len());
+        match messages {
+            Err(_) => self.close("E7", Ending::Malformed, env),
+            Ok(_) if self.messages_in_packet > 4096 => {
+                self.close("E6", Violation::MessageFlood, env)
+            }
+            Ok(messages) => self.receive_messages(messages, env),
+        }
+        if bunch.close.is_some() {
+            self.peer_closed(env);
+        }
+    }
+
+    fn receive_messages(&mut self, messages: Messages, env: &mut Env) {
+        for message in &messages.list {
+            if let Message::CloseReason { reason } = &message.body {
+                self.peer_reason = Some(reason.text());
+            }
+            let row = self.login.receive(message, env);
+            self.perform(row, env);
+        }
+        if messages.unread.is_empty() || !self.is_open() {
+            return;
+        }
+        if self.config.unknown_messages {
+            self.expected.push("S10", Event::UnreadBits(messages.unread));
+        } else {
+            self.close("S10", Violation::UnreadBits(messages.unread.len()), env);
+        }
+    }
+
+    /// Gives a server's login a call of the application's, and says whether its table allows that.
+    pub fn server_input(
+        &mut self,
+        input: server_login::Input,
+        message: Option<&ControlMessage>,
+        env: &mut Env,
+    ) -> bool {
+        let LoginModel::Server(login) = &mut self.login else { return false };
+        let row = login.step(input, message, env);
+        if self.login.has_joined() {
+            self.link.release_withheld();
+        }
+        self.perform(row, env)
+    }
+
+    /// Gives a client's login an input other than a message, and says whether its table allows that.
+    pub fn client_input(
+        &mut self,
+        input: client_login::Input,
+        message: Option<&ControlMessage>,
+        env: &mut Env,
+    ) -> bool {
+        let LoginModel::Client(login) = &mut self.login else { return false };
+        let row = login.step(input, message, env);
+        self.perform(row, env)
+    }
+
+    /// Does what a row of the login's table says, and returns whether there was one.
+    pub(super) fn perform(&mut self, row: Option<Taken>, env: &mut Env) -> bool {
+        let Some(Taken { rule, changes_state, effects }) = row else { return false };
+        if changes_state {
+            self.since = env.now;
+        }
+        for effect in effects {
+            match effect {
+                _ if !self.is_open() => break,
+                Effect::Send(body) => self.queue_message(rule, body, env),
+                Effect::Tell(event) => self.expected.push(rule, event),
+                Effect::End(ending) => self.close(rule, ending, env),
+                Effect::UseKey => self.has_key = true,
             }
         }
         true
     }
 
-    fn fits_its_channel(&mut self, bunch: &WholeBunch) -> bool {
-        let (kind, is_open) = &self.channels[&bunch.channel];
-        let fits = bunch.kind.as_ref().is_none_or(|given| {
-            if bunch.open && !is_open {
-                self.may_open(self.side.peer(), given)
-            } else {
-                given == kind
+    /// Reports the ending if it is the first, and says whether it was (E1).
+    fn report_ending(&mut self, rule: &'static str, ending: Ending, env: &mut Env) -> bool {
+        let was_open = self.is_open();
+        if was_open {
+            self.login.end(env);
+            self.expected.push(rule, Event::Closed(ending));
+            self.since = env.now;
+        }
+        was_open
+    }
+
+    /// Ends the connection, which lingers to tell the peer (E4).
+    pub fn close(&mut self, rule: &'static str, ending: impl Into<Ending>, env: &mut Env) {
+        if !self.may_send() {
+            self.abort(rule, ending, env);
+        } else if self.report_ending(rule, ending.into(), env) {
+            self.phase = Phase::Flushing;
+        }
+    }
+
+    /// Ends the connection with no linger.
+    pub(super) fn abort(&mut self, rule: &'static str, ending: impl Into<Ending>, env: &mut Env) {
+        self.report_ending(rule, ending.into(), env);
+        self.drain();
+    }
+
+    fn peer_closed(&mut self, env: &mut Env) {
+        let reason = EndReason::Peer(self.peer_reason.take());
+        self.report_ending("E4", reason.into(), env);
+        if !self.is_drained() {
+            self.phase = Phase::Parting;
+        }
+    }
+
+    pub(super) fn drain(&mut self) {
+        if std::mem::replace(&mut self.phase, Phase::Drained) == Phase::Drained {
+            return;
+        }
+        for receipt in self.sender.open_receipts() {
+            if let Receipt::Application(id) = receipt {
+                self.expected.push("R4", Event::Receipt { id, is_delivered: false });
             }
-        });
-        self.note(bunch);
-        fits
+        }
+        self.expected.push("E4", Event::Drained { complete: self.sender.is_complete() });
     }
 
-    /// Applies a whole bunch, sent or received, to whether its channel is open.
-    pub(super) fn note(&mut self, bunch: &WholeBunch) {
-        if let Some(kind) =
-            bunch.kind.clone().filter(|_| bunch.open || !self.channels.contains_key(&bunch.channel))
-        {
-            self.channels.insert(bunch.channel, (kind, true));
+    /// Gives the connection its own timers, and says whether it is open (E3).
+    pub fn set_timers(&mut self, timers: Timers, now: Instant) -> bool {
+        if self.is_open() {
+            self.config.timers = timers;
+            self.since = now;
         }
-        self.channels.entry(bunch.channel).and_modify(|channel| channel.1 &= bunch.close.is_none());
-        if bunch.close.is_some() {
-            self.opened.remove(&bunch.channel);
-        }
+        self.is_open()
     }
 
-    fn deliver(&mut self, now: Instant, bunch: WholeBunch, taken: &mut Taken) {
-        if bunch.channel != ChannelIndex::CONTROL {
-            return self.expected.push(Seen::Bunch(Kept::new(bunch)));
-        }
-        let Ok(messages) =
-            Messages::decode(&bunch.payload, &Context::new(self.config.profile, self.side.peer()))
-        else {
-            return self.end("Violation", now, taken);
+    pub(super) fn has_lingered(&self, now: Instant) -> bool {
+        self.phase == Phase::Closing && now >= self.since + self.config.timers.linger
+    }
+
+    /// Lets time pass (E3 to E5).
+    pub(super) fn tick(&mut self, env: &mut Env) {
+        let timers = self.config.timers;
+        let wait = match self.login.stage() {
+            Stage::Application | Stage::Playing => None,
+            Stage::Join => Some(timers.join),
+            _ => Some(timers.stage),
         };
-        for message in &messages.list {
-            self.message(&message.body, now, taken);
+        if self.is_open() && env.now >= self.link.last_heard + timers.silence {
+            env.step(&mut link::State::Open, link::Input::Silence);
+            self.abort("E5", self.timeout(true), env);
+        } else if wait.is_some_and(|wait| env.now >= self.since + wait) {
+            self.close("E3", self.timeout(self.link.stats.received == 0), env);
+        } else if self.has_lingered(env.now) {
+            self.drain();
         }
-        match messages.unread.is_empty() || !self.is_open() {
-            false if self.config.unknown_messages => self.expected.push(Seen::Named("UnreadBits")),
-            false => self.end("Violation", now, taken),
-            true => {}
-        }
-        if bunch.close.is_some() {
-            self.end("Peer", now, taken);
-        }
+    }
+
+    fn timeout(&self, silent: bool) -> Ending {
+        let on_wire = |number: i64| ChannelSeq::wrapping(number as u16, &self.config.profile);
+        let missing = self.channels.missing().map(|(channel, number)| (channel, on_wire(number)));
+        Ending::Timeout { stage: self.login.stage(), silent, missing: missing.collect() }
     }
 }

@@ -1,187 +1,372 @@
-//! The login tables, run on a connection.
+//! The two login tables (`spec/login.md`), with the bodies of the messages and events in them.
 
-use uewire_proto::codec::Side;
-use uewire_proto::codec::message::{Hello, Message};
+use std::rc::Rc;
+
+use uewire_proto::codec::message::{ControlMessage, Hello, Login, Message, Upgrade};
 use uewire_proto::codec::url::Url;
-use uewire_proto::{Instant, ServerConfig, Timers};
+use uewire_proto::codec::{NetworkVersion, RuntimeFeatures};
+use uewire_proto::{ClientConfig, Config, EndReason, ServerConfig, Stage, Violation};
 
-use super::{ConnectionModel, Seen, Taken};
-use crate::tables::{CLIENT_LOGIN, LINK, SERVER_LOGIN};
+use super::Env;
+use super::event::{Ending, Event};
+use super::sender::Body;
+use crate::tables::Machine;
+use crate::tables::rows::{client_login as client, server_login as server};
 
-/// S2: the ids that pass the server's filter.
+/// The ids that pass the server's filter (S2).
 const UNFILTERED: [u8; 9] = [16, 19, 20, 22, 23, 24, 29, 30, 33];
 
-#[derive(Clone, Debug)]
-pub(crate) struct LoginModel {
-    pub state: &'static str,
-    /// When it came into that state.
-    pub since: Instant,
-    /// The server's choices; `None` on a client.
-    server: Option<ServerConfig>,
-    own_login: bool,
-    /// Whether Hello had a token, and on a client whether that is still unanswered.
+type Build = (NetworkVersion, RuntimeFeatures);
+
+/// Something that a row of a login table does.
+pub(super) enum Effect {
+    Send(Body),
+    Tell(Event),
+    End(Ending),
+    /// All that is sent from here on is encrypted.
+    UseKey,
+}
+
+/// A row that was taken.
+pub(super) struct Taken {
+    pub rule: &'static str,
+    pub changes_state: bool,
+    pub effects: Vec<Effect>,
+}
+
+fn send(body: Message, config: &Config) -> Effect {
+    Effect::Send(Body::Message(Box::new(ControlMessage::new(body, &config.profile))))
+}
+
+fn has_token(hello: &Hello) -> bool {
+    hello.encryption_token.as_ref().is_some_and(|token| !token.is_empty())
+}
+
+#[derive(Debug)]
+pub(crate) struct ServerLogin {
+    pub state: server::State,
+    config: Rc<ServerConfig>,
+    client_build: Build,
     pub has_token: bool,
-    /// The map in the Welcome that a client has just been given.
-    pub welcomed_to: Option<String>,
+}
+
+impl ServerLogin {
+    pub(super) fn new(config: Rc<ServerConfig>) -> Self {
+        let client_build = Build::default();
+        Self { state: server::State::AwaitHello, config, client_build, has_token: false }
+    }
+
+    fn stage(&self) -> Stage {
+        use server::State::*;
+        match self.state {
+            AwaitHello => Stage::Hello,
+            AwaitLogin => Stage::Login,
+            AwaitJoin => Stage::Join,
+            JudgeHello | JudgeLogin | JudgeJoin => Stage::Application,
+            Joined | Ended => Stage::Playing,
+        }
+    }
+
+    fn build(&self) -> Build {
+        (self.config.common.network_version, self.config.common.features)
+    }
+
+    fn classify_first_hello(&mut self, hello: &Hello) -> server::Input {
+        use server::Input;
+        let config = &self.config;
+        self.client_build = (hello.network_version, hello.features.unwrap_or(self.build().1));
+        self.has_token = has_token(hello);
+        if hello.little_endian == 0 {
+            Input::HelloBigEndian
+        } else if self.client_build != self.build() && !config.judge_every_hello {
+            Input::HelloOfOtherBuild
+        } else if config.require_encryption && !self.has_token {
+            Input::HelloWithoutToken
+        } else if self.has_token || config.judge_every_hello {
+            Input::HelloForApplication
+        } else {
+            Input::Hello
+        }
+    }
+
+    fn classify(&mut self, message: &Message) -> server::Input {
+        use server::{Input, State};
+        let is_invalid = |login: &Login| Url::from_options(&login.url.text()).is_err();
+        match message {
+            Message::Raw { .. } if !self.config.common.unknown_messages => Input::UnknownMessage,
+            Message::Raw { .. } => Input::UnfilteredMessage,
+            Message::Hello(hello) if self.state == State::AwaitHello => {
+                self.classify_first_hello(hello)
+            }
+            Message::Hello(_) => Input::Hello,
+            Message::Login(login) if self.state == State::AwaitLogin && is_invalid(login) => {
+                Input::LoginWithInvalidUrl
+            }
+            Message::Login(_) => Input::Login,
+            Message::Netspeed { .. } => Input::Netspeed,
+            Message::Join | Message::JoinNoPawn => Input::Join,
+            other if UNFILTERED.contains(&other.id()) => Input::UnfilteredMessage,
+            _ => Input::OtherMessage,
+        }
+    }
+
+    /// `message` is the one that came, or the one that the application gave with its call.
+    pub(super) fn step(
+        &mut self,
+        input: server::Input,
+        message: Option<&ControlMessage>,
+        env: &mut Env,
+    ) -> Option<Taken> {
+        let stage = self.stage();
+        let row = env.step(&mut self.state, input)?;
+        let mut effects = Vec::new();
+        for &action in row.actions {
+            effects.extend(self.effect(action, input, stage, message));
+            // EncryptionAck itself goes in clear.
+            effects.extend((action == server::Action::SendEncryptionAck).then_some(Effect::UseKey));
+        }
+        Some(Taken { rule: row.rule, changes_state: row.to.is_some(), effects })
+    }
+
+    fn effect(
+        &self,
+        action: server::Action,
+        input: server::Input,
+        stage: Stage,
+        message: Option<&ControlMessage>,
+    ) -> Option<Effect> {
+        use server::{Action, Input};
+        let common = &self.config.common;
+        let boxed = || message.cloned().map(Box::new);
+        let cause = match input {
+            Input::HelloBigEndian => Some("endian"),
+            Input::HelloWithoutToken => Some("encryption"),
+            Input::LoginWithInvalidUrl => Some("URL"),
+            _ => None,
+        };
+        Some(match (action, message.map(|message| &message.body)) {
+            (Action::SendChallenge, _) => Effect::Send(Body::Challenge),
+            (Action::SendEncryptionAck, _) => send(Message::EncryptionAck, common),
+            (Action::SendUpgrade, _) => {
+                let (version, features) = self.build();
+                send(Message::Upgrade(Upgrade::new(version, features, &common.profile)), common)
+            }
+            (Action::SendFailure, _) if cause.is_some() => {
+                Effect::Send(Body::FailureThatSays(cause?))
+            }
+            (Action::SendFailure | Action::SendWelcome, _) => Effect::Send(Body::Message(boxed()?)),
+            (Action::TellHello, _) => Effect::Tell(Event::Hello(boxed()?)),
+            (Action::TellLogin, Some(Message::Login(login))) => {
+                let url = Url::from_options(&login.url.text()).ok()?;
+                Effect::Tell(Event::Login(Box::new(url), boxed()?))
+            }
+            (Action::TellNetspeed, Some(Message::Netspeed { rate })) => {
+                let highest = common.profile.release().defaults().max_rate;
+                Effect::Tell(Event::Netspeed((*rate).clamp(1800, highest)))
+            }
+            (Action::TellJoinRequest, body) => {
+                Effect::Tell(Event::JoinRequest { no_pawn: body == Some(&Message::JoinNoPawn) })
+            }
+            (Action::TellJoined, _) => Effect::Tell(Event::Joined),
+            (Action::TellMessage, _) => Effect::Tell(Event::Message(boxed()?)),
+            (Action::EndVersions, _) => Effect::End(Ending::Is(EndReason::VersionMismatch {
+                client: self.client_build,
+                server: self.build(),
+            })),
+            (Action::EndRefused, Some(Message::Failure { reason })) => {
+                Effect::End(EndReason::Refused(reason.text()).into())
+            }
+            (Action::EndRefused, _) => Effect::End(Ending::RefusalThatSays(cause?)),
+            (Action::EndViolation, Some(body)) => Effect::End(Ending::from(match body.kind() {
+                Some(kind) => Violation::OutOfOrder { kind, stage },
+                None => Violation::UnknownMessage(body.id()),
+            })),
+            (Action::TellLogin | Action::TellNetspeed | Action::EndViolation, _) => return None,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct ClientLogin {
+    pub state: client::State,
+    config: Rc<ClientConfig>,
+    url: Url,
+    /// Whether Hello had a token that is still unanswered.
+    offers_token: bool,
+    /// The map of a Welcome that the travel machine has yet to hear of.
+    pub(super) welcomed_to: Option<String>,
+}
+
+impl ClientLogin {
+    /// The login of a travel to `url`, and the Hello that it begins with (K1).
+    pub(super) fn new(config: Rc<ClientConfig>, url: Url) -> (Self, Taken) {
+        let common = &config.common;
+        let mut hello = Hello::new(common.network_version, &common.profile);
+        if let Some(token) = &mut hello.encryption_token {
+            *token = url.option("EncryptionToken").unwrap_or_default().into();
+        }
+        let offers_token = has_token(&hello);
+        let effects = vec![send(Message::Hello(hello), common)];
+        let state = client::State::AwaitChallenge;
+        let login = Self { state, config, url, offers_token, welcomed_to: None };
+        (login, Taken { rule: "K1", changes_state: true, effects })
+    }
+
+    fn stage(&self) -> Stage {
+        use client::State::*;
+        match self.state {
+            AwaitChallenge => Stage::Challenge,
+            AwaitWelcome => Stage::Welcome,
+            AwaitJoinAck => Stage::JoinAck,
+            NeedKey | NeedLogin | Welcomed => Stage::Application,
+            Joined | Ended => Stage::Playing,
+        }
+    }
+
+    /// The Login that a client sends unless its application has its own (K2).
+    fn stock_login(&self) -> Login {
+        let config = &self.config;
+        let has_map = config.common.profile.release().defaults().login_url_has_map;
+        let mut url = Url::default();
+        _ = url.set_map(if has_map { &config.default_map } else { "" });
+        _ = url.set_portal(self.url.portal());
+        let name = self.url.option("Name").is_none().then_some(("Name", Some(&*config.name)));
+        for (key, value) in self.url.options().chain(name) {
+            _ = url.set_option(key, value);
+        }
+        let mut login = Login::new(&url.to_string(), &config.common.profile);
+        login.player_id = config.player_id.clone();
+        login.platform = login.platform.map(|_| config.platform.as_str().into());
+        login
+    }
+
+    fn classify(&mut self, message: &Message) -> client::Input {
+        use client::Input;
+        let is_first = self.state == client::State::AwaitChallenge;
+        match message {
+            Message::Raw { .. } if !self.config.common.unknown_messages => Input::UnknownMessage,
+            Message::Challenge { .. } if is_first && self.config.own_login => {
+                Input::ChallengeForApplication
+            }
+            Message::Challenge { .. } => Input::Challenge,
+            Message::EncryptionAck if is_first && std::mem::take(&mut self.offers_token) => {
+                Input::EncryptionAck
+            }
+            Message::Welcome(_) => Input::Welcome,
+            Message::Failure { .. } => Input::Failure,
+            Message::Upgrade(_) => Input::Upgrade,
+            _ => Input::OtherMessage,
+        }
+    }
+
+    /// `message` is the one that came, or the one that the application gave with its call.
+    pub(super) fn step(
+        &mut self,
+        input: client::Input,
+        message: Option<&ControlMessage>,
+        env: &mut Env,
+    ) -> Option<Taken> {
+        let row = env.step(&mut self.state, input)?;
+        let effects = row.actions.iter().filter_map(|&action| self.effect(action, input, message));
+        let key = (input == client::Input::Encrypt).then_some(Effect::UseKey);
+        let effects = effects.chain(key).collect();
+        Some(Taken { rule: row.rule, changes_state: row.to.is_some(), effects })
+    }
+
+    fn effect(
+        &mut self,
+        action: client::Action,
+        input: client::Input,
+        message: Option<&ControlMessage>,
+    ) -> Option<Effect> {
+        use client::{Action, Input};
+        let common = &self.config.common;
+        let boxed = || message.cloned().map(Box::new);
+        Some(match (action, message.map(|message| &message.body)) {
+            (Action::SendLogin, _) if input == Input::OwnLogin => {
+                Effect::Send(Body::Message(boxed()?))
+            }
+            (Action::SendLogin, _) => send(Message::Login(self.stock_login()), common),
+            (Action::SendNetspeed, _) => send(Message::Netspeed { rate: self.config.rate }, common),
+            (Action::SendJoin, _) => send(Message::Join, common),
+            (Action::TellChallenge, _) => {
+                Effect::Tell(Event::Challenge(boxed()?, Box::new(self.stock_login())))
+            }
+            (Action::TellNeedKey, _) => Effect::Tell(Event::NeedKey),
+            (Action::TellWelcome, Some(Message::Welcome(welcome))) => {
+                self.welcomed_to = Some(welcome.map.text());
+                Effect::Tell(Event::Welcome(boxed()?))
+            }
+            (Action::TellJoined, _) => Effect::Tell(Event::Joined),
+            (Action::TellMessage, _) => Effect::Tell(Event::Message(boxed()?)),
+            (Action::EndRefused, Some(Message::Failure { reason })) => {
+                Effect::End(EndReason::Refused(reason.text()).into())
+            }
+            (Action::EndVersions, Some(Message::Upgrade(upgrade))) => {
+                let client = (common.network_version, common.features);
+                let server = (upgrade.network_version, upgrade.features.unwrap_or(client.1));
+                Effect::End(EndReason::VersionMismatch { client, server }.into())
+            }
+            (Action::EndViolation, Some(body)) => {
+                Effect::End(Violation::UnknownMessage(body.id()).into())
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// The login of either end.
+#[derive(Debug)]
+pub(crate) enum LoginModel {
+    Server(ServerLogin),
+    Client(ClientLogin),
 }
 
 impl LoginModel {
-    pub fn server(config: &ServerConfig, now: Instant) -> Self {
-        Self {
-            state: "AwaitHello",
-            since: now,
-            server: Some(config.clone()),
-            own_login: false,
-            has_token: false,
-            welcomed_to: None,
+    pub fn state_name(&self) -> &'static str {
+        match self {
+            Self::Server(login) => login.state.name(),
+            Self::Client(login) => login.state.name(),
         }
     }
 
-    pub fn client(own_login: bool, has_token: bool, now: Instant) -> Self {
-        Self {
-            state: "AwaitChallenge",
-            since: now,
-            server: None,
-            own_login,
-            has_token,
-            welcomed_to: None,
+    pub(super) fn stage(&self) -> Stage {
+        match self {
+            Self::Server(login) => login.stage(),
+            Self::Client(login) => login.stage(),
         }
     }
 
-    pub fn waits_on_application(&self) -> bool {
-        matches!(
-            self.state,
-            "JudgeHello" | "JudgeLogin" | "JudgeJoin" | "NeedKey" | "NeedLogin" | "Welcomed"
-        )
-    }
-
-    fn first_hello(&mut self, hello: &Hello, config: &ServerConfig) -> &'static str {
-        let common = &config.common;
-        let is_same = hello.network_version == common.network_version
-            && hello.features.is_none_or(|features| features == common.features);
-        self.has_token = hello.encryption_token.as_ref().is_some_and(|token| !token.is_empty());
-        match () {
-            () if hello.little_endian == 0 => "Hello, big-endian",
-            () if !is_same && !config.judge_every_hello => "Hello of another build",
-            () if config.require_encryption && !self.has_token => {
-                "Hello without the required token"
-            }
-            () if self.has_token || config.judge_every_hello => "Hello to be judged",
-            () => "Hello",
+    pub fn has_joined(&self) -> bool {
+        match self {
+            Self::Server(login) => login.state == server::State::Joined,
+            Self::Client(login) => login.state == client::State::Joined,
         }
     }
 
-    /// Which input of the table a message is.
-    fn classify(&mut self, message: &Message, wants_unknown: bool) -> &'static str {
-        let is_first = matches!(self.state, "AwaitHello" | "AwaitChallenge");
-        match (self.server.clone(), message) {
-            (_, Message::Raw { .. }) if !wants_unknown => "Unknown message",
-            (Some(config), Message::Hello(hello)) if is_first => self.first_hello(hello, &config),
-            (Some(_), Message::Login(login))
-                if self.state == "AwaitLogin" && Url::from_options(&login.url.text()).is_err() =>
-            {
-                "Login with no valid URL"
-            }
-            (Some(_), Message::Hello(_) | Message::Login(_) | Message::Netspeed { .. }) => {
-                message.name()
-            }
-            (Some(_), Message::Join | Message::JoinNoPawn) => "Join",
-            (Some(_), other) if other.kind().is_none() || UNFILTERED.contains(&other.id()) => {
-                "Unfiltered message"
-            }
-            (None, Message::Challenge { .. }) if is_first && self.own_login => {
-                "Challenge, for our own Login"
-            }
-            (None, Message::EncryptionAck) if is_first && std::mem::take(&mut self.has_token) => {
-                "EncryptionAck for our token"
-            }
-            (
-                None,
-                Message::Challenge { .. }
-                | Message::Welcome(_)
-                | Message::Failure { .. }
-                | Message::Upgrade(_),
-            ) => message.name(),
-            _ => "Other message",
-        }
-    }
-}
-
-impl ConnectionModel {
-    pub(super) fn message(&mut self, message: &Message, now: Instant, taken: &mut Taken) {
-        let input = self.login.classify(message, self.config.unknown_messages);
-        self.run(input, Some(message), now, taken);
+    /// Whether Join awaits the verdict of a server's application (S7).
+    pub(super) fn is_judging_join(&self) -> bool {
+        matches!(self, Self::Server(login) if login.state == server::State::JudgeJoin)
     }
 
-    /// Gives the login an input other than a message, and says whether the table has a row for it.
-    pub fn input(&mut self, input: &str, now: Instant, taken: &mut Taken) -> bool {
-        self.run(input, None, now, taken)
-    }
-
-    fn run(
-        &mut self,
-        input: &str,
-        message: Option<&Message>,
-        now: Instant,
-        taken: &mut Taken,
-    ) -> bool {
-        let table = if self.side == Side::Server { &SERVER_LOGIN } else { &CLIENT_LOGIN };
-        let Some(row) = taken.step(table, &mut self.login.state, input) else { return false };
-        if row.to != "=" {
-            self.login.since = now;
-        }
-        for action in row.actions() {
-            // EncryptionAck itself goes in clear, and all after it wrapped.
-            self.has_key |= input == "encrypt" && action == ("send", "Challenge");
-            match (action, message) {
-                (("send", name), _) => self.output.expect_message(name, self.has_key),
-                (("end", reason), _) => self.expected.push(Seen::Closed(reason)),
-                ((_, "Message"), Some(message)) => self.expected.push(Seen::Message(message.id())),
-                ((_, "Netspeed"), Some(&Message::Netspeed { rate })) => {
-                    self.expected.extend(self.login.server.as_ref().map(|config| {
-                        Seen::Netspeed(rate.clamp(config.min_rate, config.max_rate))
-                    }));
-                }
-                ((_, name), message) => {
-                    if let Some(Message::Welcome(welcome)) = message {
-                        self.login.welcomed_to = Some(welcome.map.text());
-                    }
-                    self.expected.push(Seen::Named(name));
-                }
+    pub(super) fn receive(&mut self, message: &ControlMessage, env: &mut Env) -> Option<Taken> {
+        match self {
+            Self::Server(login) => {
+                let input = login.classify(&message.body);
+                login.step(input, Some(message), env)
+            }
+            Self::Client(login) => {
+                let input = login.classify(&message.body);
+                login.step(input, Some(message), env)
             }
         }
-
-        self.has_key |= input == "encrypt";
-        if input == "accept_join" {
-            self.ackable.append(&mut self.withheld);
-        }
-        true
     }
 
-    /// Ends the connection, if it is open, for a reason outside the login.
-    pub fn end(&mut self, reason: &'static str, now: Instant, taken: &mut Taken) {
-        if self.input("Other ending", now, taken) {
-            self.expected.push(Seen::Closed(reason));
-        }
-    }
-
-    /// E3: the wait starts afresh. Says whether the call is legal.
-    pub fn set_timers(&mut self, timers: Timers, now: Instant) -> bool {
-        (self.config.timers, self.login.since) = (timers, now);
-        self.is_open()
-    }
-
-    /// E3 and E5.
-    pub fn tick(&mut self, now: Instant, taken: &mut Taken) {
-        let timers = self.config.timers;
-        let has_deadline = !self.login.waits_on_application() && self.login.state != "Joined";
-        let deadline = self.login.since
-            + if self.login.state == "AwaitJoin" { timers.join } else { timers.stage };
-        let is_silent = self.is_open()
-            && now >= self.last_heard + timers.silence
-            && taken.step(&LINK, &mut "Open", "silence").is_some();
-        if is_silent || (has_deadline && now >= deadline) {
-            self.end("Timeout", now, taken);
+    /// Notes that the connection has ended for a reason outside the login.
+    pub(super) fn end(&mut self, env: &mut Env) {
+        match self {
+            Self::Server(login) => _ = login.step(server::Input::OtherEnding, None, env),
+            Self::Client(login) => _ = login.step(client::Input::OtherEnding, None, env),
         }
     }
 }

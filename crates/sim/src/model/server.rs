@@ -1,364 +1,417 @@
-//! A server: who gets a connection, and what is said to the others.
+//! A server: who gets a connection, and what is said to the others (`spec/handshake.md`).
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::rc::Rc;
 
 use uewire_proto::codec::cookie::Cookie;
-use uewire_proto::codec::handshake::{Handshake, Step, Ticket};
+use uewire_proto::codec::handshake::{Handshake, Step};
+use uewire_proto::codec::message::{ControlMessage, Message};
+use uewire_proto::codec::url::Url;
 use uewire_proto::codec::{Context, Datagram, Ids, Prefix, Side};
-use uewire_proto::{Instant, ServerConfig};
+use uewire_proto::{ConnectionId, EndReason, Instant, MustTravel, ServerConfig};
 
-use super::login::LoginModel;
-use super::{Broken, ConnectionModel, Seen, Taken, require};
-use crate::tables::ADMISSION;
+use super::cookies::{Claim, Cookies, EndedClaims, clock, one_spelling};
+use super::login::{LoginModel, ServerLogin};
+use super::replies::{Kind, Replies, Reply, speaks};
+use super::{ConnectionModel, Env, Event};
+use crate::report::Checked;
+use crate::tables::rows::admission::{Action, Input, State};
+use crate::tables::rows::server_login;
 
-/// Which cookies of an address belong to one connection, in seconds on the listener's clock.
-#[derive(Clone, Copy, Debug)]
-struct Claim {
-    newest: f64,
-    first_data: Option<f64>,
-}
+/// How many connections an endpoint had before this one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Serial(pub usize);
 
-impl Claim {
-    fn yields_to(self, issued: f64) -> bool {
-        issued > self.newest && issued >= self.first_data.unwrap_or(0.0)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct PeerModel {
+#[derive(Debug)]
+pub(crate) struct Peer {
+    /// The server's name for it, once an event has shown that.
+    pub id: Option<ConnectionId>,
     pub connection: ConnectionModel,
+    /// Its address, in the form last used.
     pub address: SocketAddr,
-    pub has_joined: bool,
-    pub is_drained: bool,
-    claim: Claim,
+    /// Its claim on that address, until it has drained.
+    claim: Option<Claim>,
+    is_pending: bool,
+    welcomed_to: String,
 }
 
-#[derive(Clone, Debug)]
+/// A datagram from a client.
+struct Request<'a> {
+    from: SocketAddr,
+    bytes: usize,
+    ids: Option<Ids>,
+    packet: Option<&'a Handshake<'a>>,
+}
+
+#[derive(Debug)]
 pub(crate) struct ServerModel {
-    config: ServerConfig,
-    /// Every connection that there has been, oldest first.
-    pub peers: Vec<PeerModel>,
-    /// Every challenge that has gone out, and where.
-    pub challenges: Vec<(SocketAddr, Ticket)>,
-    /// The claim of the last connection to leave each address, and when it left.
-    spent: BTreeMap<SocketAddr, (Claim, f64)>,
+    pub config: Rc<ServerConfig>,
+    /// Each connection, until its last event has been polled.
+    pub peers: BTreeMap<Serial, Peer>,
+    pub next_serial: Serial,
+    pub cookies: Cookies,
+    ended: EndedClaims,
+    replies: Replies,
     pub session: u8,
     pub is_accepting: bool,
-    /// Whether the map change under way is seamless.
-    pub map_change: Option<bool>,
-    /// The reply that must go out: its step, address and cookie, and the size of the request.
-    reply: Option<(&'static str, SocketAddr, Option<Cookie>, usize)>,
-    /// Whether a version upgrade may go out instead.
-    may_upgrade: bool,
-}
-
-/// H12.
-pub(crate) fn one_spelling(address: SocketAddr) -> SocketAddr {
-    SocketAddr::new(address.ip().to_canonical(), address.port())
-}
-
-/// H6.
-fn clock(now: Instant) -> f64 {
-    1.0 + (now - Instant::ZERO).as_secs_f64()
+    pub map: String,
+    /// The map that a change under way leads to, and whether it is seamless.
+    pub map_change: Option<(String, bool)>,
 }
 
 impl ServerModel {
-    pub fn new(config: &ServerConfig) -> Self {
-        let (peers, challenges, spent) = Default::default();
+    pub fn new(config: &ServerConfig, map: &str, now: Instant) -> Self {
         Self {
-            config: config.clone(),
-            peers,
-            challenges,
-            spent,
+            config: Rc::new(config.clone()),
+            peers: BTreeMap::new(),
+            next_serial: Serial(0),
+            cookies: Cookies::new(config, now),
+            ended: EndedClaims::default(),
+            replies: Replies::new(config.queued_replies, now),
             session: 0,
             is_accepting: true,
+            map: map.into(),
             map_change: None,
-            reply: None,
-            may_upgrade: false,
         }
     }
 
     /// The connection at an address.
-    pub fn at(&self, address: SocketAddr) -> Option<usize> {
-        self.peers.iter().position(|peer| !peer.is_drained && peer.address == one_spelling(address))
+    pub fn at(&self, address: SocketAddr) -> Option<Serial> {
+        let address = one_spelling(address);
+        self.find(|peer| peer.claim.is_some() && one_spelling(peer.address) == address)
     }
 
-    fn takes_strangers(&self) -> bool {
-        self.is_accepting && self.map_change != Some(false)
+    pub fn find(&self, is_it: impl Fn(&Peer) -> bool) -> Option<Serial> {
+        self.peers.iter().find(|(_, peer)| is_it(peer)).map(|(&serial, _)| serial)
     }
 
-    fn is_unspent(&self, address: SocketAddr, issued: f64) -> bool {
-        self.spent.get(&address).is_none_or(|(claim, _)| claim.yields_to(issued))
+    /// The open connection that has this cookie.
+    fn owner(&self, cookie: Cookie) -> Option<Serial> {
+        self.find(|peer| peer.connection.is_open() && peer.connection.cookie == cookie)
     }
 
-    fn in_session(&self, ids: Option<Ids>) -> bool {
-        ids.is_none_or(|ids| ids.session() == self.session % 4)
-    }
-
-    pub fn drained(&mut self, index: usize, now: Instant) {
-        let peer = &mut self.peers[index];
-        if !std::mem::replace(&mut peer.is_drained, true) {
-            self.spent.insert(peer.address, (peer.claim, clock(now)));
-        }
-    }
-
-    /// Takes a datagram, and gives the connection whose link accepts it. A secret is refilled at a
-    /// random time, so `verifies` is asked about cookies of an age at which it may have been.
-    pub fn receive(
-        &mut self,
-        now: Instant,
-        from: SocketAddr,
-        bytes: &[u8],
-        verifies: impl Fn(&Handshake<'_>) -> bool,
-        taken: &mut Taken,
-    ) -> Option<usize> {
-        let (cx, address) =
-            (Context::new(self.config.common.profile, Side::Client), one_spelling(from));
-        let (prefix, live) = (Prefix::decode(bytes, &cx).ok()?.1, self.at(address));
-        if let Some(peer) = live.filter(|_| !prefix.handshake).map(|index| &mut self.peers[index]) {
-            let is_accepted =
-                peer.connection.ids == prefix.ids && peer.connection.receive(now, bytes, taken);
-            peer.claim.first_data = peer.claim.first_data.or(is_accepted.then(|| clock(now)));
-            return live.filter(|_| is_accepted);
-        }
-        let datagram = Datagram::decode(bytes, &cx).ok()?;
-        let mut state = match live.map(|index| &self.peers[index]) {
-            None => "Free",
-            Some(peer) if !peer.connection.is_open() => "Closing",
-            Some(peer) if peer.claim.first_data.is_none() => "Unused",
-            Some(_) => "Used",
-        };
-        let just_left = self.spent.get(&address).is_some_and(|(_, left)| *left >= clock(now) - 5.0);
-        let (input, packet) = match &datagram {
-            _ if live.is_none() && !self.takes_strangers() => ("not accepting", None),
-            Datagram::Handshake(packet) => {
-                (self.classify(now, address, packet, live, verifies)?, Some(packet))
-            }
-            _ if cx.profile.handshake().has_restart()
-                && self.in_session(prefix.ids)
-                && !just_left =>
-            {
-                ("data", None)
-            }
-            _ => return None,
-        };
-        for action in taken.step(&ADMISSION, &mut state, input)?.actions() {
-            self.act(action, now, address, packet, bytes.len(), taken);
-        }
-        None
-    }
-
-    fn classify(
-        &mut self,
-        now: Instant,
-        address: SocketAddr,
-        packet: &Handshake<'_>,
-        live: Option<usize>,
-        verifies: impl Fn(&Handshake<'_>) -> bool,
-    ) -> Option<&'static str> {
-        let (format, timers) = (self.config.common.profile.handshake(), self.config.common.timers);
-        if let Some((header, newest)) = packet.header.zip(format.version()) {
-            let agreed = header.version.min(newest);
-            if packet.padding.len() < 64
-                || header.min_version > agreed
-                || (format.has_ids() && agreed < 3)
-            {
-                self.may_upgrade = agreed >= 4;
-                return Some("invalid");
-            }
-        }
-        let claim = live.map(|index| self.peers[index].claim);
-        let (ticket, original) = match packet.step {
-            Step::Initial(_) => {
-                // H16: the timestamp that the challenge would have.
-                let rounded = if format.has_double_timestamp() {
-                    clock(now)
-                } else {
-                    f64::from(clock(now) as f32)
-                };
-                let issued = if rounded > clock(now) {
-                    f64::from((rounded as f32).next_down())
-                } else {
-                    rounded
-                };
-                let is_usable = claim
-                    .filter(|claim| claim.first_data.is_some())
-                    .map_or(self.is_unspent(address, issued), |claim| {
-                        packet.restart || claim.yields_to(issued)
-                    });
-                return is_usable.then_some("initial");
-            }
-            Step::Response(ticket) if !packet.restart => (ticket, None),
-            Step::RestartResponse { ticket, original } => (ticket, Some(original)),
-            _ => return Some("invalid"),
-        };
-        let (issued, age) = (ticket.timestamp.seconds(), clock(now) - ticket.timestamp.seconds());
-        let is_fresh = age < timers.rotation_min.as_secs_f64()
-            || (age < timers.cookie_life.as_secs_f64() && verifies(packet));
-        if !(self.challenges.contains(&(address, ticket))
-            && is_fresh
-            && self.in_session(packet.ids))
-        {
-            return Some("invalid");
-        }
-        let pending = self.peers.iter().filter(|peer| !peer.is_drained && !peer.has_joined).count();
-        Some(match (original, claim) {
-            (Some(original), _) => match self.claimed(original) {
-                Some(index)
-                    if self.peers[index].connection.ids == packet.ids
-                        && live.map_or(self.is_unspent(address, issued), |live| live == index) =>
-                {
-                    "restart response"
-                }
-                _ => "restart response, wrong claim",
-            },
-            (None, Some(claim)) if claim.first_data.is_none() || !claim.yields_to(issued) => {
-                "response, not newer"
-            }
-            _ if !self.takes_strangers() || pending >= self.config.pending_logins => {
-                "response, no room"
-            }
-            (None, None) if !self.is_unspent(address, issued) => "response, spent",
-            _ => "response",
+    /// Whether this is the cookie of the connection that was made last.
+    pub fn is_latest(&self, cookie: Cookie) -> bool {
+        self.peers.last_key_value().is_some_and(|(serial, peer)| {
+            serial.0 + 1 == self.next_serial.0 && peer.connection.cookie == cookie
         })
     }
 
-    fn claimed(&self, cookie: Cookie) -> Option<usize> {
-        self.peers
-            .iter()
-            .position(|peer| peer.connection.is_open() && peer.connection.cookie == cookie)
+    /// How many ended connections' cookies may be remembered.
+    pub fn ended_cookies(&self) -> usize {
+        self.ended.len()
     }
 
-    pub fn end_all(&mut self, reason: &'static str, now: Instant, taken: &mut Taken) {
-        self.peers.iter_mut().for_each(|peer| peer.connection.end(reason, now, taken));
+    /// Whether an address with no connection gets any reply (H8).
+    fn takes_strangers(&self) -> bool {
+        self.is_accepting && self.map_change.as_ref().is_none_or(|(_, is_seamless)| *is_seamless)
+    }
+
+    fn has_room(&self) -> bool {
+        let pending = self.peers.values().filter(|peer| peer.claim.is_some() && peer.is_pending);
+        self.takes_strangers() && pending.count() < self.config.pending_logins
+    }
+
+    fn in_this_session(&self, ids: Option<Ids>) -> Option<Ids> {
+        ids.map(|ids| Ids::wrapping(self.session, ids.client()))
+    }
+
+    /// Frees the address of each connection that has drained.
+    pub fn release_addresses(&mut self, now: Instant) {
+        for peer in self.peers.values_mut().filter(|peer| peer.connection.is_drained()) {
+            if let Some(claim) = peer.claim.take() {
+                let address = one_spelling(peer.address);
+                self.ended.insert(address, claim, now, self.config.ended_cookies);
+            }
+        }
+    }
+
+    /// Takes a datagram, and gives the connection whose link accepts it.
+    pub fn receive(
+        &mut self,
+        from: SocketAddr,
+        bytes: &[u8],
+        env: &mut Env,
+    ) -> Checked<Option<Serial>> {
+        let cx = Context::new(self.config.common.profile, Side::Client);
+        let Ok((_, prefix)) = Prefix::decode(bytes, &cx) else { return Ok(None) };
+        let live = self.at(from);
+        if let Some(peer) = live.and_then(|serial| self.peers.get_mut(&serial))
+            && !prefix.handshake
+        {
+            let is_accepted =
+                peer.connection.ids == prefix.ids && peer.connection.receive(bytes, env);
+            if let Some(claim) = peer.claim.as_mut().filter(|_| is_accepted) {
+                claim.first_data.get_or_insert(clock(env.now));
+                peer.address = from;
+            }
+            self.release_addresses(env.now);
+            return Ok(live.filter(|_| is_accepted));
+        }
+
+        let Ok(datagram) = Datagram::decode(bytes, &cx) else { return Ok(None) };
+        let packet = if let Datagram::Handshake(packet) = &datagram { Some(packet) } else { None };
+        let request = Request { from, bytes: bytes.len(), ids: prefix.ids, packet };
+        let mut state = match live.map(|serial| &self.peers[&serial]) {
+            None => State::Free,
+            Some(peer) if !peer.connection.is_open() => State::Closing,
+            Some(peer) if peer.claim.is_some_and(|claim| claim.first_data.is_some()) => State::Used,
+            Some(_) => State::Unused,
+        };
+        let input = self.classify(&request, live, env.now)?;
+        if let Some(row) = input.and_then(|input| env.step(&mut state, input)) {
+            for &action in row.actions {
+                self.act(action, row.rule, &request, env);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Which input of the table a datagram is; `None` if it is dropped before that.
+    fn classify(
+        &mut self,
+        request: &Request<'_>,
+        live: Option<Serial>,
+        now: Instant,
+    ) -> Checked<Option<Input>> {
+        let profile = self.config.common.profile;
+        let address = one_spelling(request.from);
+        let is_in_session = request.ids == self.in_this_session(request.ids);
+        if live.is_none() && !self.takes_strangers() {
+            return Ok(Some(Input::NotAccepting));
+        }
+        let Some(packet) = request.packet else {
+            let may_restart = profile.handshake().has_restart() && is_in_session;
+            return Ok(
+                (may_restart && !self.ended.has_just_left(address, now)).then_some(Input::Data)
+            );
+        };
+        if let Some((header, agreed)) = packet.header.zip(self.agreed_version(request)) {
+            if packet.padding.len() < 64 {
+                return Ok(Some(Input::Invalid));
+            }
+            if header.min_version > agreed || !speaks(&profile, agreed) {
+                if agreed >= 4 && matches!(packet.step, Step::Initial(_)) {
+                    self.reply("H17", Kind::VersionUpgrade, request, now);
+                }
+                return Ok(Some(Input::Invalid));
+            }
+        }
+
+        let claim = live.and_then(|serial| self.peers[&serial].claim);
+        let used_claim = claim.filter(|claim| claim.first_data.is_some());
+        let (ticket, original) = match packet.step {
+            // A challenge whose cookie would be refused is not sent (H16).
+            Step::Initial(_) => {
+                let issued = self.cookies.timestamp(now).seconds();
+                let is_usable = match used_claim {
+                    Some(claim) => packet.restart || claim.yields_to(issued),
+                    None => self.ended.allow(address, issued),
+                };
+                return Ok(is_usable.then_some(Input::Initial));
+            }
+            Step::Response(ticket) if !packet.restart => (ticket, None),
+            Step::RestartResponse { ticket, original } => (ticket, Some(original)),
+            _ => return Ok(Some(Input::Invalid)),
+        };
+        if !is_in_session || !self.cookies.is_valid(address, &ticket, now)? {
+            return Ok(Some(Input::Invalid));
+        }
+
+        let issued = ticket.timestamp.seconds();
+        let is_unspent = self.ended.allow(address, issued);
+        let may_move = |owner: Serial| {
+            self.peers[&owner].connection.ids == request.ids
+                && live.map_or(is_unspent, |live| live == owner)
+        };
+        Ok(Some(match original {
+            Some(original) if self.owner(original).is_some_and(may_move) => Input::RestartResponse,
+            Some(_) => Input::WrongClaim,
+            None if claim.is_some() && !used_claim.is_some_and(|claim| claim.yields_to(issued)) => {
+                Input::ResponseNotNewer
+            }
+            None if !self.has_room() => Input::ResponseNoRoom,
+            None if !is_unspent => Input::ResponseSpent,
+            None => Input::Response,
+        }))
+    }
+
+    /// The lower of the two ends' versions (H17).
+    fn agreed_version(&self, request: &Request<'_>) -> Option<u8> {
+        Some(request.packet?.header?.version.min(self.config.common.profile.handshake().version()?))
+    }
+
+    fn reply(&mut self, rule: &'static str, kind: Kind, request: &Request<'_>, now: Instant) {
+        let reply = Reply {
+            rule,
+            kind,
+            to: request.from,
+            ids: self.in_this_session(request.ids),
+            version: self.agreed_version(request),
+            request_bytes: request.bytes,
+            request_padding: request.packet.map_or(0, |packet| packet.padding.len() / 8),
+        };
+        self.replies.push(reply, now);
     }
 
     fn act(
         &mut self,
-        action: (&str, &'static str),
-        now: Instant,
-        address: SocketAddr,
-        packet: Option<&Handshake<'_>>,
-        len: usize,
-        taken: &mut Taken,
+        action: Action,
+        rule: &'static str,
+        request: &Request<'_>,
+        env: &mut Env,
     ) -> Option<()> {
-        if let ("send", step @ ("challenge" | "restart_request")) = action {
-            self.reply = Some((step, address, None, len));
-            return Some(());
-        }
-        let (packet, live) = (packet?, self.at(address));
-        if let ("connect", Some(old)) = (action.0, live) {
-            self.drained(old, now);
-        }
-        let (ticket, common) = (packet.step.ticket()?, &self.config.common);
-        let issued = ticket.timestamp.seconds();
-        match (action.0, packet.step) {
-            ("end", _) => self.peers[live?].connection.end("Replaced", now, taken),
-            ("connect", _) => {
-                let mut connection = ConnectionModel::new(
-                    Side::Server,
-                    common,
-                    ticket.cookie,
-                    packet.ids,
-                    LoginModel::server(&self.config, now),
-                    now,
-                );
-                connection.expected.push(Seen::Named("Connected"));
-                self.peers.push(PeerModel {
-                    connection,
-                    address,
-                    has_joined: false,
-                    is_drained: false,
-                    claim: Claim { newest: issued, first_data: None },
-                });
-            }
-            ("move", Step::RestartResponse { original, .. }) => {
-                let index = self.claimed(original)?;
-                let peer = &mut self.peers[index];
-                self.spent.insert(peer.address, (peer.claim, clock(now)));
-                (peer.address, peer.claim) =
-                    (address, Claim { newest: issued, first_data: Some(clock(now)) });
-                peer.connection.expected.push(Seen::Named("Moved"));
-            }
-            (_, step) => {
-                let peer = &mut self.peers[live?];
-                if peer.claim.first_data.is_none() || matches!(step, Step::RestartResponse { .. }) {
-                    (peer.claim.newest, peer.connection.ids) =
-                        (peer.claim.newest.max(issued), packet.ids);
+        let now = env.now;
+        let from = request.from;
+        let live = self.at(from);
+        let step = request.packet.map(|packet| packet.step);
+        let ticket = step.and_then(|step| step.ticket().copied());
+        match action {
+            Action::SendChallenge => self.reply(rule, Kind::Challenge, request, now),
+            Action::SendRestartRequest => self.reply(rule, Kind::RestartRequest, request, now),
+            Action::EndReplaced | Action::Connect => {
+                // One that lingers gives way too, and has already reported its ending.
+                if let Some(old) = live.and_then(|serial| self.peers.get_mut(&serial)) {
+                    old.connection.abort(rule, EndReason::Replaced, env);
+                    self.release_addresses(now);
                 }
-                self.reply = common.profile.handshake().has_ack().then_some((
-                    "ack",
-                    address,
-                    Some(peer.connection.cookie),
-                    len,
-                ));
+                if action == Action::Connect {
+                    let claim =
+                        Claim { newest_cookie: ticket?.timestamp.seconds(), first_data: None };
+                    self.connect(rule, request, ticket?.cookie, claim, now);
+                }
+            }
+            Action::Move => {
+                let Step::RestartResponse { ticket, original } = step? else { return None };
+                let peer = self.peers.get_mut(&self.owner(original)?)?;
+                let newest_cookie = ticket.timestamp.seconds();
+                let old =
+                    peer.claim.replace(Claim { newest_cookie, first_data: Some(clock(now)) })?;
+                self.ended.insert(one_spelling(peer.address), old, now, self.config.ended_cookies);
+                peer.address = from;
+                peer.connection.expected.push(rule, Event::Moved(from));
+            }
+            Action::SendAck => {
+                let peer = self.peers.get_mut(&live?)?;
+                let claim = peer.claim.as_mut()?;
+                // Until it has had data, a connection is that of whoever answered last.
+                if claim.first_data.is_none() || matches!(step?, Step::RestartResponse { .. }) {
+                    claim.newest_cookie = claim.newest_cookie.max(ticket?.timestamp.seconds());
+                    peer.connection.ids = request.ids;
+                }
+                let cookie = peer.connection.cookie;
+                if self.config.common.profile.handshake().has_ack() {
+                    self.reply(rule, Kind::Ack(cookie), request, now);
+                }
             }
         }
         Some(())
     }
 
-    /// Checks a handshake packet that the server has sent.
-    pub fn check_reply(
+    fn connect(
         &mut self,
+        rule: &'static str,
+        request: &Request<'_>,
+        cookie: Cookie,
+        claim: Claim,
         now: Instant,
-        to: SocketAddr,
-        packet: &Handshake<'_>,
-        len: usize,
-    ) -> Result<(), Broken> {
-        if packet.step == Step::VersionUpgrade && std::mem::take(&mut self.may_upgrade) {
-            return Ok(());
-        }
-        let (address, name) = (one_spelling(to), packet.step.name());
-        let (step, due_to, cookie, request_len) = self
-            .reply
-            .take()
-            .ok_or_else(|| format!("a {name} went to {to}, and the model expects silence"))?;
-        require!(
-            (step, due_to) == (name, address),
-            "a {name} went to {to}, and the model expects a {step} to {due_to}"
-        );
-        require!(
-            len <= request_len || (step == "restart_request" && packet.padding.len() == 64),
-            "H9: {len} bytes answer {request_len}"
-        );
-        require!(self.in_session(packet.ids), "H11: a {name} has the ids {:?}", packet.ids);
-        match packet.step {
-            Step::Ack(ticket) => require!(
-                Some(ticket.cookie) == cookie,
-                "H15: the ack bears another cookie than the connection's"
-            ),
-            Step::Challenge(ticket) => {
-                let age = clock(now) - ticket.timestamp.seconds();
-                require!((0.0..0.5).contains(&age), "H6: a new challenge is {age} s old");
-                require!(
-                    self.challenges
-                        .iter()
-                        .all(|(other, old)| *other == address || old.cookie != ticket.cookie),
-                    "H4: two addresses got one cookie"
-                );
-                self.challenges.push((address, ticket));
-            }
-            _ => {}
-        }
-        Ok(())
+    ) {
+        let login = LoginModel::Server(ServerLogin::new(self.config.clone()));
+        let mut connection =
+            ConnectionModel::new(&self.config.common, cookie, request.ids, login, now);
+        connection.expected.push(rule, Event::Connected(request.from));
+        let peer = Peer {
+            id: None,
+            connection,
+            address: request.from,
+            claim: Some(claim),
+            is_pending: true,
+            welcomed_to: String::new(),
+        };
+        self.peers.insert(self.next_serial, peer);
+        self.next_serial.0 += 1;
     }
 
-    pub fn check_quiet(&mut self, now: Instant) -> Result<(), Broken> {
-        self.may_upgrade = false;
-        require!(
-            self.reply.is_none(),
-            "the model expects the reply {:?}, which did not go out",
-            self.reply
-        );
-        for peer in &self.peers {
-            let (connection, linger) = (&peer.connection, self.config.common.timers.linger);
-            connection.check_quiet(now)?;
-            require!(
-                peer.is_drained || connection.is_open() || now < connection.login.since + linger,
-                "E4: a connection lingers too long"
-            );
+    /// Gives a connection's login a call of the application's, and says whether it is allowed.
+    pub fn call(
+        &mut self,
+        serial: Serial,
+        input: server_login::Input,
+        message: Option<&ControlMessage>,
+        env: &mut Env,
+    ) -> bool {
+        use server_login::Input;
+        let Some(peer) = self.peers.get_mut(&serial) else { return false };
+        let LoginModel::Server(login) = &peer.connection.login else { return false };
+        let is_possible = match input {
+            Input::AcceptHello => !self.config.require_encryption,
+            Input::Encrypt => login.has_token && self.config.common.profile.handler_bits() > 0,
+            _ => true,
+        };
+        if !is_possible || !peer.connection.server_input(input, message, env) {
+            return false;
         }
+        if let Some(Message::Welcome(welcome)) = message.map(|message| &message.body) {
+            peer.welcomed_to = Url::split(&welcome.map.text()).0.into();
+        }
+        if input == Input::AcceptJoin {
+            peer.is_pending = false;
+            let is_elsewhere = !peer.welcomed_to.eq_ignore_ascii_case(&self.map);
+            let travel = match &self.map_change {
+                Some((map, true)) => Some(MustTravel::Seamless(map.clone())),
+                _ => is_elsewhere.then(|| MustTravel::WrongMap(self.map.clone())),
+            };
+            if let Some(travel) = travel {
+                peer.connection.expected.push("S8", Event::MustTravel(travel));
+            }
+        }
+        self.release_addresses(env.now);
+        true
+    }
+
+    pub fn close_all(&mut self, rule: &'static str, reason: &EndReason, env: &mut Env) {
+        for peer in self.peers.values_mut() {
+            peer.connection.close(rule, reason.clone(), env);
+        }
+        self.release_addresses(env.now);
+    }
+
+    /// Finishes the map change, if one is under way.
+    pub fn finish_map_change(&mut self, env: &mut Env) {
+        let Some((map, is_seamless)) = self.map_change.take() else { return };
+        self.map = map;
+        if !is_seamless {
+            self.session = self.session.wrapping_add(1);
+            self.close_all("S12", &EndReason::MapChanged, env);
+        }
+    }
+
+    pub fn tick(&mut self, env: &mut Env) {
+        self.peers.values_mut().for_each(|peer| peer.connection.tick(env));
+        self.release_addresses(env.now);
+    }
+
+    /// Checks a handshake packet of `bytes` that the server has sent.
+    pub fn check_reply(
+        &mut self,
+        to: SocketAddr,
+        packet: &Handshake<'_>,
+        bytes: usize,
+        now: Instant,
+    ) -> Checked {
+        self.replies.check_sent(to, packet, bytes, &self.config.common.profile)?;
+        match packet.step {
+            Step::Challenge(ticket) => self.cookies.check_issued(to, ticket, now),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks that all that is due has gone out, now that the server has nothing more to send.
+    pub fn check_quiet(&mut self, env: &mut Env) -> Checked {
+        self.replies.check_empty()?;
+        self.peers.values_mut().try_for_each(|peer| peer.connection.check_quiet(env))?;
+        self.release_addresses(env.now);
         Ok(())
     }
 }

@@ -3,17 +3,25 @@
 //! Every scenario can be run: a step that has nothing to act on does nothing, and a number that
 //! picks one of several things wraps.
 
+mod content;
+mod dice;
+mod draw;
 mod generate;
 pub(crate) mod mutate;
+pub(crate) mod steps;
 mod text;
+mod version1;
 
 use serde::{Deserialize, Serialize};
 use uewire_proto::codec::{Profile, Side};
 
+pub(crate) use content::{Content, Text};
 pub use generate::Focus;
+pub(crate) use generate::filled_up;
+pub use steps::{Browse, ForgedHandshake, ForgedPacket, Pause, Relocation, Sending};
 pub use text::ScenarioError;
 
-pub use crate::world::{Failure, Outcome};
+pub use crate::report::{Failure, Outcome};
 
 /// A setup, and steps from there.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,19 +30,6 @@ pub struct Scenario {
     pub setup: Setup,
     /// What happens then.
     pub steps: Vec<Step>,
-}
-
-impl Scenario {
-    /// Runs our client and server beside the reference model, and checks every invariant after every
-    /// step. Then it heals the network, and checks that all comes to rest.
-    pub fn run(&self) -> Result<Outcome, Failure> {
-        crate::world::run(self, false).or_else(|_| self.narrate())
-    }
-
-    /// As [`run`](Self::run), and the outcome has the story too.
-    pub fn narrate(&self) -> Result<Outcome, Failure> {
-        crate::world::run(self, true)
-    }
 }
 
 /// How far the logins have come before the first step.
@@ -78,6 +73,13 @@ pub enum Switch {
     OwnLogin,
     /// The applications answer only when a step says so.
     Manual,
+    /// 24 KiB behind gaps, 8 unpolled events or 8 KiB of them, two unpolled handshake replies, and
+    /// no memory for the cookies of ended connections.
+    TightMemory,
+    /// The timers are the defaults. Otherwise waits are shorter, so that a timeout costs few packets.
+    DefaultTimers,
+    /// At each step the applications recycle 1 MiB in buffers of 64 KiB.
+    LargeBuffers,
 }
 
 /// How the ends are configured, and where they start.
@@ -129,7 +131,7 @@ pub enum Call {
     SetTimers,
 }
 
-/// A bunch, by a few numbers.
+/// A bunch by a few numbers, as version 1 of the format has it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -137,13 +139,16 @@ pub struct Shape {
     /// Picks the channel; 0 is an actor's.
     pub channel: u8,
     /// From the lowest bit: unreliable, does not open, closes, has exports, has the wrong kind;
-    /// and when forged: is a piece, is not the first, is the last.
+    /// and when forged: is a fragment, is not the first, is the last.
     pub flags: u8,
     /// Picks the length, or on the control channel the message.
     pub size: u8,
 }
 
 /// What happens next. A first number picks a datagram on its way, or a client.
+///
+/// `Move`, `Send`, `Travel`, `Forge` and `Greet` pick from short lists, as version 1 of the format
+/// does. [`Scenario::upgraded`] replaces them with steps that name every field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -186,4 +191,16 @@ pub enum Step {
     /// A misbehaving peer sends this end a handshake packet: which step, with which of the
     /// server's cookies, and with what wrong with it.
     Greet(End, u8, u8, u8),
+    /// A client gets another address.
+    Relocate(Relocation),
+    /// An application sends bunches.
+    SendBunch(Sending),
+    /// A client's application asks for a travel.
+    Browse(Browse),
+    /// A misbehaving peer sends data packets.
+    ForgePacket(ForgedPacket),
+    /// A misbehaving peer sends handshake packets.
+    ForgeHandshake(ForgedHandshake),
+    /// The applications stop polling for a while.
+    Pause(Pause),
 }

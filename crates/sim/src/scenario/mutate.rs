@@ -12,7 +12,8 @@ pub fn mutate(buffer: &mut [u8], len: usize, seed: u32) -> usize {
     let bytes = if below(&mut rng, 3) == 0 {
         random::<6>(&mut rng).to_vec()
     } else {
-        nearby(&filled_up(&buffer[..len.min(buffer.len())]), &mut rng)
+        let least = SETUP_BYTES + LEAST_STEPS * STEP_BYTES;
+        nearby(&filled_up(&buffer[..len.min(buffer.len())], least), &mut rng)
     };
     buffer.iter_mut().zip(bytes).map(|(to, byte)| *to = byte).count()
 }

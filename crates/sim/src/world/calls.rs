@@ -2,336 +2,264 @@
 
 use std::time::Duration;
 
-use uewire_proto::channel::Export;
-use uewire_proto::codec::bits::{self, BitBuf};
-use uewire_proto::codec::bunch::{ChannelIndex, ChannelKind, CloseReason};
+use uewire_proto::codec::Side;
 use uewire_proto::codec::message::{ControlMessage, Login, Message, Welcome};
-use uewire_proto::codec::url::TravelType::{self, *};
-use uewire_proto::codec::{Profile, Side};
-use uewire_proto::{CallError, Timers, WholeBunch};
+use uewire_proto::codec::url::TravelType;
+use uewire_proto::{CallError, ConnectionId, EndReason, Timers};
 
-use super::{EndId, World, rogue};
+use super::{EndId, Player, World};
 use crate::Network;
-use crate::model::{Broken, ConnectionModel, Mask, Seen, require};
-use crate::scenario::{Call, End, Shape};
-
-/// The text, its type, and whether it asks to be seamless.
-const TRAVELS: [(&str, TravelType, bool); 12] = [
-    ("127.0.0.1", Absolute, false),
-    ("127.0.0.1?EncryptionToken=t", Absolute, false),
-    ("Home", Absolute, false),
-    ("Home?listen", Absolute, false),
-    ("?Again", Relative, false),
-    ("Next", Relative, true),
-    ("play.example", Partial, false),
-    ("a.b:port", Absolute, false),
-    ("127.0.0.1", Relative, true),
-    ("steam://1.2", Relative, true),
-    ("127.0.0.1?listen", Partial, false),
-    ("Next", Relative, true),
-];
-
-/// The channel, and the kind that it usually has.
-pub(super) fn channel_of(shape: Shape, profile: &Profile) -> (ChannelIndex, ChannelKind<'static>) {
-    let other =
-        if profile.has_channel_names() { ChannelKind::DATA_STREAM } else { ChannelKind::Type(3) };
-    let (index, kind) = match shape.channel % 8 {
-        0..=2 => (3, ChannelKind::Actor),
-        3 => (1, ChannelKind::Voice),
-        4 => (2, other.clone()),
-        5 => (4, ChannelKind::Actor),
-        6 => (300, ChannelKind::Actor),
-        _ => (0, ChannelKind::Control),
-    };
-    (
-        ChannelIndex(index),
-        if shape.flags & 0x10 == 0 {
-            kind
-        } else if kind == other {
-            ChannelKind::Control
-        } else {
-            other
-        },
-    )
-}
+use crate::model::{Cause, Destination, LoginModel, Mask, Serial};
+use crate::report::{Checked, require};
+use crate::scenario::steps::How;
+use crate::scenario::{Call, End};
+use crate::tables::rows::{client_login, server_login, travel};
 
 /// Nothing falls due at once with these, since the waits that go on running are made longer.
 fn other_timers(mut timers: Timers) -> Timers {
-    [timers.keep_alive, timers.silence, timers.stage, timers.join] =
-        [2300, 28_000, 7000, 11_000].map(Duration::from_millis);
+    timers.keep_alive = Duration::from_millis(2300);
+    timers.silence += Duration::from_secs(4);
+    timers.stage = Duration::from_secs(7);
+    timers.join = Duration::from_secs(11);
     timers
 }
 
-fn agree(result: Result<(), CallError>, is_legal: bool, call: Call) -> Result<(), Broken> {
-    require!(
-        result.is_ok() == is_legal,
-        "{call:?} gave {result:?}, and by the table it is {}",
-        if is_legal { "legal" } else { "illegal" }
-    );
+fn check_result(
+    rule: &'static str,
+    call: Call,
+    is_allowed: bool,
+    result: Result<(), CallError>,
+) -> Checked {
+    let verdict = if is_allowed { "succeed" } else { "fail" };
+    require!(rule, result.is_ok() == is_allowed, "{call:?} to {verdict}", "{result:?}");
     Ok(())
 }
 
 impl World {
-    pub(super) fn profile(&self) -> Profile {
-        self.server.config().common.profile
-    }
-
-    pub(super) fn connection(&mut self, (side, index, _): EndId) -> Option<&mut ConnectionModel> {
-        match side {
-            Side::Server => Some(&mut self.model.peers[index].connection),
-            Side::Client => self.players[index].model.connection(),
-        }
-    }
-
-    /// Bits that no earlier payload of four bytes or more has had.
-    pub(super) fn payload(&mut self, len: usize) -> BitBuf {
-        self.payloads += 1;
-        let mut bytes = self.payloads.to_le_bytes().repeat(len / 32 + 1);
-        bytes.iter_mut().step_by(61).zip(0_u8..=255).for_each(|(byte, mark)| *byte ^= mark);
-        bits::from_bytes(bytes, len)
-    }
-
-    pub(super) fn travel(&mut self, index: usize, choice: u8) {
-        let (player, request @ (text, how, seamless)) =
-            (&mut self.players[index], TRAVELS[usize::from(choice) % TRAVELS.len()]);
-        if seamless {
-            player.client.travel_seamlessly(text)
-        } else {
-            player.client.travel(text, how)
-        }
-        player.model.request = Some(request);
+    pub(super) fn travel(&mut self, index: usize, url: &str, how: How) {
+        let Player { client, model, .. } = &mut self.players[index];
+        let travel_type = match how {
+            How::Absolute => TravelType::Absolute,
+            How::Partial => TravelType::Partial,
+            How::Relative | How::Seamless => TravelType::Relative,
+        };
+        model.request(url, travel_type, how == How::Seamless);
+        client.with(|client| match how {
+            How::Seamless => client.travel_seamlessly(url),
+            _ => client.travel(url, travel_type),
+        });
     }
 
     pub(super) fn hold(&mut self, index: usize, load: bool, completion: bool) {
-        let player = &mut self.players[index];
-        player.client.hold_load(load);
-        player.client.hold_completion(completion);
-        player.model.holds = (load, completion);
+        let Player { client, model, .. } = &mut self.players[index];
+        client.with(|client| client.hold_load(load));
+        client.with(|client| client.hold_completion(completion));
+        model.holds_load = load;
+        model.holds_completion = completion;
     }
 
-    pub(super) fn change_map(&mut self, seamless: bool) -> Result<(), Broken> {
-        let Some(was_seamless) = self.model.map_change.take() else {
-            self.server.begin_map_change(&format!("Map{}", self.maps.0.wrapping_add(1)), seamless);
-            self.model.map_change = Some(seamless);
-            return Ok(());
-        };
-        self.maps.0 = self.maps.0.wrapping_add(1);
-        if !was_seamless {
-            self.model.session = self.model.session.wrapping_add(1);
-            self.oracle.next_session();
-            self.model.end_all("MapChanged", self.now, &mut self.taken);
+    /// Begins a map change, or finishes the one under way.
+    pub(super) fn change_map(&mut self, is_seamless: bool) -> Checked {
+        if self.model.map_change.is_some() {
+            self.model.finish_map_change(&mut self.env);
+            let result = self.server.with(|server| server.finish_map_change());
+            require!("S12", result.is_ok(), "the map change to finish", "{result:?}");
+        } else {
+            self.map_changes += 1;
+            let map = format!("Map{}", self.map_changes);
+            self.server.with(|server| server.begin_map_change(&map, is_seamless));
+            self.model.map_change = Some((map, is_seamless));
         }
-        self.server.finish_map_change().map_err(|error| error.to_string())
+        Ok(())
+    }
+
+    /// The end that a step names. At the server that is the latest connection, if the client has none.
+    pub(super) fn end_of(&self, side: Side, client: u8) -> Option<EndId> {
+        let index = self.player(client);
+        let latest = || self.model.next_serial.0.checked_sub(1).map(Serial);
+        match side {
+            Side::Client => Some(EndId::Client(index, self.players[index].model.serial)),
+            Side::Server => {
+                self.model.at(self.players[index].address).or_else(latest).map(EndId::Server)
+            }
+        }
+    }
+
+    /// The server's name for a connection, or for one that has gone if this one has.
+    pub(super) fn id_of(&self, serial: Serial) -> Option<ConnectionId> {
+        self.model.peers.get(&serial).map_or(self.gone, |peer| peer.id)
     }
 
     /// Says yes to every open question, and returns whether there was one.
-    pub(super) fn answer_all(&mut self) -> Result<bool, Broken> {
-        let peers = (0..self.model.peers.len()).map(|peer| (Side::Server, peer, 0));
-        let ends = peers.chain((0..self.players.len()).map(|index| self.client_end(index)));
+    pub(super) fn answer_all(&mut self) -> Checked<bool> {
+        let servers = self.model.peers.keys().map(|&serial| EndId::Server(serial));
+        let clients = self.players.iter().enumerate();
+        let ends = servers.chain(clients.map(|(index, it)| EndId::Client(index, it.model.serial)));
         let answers: Vec<_> = ends.filter_map(|end| Some((end, self.yes(end)?))).collect();
-        answers
-            .iter()
-            .try_for_each(|&(end, call)| self.call_on(end, call))
-            .map(|()| !answers.is_empty())
+        answers.iter().try_for_each(|&(end, call)| self.call_on(end, call))?;
+        Ok(!answers.is_empty())
     }
 
-    fn yes(&self, (side, index, _): EndId) -> Option<Call> {
-        let can_encrypt = self.profile().handler_bits() > 0;
-        if side == Side::Server {
-            let login = &self.model.peers[index].connection.login;
-            return match login.state {
-                "JudgeHello" => Some(if login.has_token && can_encrypt {
-                    Call::Encrypt
+    /// The call that lets an end's login go on, if it has asked for one.
+    fn yes(&self, end: EndId) -> Option<Call> {
+        use {
+            client_login::State as Client, server_login::State as Server, travel::State as Travel,
+        };
+        let can_encrypt = self.profile.handler_bits() > 0;
+        let model = match end {
+            EndId::Client(index, _) => &self.players[index].model,
+            EndId::Server(serial) => {
+                let LoginModel::Server(login) = &self.model.peers.get(&serial)?.connection.login
+                else {
+                    return None;
+                };
+                return match login.state {
+                    Server::JudgeHello if login.has_token && can_encrypt => Some(Call::Encrypt),
+                    Server::JudgeHello => Some(Call::AcceptHello),
+                    Server::JudgeLogin => Some(Call::AcceptLogin),
+                    Server::JudgeJoin => Some(Call::AcceptJoin),
+                    _ => None,
+                };
+            }
+        };
+        let login = match model.connection().map(|connection| &connection.login) {
+            Some(LoginModel::Client(login)) => Some(login.state),
+            _ => None,
+        };
+        match (login, model.state) {
+            _ if model.next == Some(Destination::Unresolved) => Some(Call::Yes),
+            (Some(Client::NeedKey), _) => {
+                Some(if can_encrypt { Call::Encrypt } else { Call::Close })
+            }
+            (Some(Client::NeedLogin), _) => Some(Call::Login),
+            (
+                _,
+                Travel::LoadingLocal | Travel::FallingBack | Travel::Loading | Travel::Seamless,
+            ) => Some(Call::MapLoaded),
+            _ => None,
+        }
+    }
+
+    pub(super) fn call(&mut self, End(side, client): End, call: Call) -> Checked {
+        // An answer needs the id that came with its question.
+        if std::mem::take(&mut self.pause.events) {
+            self.settle()?;
+        }
+        let Some(end) = self.end_of(side, client) else { return Ok(()) };
+        let call = if call == Call::Yes { self.yes(end) } else { Some(call) };
+        call.map_or(Ok(()), |call| self.call_on(end, call))
+    }
+
+    fn call_on(&mut self, end: EndId, call: Call) -> Checked {
+        match end {
+            EndId::Server(serial) => self.server_call(serial, call),
+            EndId::Client(index, _) => self.client_call(index, call),
+        }
+    }
+
+    fn server_call(&mut self, serial: Serial, call: Call) -> Checked {
+        use server_login::Input;
+        let Some(id) = self.id_of(serial) else { return Ok(()) };
+        self.story.tell(|| format!("      server, {id}, calls {call:?}"));
+        let Self { server, model, env, profile, .. } = self;
+        let mut connection = model.peers.get_mut(&serial).map(|peer| &mut peer.connection);
+        let (input, message, result) = match call {
+            Call::AcceptHello => (Input::AcceptHello, None, server.with(|it| it.accept_hello(id))),
+            Call::Encrypt => (Input::Encrypt, None, server.with(|it| it.encrypt(id, Mask))),
+            Call::Upgrade => (Input::Upgrade, None, server.with(|it| it.upgrade(id))),
+            Call::AcceptJoin => (Input::AcceptJoin, None, server.with(|it| it.accept_join(id))),
+            Call::AcceptLogin | Call::AcceptLoginBadly => {
+                let map = if call == Call::AcceptLogin {
+                    format!("{}?x", model.map)
                 } else {
-                    Call::AcceptHello
-                }),
-                "JudgeLogin" => Some(Call::AcceptLogin),
-                "JudgeJoin" => Some(Call::AcceptJoin),
-                _ => None,
-            };
-        }
-        let model = &self.players[index].model;
-        match model
-            .session
-            .as_ref()
-            .and_then(|session| session.connection.as_ref())
-            .map(|connection| connection.login.state)
-        {
-            _ if model.next == Some(false) => Some(Call::Yes),
-            Some("NeedKey") => Some(if can_encrypt { Call::Encrypt } else { Call::Close }),
-            Some("NeedLogin") => Some(Call::Login),
-            _ => matches!(model.travel, "LoadingLocal" | "FallingBack" | "Loading" | "Seamless")
-                .then_some(Call::MapLoaded),
-        }
-    }
-
-    pub(super) fn call(&mut self, end: End, call: Call) -> Result<(), Broken> {
-        let Some(end) = self.end_of(end) else { return Ok(()) };
-        (if call == Call::Yes { self.yes(end) } else { Some(call) })
-            .map_or(Ok(()), |call| self.call_on(end, call))
-    }
-
-    fn call_on(&mut self, (side, index, _): EndId, call: Call) -> Result<(), Broken> {
-        self.tell(|| format!("      {side} calls {call:?}"));
-        if side == Side::Server {
-            self.server_call(index, call)
-        } else {
-            self.client_call(index, call)
-        }
-    }
-
-    fn server_call(&mut self, index: usize, call: Call) -> Result<(), Broken> {
-        let (id, server, model) =
-            (self.ids[index], &mut self.server, &mut self.model.peers[index].connection);
-        let can_encrypt = model.config.profile.handler_bits() > 0 && model.login.has_token;
-        let map = Some(self.maps.0).filter(|_| call == Call::AcceptLogin);
-        let (result, input) = match call {
-            Call::AcceptHello => (
-                server.accept_hello(id),
-                if server.config().require_encryption { "" } else { "accept_hello" },
-            ),
-            Call::Encrypt => (server.encrypt(id, Mask), if can_encrypt { "encrypt" } else { "" }),
-            Call::Upgrade => (server.upgrade(id), "upgrade"),
-            Call::AcceptLogin | Call::AcceptLoginBadly => (
-                server.accept_login(
-                    id,
-                    Welcome::new(&map.map_or("a//b".into(), |map| format!("Map{map}?x")), ""),
-                ),
-                "accept_login",
-            ),
-            Call::AcceptJoin => (server.accept_join(id), "accept_join"),
-            Call::Refuse => (server.refuse(id, "No."), "refuse"),
+                    "a//b".into()
+                };
+                let result = server.with(|it| it.accept_login(id, Welcome::new(&map, "")));
+                (Input::AcceptLogin, Some(Message::Welcome(Welcome::new(&map, ""))), result)
+            }
+            Call::Refuse => {
+                let failure = Message::Failure { reason: "No.".into() };
+                (Input::Refuse, Some(failure), server.with(|it| it.refuse(id, "No.")))
+            }
             Call::Close => {
-                let was_open = model.is_open();
-                model.end("Local", self.now, &mut self.taken);
-                return agree(server.close(id), was_open, call);
+                let was_open = connection.as_ref().is_some_and(|connection| connection.is_open());
+                connection.iter_mut().for_each(|it| it.close("E4", EndReason::Local, env));
+                model.release_addresses(env.now);
+                return check_result("E4", call, was_open, server.with(|it| it.close(id)));
             }
             Call::CloseAll => {
-                server.close_all();
-                self.model.end_all("Local", self.now, &mut self.taken);
+                server.with(|it| it.close_all());
+                model.close_all("E4", &EndReason::Local, env);
                 return Ok(());
             }
             Call::SetTimers => {
-                let timers = other_timers(model.config.timers);
-                return agree(
-                    server.set_timers(id, timers),
-                    model.set_timers(timers, self.now),
+                let timers = other_timers(model.config.common.timers);
+                let is_open = connection.is_some_and(|it| it.set_timers(timers, env.now));
+                return check_result(
+                    "E3",
                     call,
+                    is_open,
+                    server.with(|it| it.set_timers(id, timers)),
                 );
             }
             _ => return Ok(()),
         };
-        let is_legal = model.input(input, self.now, &mut self.taken);
-        if is_legal && input == "accept_login" {
-            self.maps.1.insert(index, map);
-        }
-        // S8.
-        let is_elsewhere = self.model.map_change == Some(true)
-            || self.maps.1.get(&index) != Some(&Some(self.maps.0));
-        model.expected.extend(
-            (is_legal && input == "accept_join" && is_elsewhere)
-                .then_some(Seen::Named("MustTravel")),
-        );
-        agree(result, is_legal, call)
+        let message = message.map(|body| ControlMessage::new(body, profile));
+        check_result("S4", call, model.call(serial, input, message.as_ref(), env), result)
     }
 
-    fn client_call(&mut self, index: usize, call: Call) -> Result<(), Broken> {
-        let (profile, now, taken) = (self.profile(), self.now, &mut self.taken);
-        let super::Player { client, model, asked: [host, login, map, old_map], .. } =
-            &mut self.players[index];
-        let mut input =
-            |name| model.connection().is_some_and(|connection| connection.input(name, now, taken));
-        let (result, is_legal) = match call {
+    pub(super) fn client_call(&mut self, index: usize, call: Call) -> Checked {
+        use {client_login::Input as LoginInput, travel::Input as TravelInput};
+        self.story.tell(|| format!("      client {index} calls {call:?}"));
+        let Self { players, env, profile, .. } = self;
+        let Player { client, model, asked, .. } = &mut players[index];
+        let (rule, is_allowed, result) = match call {
             Call::Encrypt => {
-                (client.encrypt(*login, Mask), profile.handler_bits() > 0 && input("encrypt"))
+                let connection = model.connection_mut().filter(|_| profile.handler_bits() > 0);
+                let is_allowed =
+                    connection.is_some_and(|it| it.client_input(LoginInput::Encrypt, None, env));
+                ("K4", is_allowed, client.with(|it| it.encrypt(asked.login, Mask)))
             }
-            Call::Login => (
-                client.login(
-                    *login,
-                    ControlMessage::new(Message::Login(Login::new("?Own", &profile)), &profile),
-                ),
-                input("login"),
-            ),
-            Call::MapLoaded => (client.map_loaded(*map), model.travel("map_loaded", now, taken)),
+            Call::Login => {
+                let login =
+                    ControlMessage::new(Message::Login(Login::new("?Own", profile)), profile);
+                let connection = model.connection_mut();
+                let is_allowed = connection
+                    .is_some_and(|it| it.client_input(LoginInput::OwnLogin, Some(&login), env));
+                ("K2", is_allowed, client.with(|it| it.login(asked.login, login.clone())))
+            }
+            Call::MapLoaded => {
+                let is_allowed = model.travel(TravelInput::MapLoaded, None, env);
+                ("T6", is_allowed, client.with(|it| it.map_loaded(asked.map)))
+            }
             Call::MapFailed => {
-                (client.map_failed(*map, "missing"), model.travel("map_failed", now, taken))
+                let cause = Some(Cause::Load("missing".into()));
+                let is_allowed = model.travel(TravelInput::MapFailed, cause, env);
+                ("T7", is_allowed, client.with(|it| it.map_failed(asked.map, "missing")))
             }
+            Call::OldMapLoaded => ("T8", false, client.with(|it| it.map_loaded(asked.earlier_map))),
             Call::SetTimers => {
                 let timers = other_timers(client.config().common.timers);
-                let is_legal =
-                    model.connection().is_some_and(|model| model.set_timers(timers, now));
-                (client.set_timers(timers), is_legal)
+                let is_open =
+                    model.connection_mut().is_some_and(|it| it.set_timers(timers, env.now));
+                ("E3", is_open, client.with(|it| it.set_timers(timers)))
             }
-            Call::OldMapLoaded => (client.map_loaded(*old_map), false),
             Call::Yes | Call::Unresolved => {
-                let is_asked = model.next == Some(false);
-                model.next =
-                    if is_asked { (call == Call::Yes).then_some(true) } else { model.next };
-                _ = is_asked
-                    && call == Call::Unresolved
-                    && model.travel("Connection lost", now, taken);
-                (client.resolved(*host, (call == Call::Yes).then_some(Network::SERVER)), is_asked)
+                let address = (call == Call::Yes).then_some(Network::SERVER);
+                (
+                    "T10",
+                    model.resolved(address, env),
+                    client.with(|it| it.resolved(asked.host, address)),
+                )
             }
             Call::Close => {
-                client.close();
-                model.travel("close", now, taken);
-                return Ok(());
+                model.close(env);
+                client.with(|it| it.close());
+                ("T7", true, Ok(()))
             }
             _ => return Ok(()),
         };
-        agree(result, is_legal, call)
-    }
-
-    pub(super) fn send(&mut self, end: End, shape: Shape) -> Result<(), Broken> {
-        let (Some(end), profile) = (self.end_of(end), self.profile()) else { return Ok(()) };
-        let ((channel, kind), flag) =
-            (channel_of(shape, &profile), |bit: u8| shape.flags >> bit & 1 == 1);
-        let len = [40, 37, 0, 800, 32, 6000, 9000, 24_000, 24_001][usize::from(shape.size) % 9];
-        let mut bunch = WholeBunch::opening(channel, kind, self.payload(len));
-        (bunch.reliable, bunch.open, bunch.close) =
-            (!flag(0), !flag(1), flag(2).then_some(CloseReason::DORMANCY));
-        (bunch.paused, bunch.must_be_mapped) = (flag(6), flag(7));
-        if flag(3) {
-            bunch.exports = vec![Export::new(self.payload(45)), Export::new(self.payload(700))];
-            bunch.exports[0].custom = profile.has_custom_exports();
-        }
-        if channel == ChannelIndex::CONTROL {
-            bunch = WholeBunch::reliable(
-                channel,
-                rogue::control_payload(shape.size, &profile, end.0, true),
-            );
-        }
-
-        let result = match (end, shape.size % 4 < 3) {
-            ((Side::Server, peer, _), true) => {
-                self.server.send_tracked(self.ids[peer], &bunch).map(Some)
-            }
-            ((Side::Server, peer, _), false) => {
-                self.server.send(self.ids[peer], &bunch).map(|()| None)
-            }
-            ((_, index, _), true) => self.players[index].client.send_tracked(&bunch).map(Some),
-            ((_, index, _), false) => self.players[index].client.send(&bunch).map(|()| None),
-        };
-        let connection = self.connection(end).filter(|connection| connection.may_send(&bunch));
-        let (receipt, connection) = match (result, connection) {
-            (Ok(receipt), Some(connection)) => (receipt, connection),
-            (Err(_), None) => return Ok(()),
-            (Err(CallError::TooLarge), Some(connection))
-                if len > connection.config.limits.bunch_bytes * 8 =>
-            {
-                return Ok(());
-            }
-            (Err(CallError::Full), Some(connection)) if connection.may_be_full() => return Ok(()),
-            (result, connection) => {
-                return Err(format!(
-                    "a send gave {result:?}, and by the rules it is {}",
-                    if connection.is_some() { "legal" } else { "illegal" }
-                ));
-            }
-        };
-        let (bunch, ledger) = (connection.send(bunch)?, self.ledgers.entry(end).or_default());
-        ledger.sent.extend((channel != ChannelIndex::CONTROL).then(|| bunch.clone()));
-        ledger.awaited.extend(receipt.zip(Some(bunch)));
-        Ok(())
+        model.follow_up(env);
+        check_result(rule, call, is_allowed, result)
     }
 }

@@ -1,220 +1,84 @@
-//! What must hold after every step, and once the network has healed.
+//! What must hold after every step, beyond the events and datagrams that the model has checked.
 
-use std::time::Duration;
+use std::fmt::Debug;
+use std::io::Write;
 
-use uewire_proto::ConnectionInfo;
-use uewire_proto::codec::Side;
-use uewire_proto::codec::bunch::ChannelIndex;
+use uewire_proto::{ConnectionInfo, Instant};
 
-use super::{EndId, Ledger, World};
-use crate::model::{Broken, ConnectionModel, Kept, require};
-use crate::scenario::End;
+use super::{Player, World};
+use crate::model::ConnectionModel;
+use crate::report::{Checked, require, require_eq};
+use crate::tables::Machine;
 
-/// Longer than all the deadlines of a login together.
-const HEALING: Duration = Duration::from_secs(150);
-
-/// Whether a state's `Debug` form is this name, found without allocating.
-fn is_named(state: impl std::fmt::Debug, name: &str) -> bool {
-    use std::io::Write;
-    let mut buffer = [0; 24];
+/// Checks that a state's `Debug` form is this name. It runs often, so it allocates nothing.
+fn check_state(rule: &'static str, name: &str, state: impl Debug) -> Checked {
+    const LONGEST: usize = 24;
+    let mut buffer = [0; LONGEST];
     let mut rest = &mut buffer[..];
-    let len = write!(rest, "{state:?}").map_or(0, |()| 24 - rest.len());
-    buffer[..len] == *name.as_bytes()
-}
-
-fn check_connection(
-    info: Option<ConnectionInfo<impl std::fmt::Debug>>,
-    model: Option<&ConnectionModel>,
-) -> Result<(), Broken> {
-    require!(
-        info.is_some() == model.is_some(),
-        "there is the connection {info:?}, and the model differs"
-    );
-    let Some((info, model)) = info.zip(model) else { return Ok(()) };
-    require!(
-        is_named(&info.login, model.login.state),
-        "the login is in {:?}, and the model's in {}",
-        info.login,
-        model.login.state
-    );
-    let limits = &model.config.limits;
-    // One bunch of any size, and the login's messages, are taken on top of the limit.
-    require!(
-        info.send_bytes <= limits.send_bytes + 2 * limits.bunch_bytes + 4096,
-        "R6: {} bytes wait to be sent",
-        info.send_bytes
-    );
-    require!(
-        info.receive_bytes <= limits.receive_bytes,
-        "R3: {} bytes wait to be delivered",
-        info.receive_bytes
-    );
-    let is_open = model.is_open();
-    require!(
-        !is_open || info.receive_bytes == 0 || model.holds_pieces(),
-        "R3: {} bytes are counted, and nothing is held",
-        info.receive_bytes
-    );
-    require!(
-        !is_open || info.send_bytes == 0 || model.may_be_full(),
-        "R6: {} bytes are counted, and all is acked",
-        info.send_bytes
-    );
+    let len = write!(rest, "{state:?}").map_or(0, |()| LONGEST - rest.len());
+    require!(rule, buffer[..len] == *name.as_bytes(), "the state {name}", "{state:?}");
     Ok(())
 }
 
-fn reliable_on(channel: ChannelIndex, bunches: &[Kept]) -> Vec<&Kept> {
-    bunches.iter().filter(|bunch| bunch.is_reliable() && bunch.channel() == channel).collect()
+fn check_connection(
+    model: Option<&ConnectionModel>,
+    info: Option<&ConnectionInfo<impl Debug>>,
+) -> Checked {
+    let model = model.filter(|model| !model.is_drained());
+    require_eq!("E1", "a connection:", model.is_some(), info.is_some());
+    let Some((model, info)) = model.zip(info) else { return Ok(()) };
+    check_state("S2", model.login.state_name(), &info.login)?;
+    model.check_info(info)
+}
+
+/// With nothing left to poll, an endpoint that has a connection must sleep, and must wake again.
+fn check_timer(due: Option<Instant>, has_connection: bool, now: Instant) -> Checked {
+    let moves_on = due.map_or(!has_connection, |due| due > now);
+    require!("poll_timeout", moves_on, "a time after {now:?}", "{due:?}");
+    Ok(())
+}
+
+impl Player {
+    fn check_states(&self) -> Checked {
+        let Self { client, model, .. } = self;
+        check_connection(model.connection(), client.info().as_ref())?;
+        // The product keeps apart from its state whether a local world stands behind a pending game.
+        check_state("T1", model.state.name().trim_end_matches("Home"), client.travel_state())?;
+        let state = client.handshake_state();
+        require_eq!("T9", "a handshake:", model.session.is_some(), state.is_some());
+        match model.session.as_ref().zip(state) {
+            Some((session, state)) => check_state("H1", session.state.name(), state),
+            None => Ok(()),
+        }
+    }
 }
 
 impl World {
-    pub(super) fn check_invariants(&mut self) -> Result<(), Broken> {
-        self.model.check_quiet(self.now)?;
-        let live = self.model.peers.iter().filter(|peer| !peer.is_drained).count();
-        require!(
-            self.server.connections() == live,
-            "the server has {} connections, and the model {live}",
-            self.server.connections()
-        );
-        require!(
-            self.server.poll_timeout().map_or(live == 0, |due| due > self.now),
-            "the server's timer does not move forward"
-        );
-        for (peer, &id) in self.model.peers.iter().zip(&self.ids) {
-            check_connection(self.server.info(id), (!peer.is_drained).then_some(&peer.connection))?;
-        }
-        for player in &self.players {
-            let (client, model, session) =
-                (&player.client, &player.model, player.model.session.as_ref());
-            model.check_quiet(self.now)?;
-            check_connection(
-                client.info(),
-                session.and_then(|session| session.connection.as_ref()),
-            )?;
-            require!(
-                is_named(
-                    client.travel_state(),
-                    model.travel.strip_suffix("Home").unwrap_or(model.travel)
-                ),
-                "travel is in {:?}, and the model's in {}",
-                client.travel_state(),
-                model.travel
-            );
-            require!(
-                client.poll_timeout().map_or(session.is_none(), |due| due > self.now),
-                "the client's timer does not move forward"
-            );
-            let is_alike = match (client.handshake_state(), session) {
-                (Some(state), Some(session)) => {
-                    session.has_ended() || is_named(state, session.handshake)
-                }
-                (state, session) => state.is_none() && session.is_none(),
-            };
-            require!(
-                is_alike,
-                "the handshake is in {:?}, and the model's in {:?}",
-                client.handshake_state(),
-                session.map(|session| session.handshake)
-            );
-        }
-        Ok(())
-    }
-
-    fn open_end(&self, (side, index, count): EndId) -> Option<&ConnectionModel> {
-        let connection = match side {
-            Side::Server => Some(&self.model.peers[index].connection),
-            Side::Client => self.players[index]
-                .model
-                .session
-                .as_ref()
-                .filter(|_| self.players[index].connections == count)?
-                .connection
-                .as_ref(),
-        };
-        connection.filter(|connection| connection.is_open())
-    }
-
-    /// Whether every login has ended in Join or a failure, and all reliable data is acked.
-    fn is_at_rest(&self) -> bool {
-        let rests = |connection: &ConnectionModel| {
-            !connection.is_open() || (connection.login.state == "Joined" && connection.is_idle())
-        };
-        let sessions = self.players.iter().filter_map(|player| player.model.session.as_ref());
-        let is_waiting = self.players.iter().any(|player| player.model.next.is_some());
-        let mut connections = sessions
-            .map(|session| session.connection.as_ref())
-            .chain(self.model.peers.iter().map(|peer| Some(&peer.connection)));
-        !is_waiting && connections.all(|connection| connection.is_some_and(rests))
-    }
-
-    /// The pairs of ends whose packets have been each other's alone, and unchanged.
-    pub(super) fn untouched(&self) -> impl Iterator<Item = ((EndId, &Ledger), (EndId, &Ledger))> {
-        self.ledgers.iter().filter(|(_, ledger)| !ledger.is_tainted).filter_map(|(&end, ledger)| {
-            let (&partner, theirs) = self.ledgers.get_key_value(&ledger.partner?)?;
-            (!theirs.is_tainted && theirs.partner.is_none_or(|back| back == end))
-                .then_some(((end, ledger), (partner, theirs)))
-        })
-    }
-
-    pub(super) fn heal(&mut self) -> Result<(), Broken> {
-        self.tell(|| "the network heals, and the applications answer".into());
-        self.answers = true;
-        (0..self.players.len()).for_each(|index| self.hold(index, false, false));
-        self.settle()?;
-        let has_rested = self.run_until(HEALING, Self::is_at_rest)?;
-        let is_stuck = |end: EndId| {
-            self.open_end(end).is_some_and(|connection| connection.login.state != "Joined")
-        };
-        require!(
-            has_rested || !self.ledgers.keys().any(|&end| is_stuck(end)),
-            "E3: a login has neither joined nor failed within its deadlines"
-        );
-
-        for ((receiver_id, receiver), (sender_id, sender)) in self.untouched() {
-            let both_are_open =
-                self.open_end(receiver_id).is_some() && self.open_end(sender_id).is_some();
-            let channels: std::collections::BTreeSet<_> =
-                receiver.received.iter().chain(&sender.sent).map(Kept::channel).collect();
-            for channel in channels {
-                let (sent, received) =
-                    (reliable_on(channel, &sender.sent), reliable_on(channel, &receiver.received));
-                require!(
-                    sent.starts_with(&received),
-                    "R2: channel {channel} got other reliable bunches than were sent"
-                );
-                require!(
-                    !both_are_open || sent.len() == received.len(),
-                    "R4: channel {channel} got {} of {} reliable bunches",
-                    received.len(),
-                    sent.len()
-                );
+    pub(super) fn check_invariants(&mut self) -> Checked {
+        let now = self.env.now;
+        let is_all_polled = !self.pause.events && !self.pause.datagrams;
+        let live = self.model.peers.values().filter(|peer| !peer.connection.is_drained()).count();
+        require_eq!("H4", "connections:", live, self.server.connections());
+        for peer in self.model.peers.values() {
+            let Some(id) = peer.id else { continue };
+            let info = self.server.info(id);
+            check_connection(Some(&peer.connection), info.as_ref())?;
+            if let Some(info) = info {
+                require_eq!("H12", "the address", peer.address, info.path.remote);
             }
-            require!(
-                receiver
-                    .received
-                    .iter()
-                    .all(|bunch| bunch.is_reliable() || sender.sent.contains(bunch)),
-                "R8: an unreliable bunch arrived that was not sent"
-            );
-            require!(
-                sender.delivered.iter().all(|bunch| receiver.received.contains(bunch)),
-                "R4: a bunch was reported delivered, and did not arrive"
-            );
+        }
+        if is_all_polled {
+            check_timer(self.server.poll_timeout(), live > 0, now)?;
+        }
+        self.check_server_heap()?;
+
+        for player in &mut self.players {
+            player.check_states()?;
+            if is_all_polled {
+                check_timer(player.client.poll_timeout(), player.model.session.is_some(), now)?;
+            }
+            player.check_heap()?;
         }
         Ok(())
-    }
-
-    /// The end that a step names, if it has a connection.
-    pub(super) fn end_of(&self, End(side, client): End) -> Option<EndId> {
-        let index = self.player(client);
-        match side {
-            Side::Client => Some(self.client_end(index)),
-            // One that has ended will do, so that late calls are tried too.
-            Side::Server => self
-                .model
-                .at(self.players[index].address)
-                .or(self.model.peers.len().checked_sub(1))
-                .map(|peer| (Side::Server, peer, 0)),
-        }
     }
 }

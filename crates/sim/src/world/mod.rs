@@ -1,215 +1,212 @@
 //! Runs a scenario: real endpoints, their models, and the wire between them.
 
+mod adversary;
+mod bunches;
 mod calls;
+mod healing;
+pub(crate) mod heap;
 mod invariants;
-mod rogue;
+mod ledger;
+mod minimise;
+mod poll;
 mod setup;
+mod story;
 mod wire;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt;
+use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use uewire_proto::codec::Side;
+use uewire_proto::codec::Profile;
 use uewire_proto::codec::cookie::Cookie;
-use uewire_proto::handshake::Listener;
 use uewire_proto::travel::TravelId;
-use uewire_proto::{Client, ConnectionId, Instant, SendId, Server};
+use uewire_proto::{Client, ConnectionId, Server};
 
-use crate::model::{Broken, ClientModel, Kept, ServerModel, Taken};
-use crate::scenario::{Scenario, Step};
+use crate::model::{ClientModel, ConnectionModel, Env, Serial, ServerModel};
+use crate::report::{Checked, Failure, Outcome, broken};
+use crate::scenario::{Pause, Scenario, Step};
+use heap::Metered;
+use ledger::Ledgers;
+use story::Story;
+use wire::Flight;
 
-/// How many lines of its story a failure shows.
-const STORY_LINES: usize = 60;
+/// How many steps a story tells at most.
+const NARRATED_STEPS: usize = 1000;
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
-/// What a scenario that passed has covered.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// Whether any client joined.
-    pub joined: bool,
-    /// Whether any connection was untouched by corruption and misbehaviour, so that delivery from
-    /// end to end was checked on it.
-    pub checked_delivery: bool,
-    /// The rows of [the tables](crate::tables) that were taken, by the table's name and the row's index.
-    pub rows: BTreeSet<(&'static str, usize)>,
-    /// What happened, if it was asked for.
-    pub story: Vec<String>,
+/// Names one end of one connection for the whole run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum EndId {
+    Server(Serial),
+    /// The client's index, and which of its sessions it is.
+    Client(usize, Serial),
 }
 
-/// A scenario that broke an invariant.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Failure {
-    /// What was broken.
-    pub what: String,
-    /// What led up to it.
-    pub story: Vec<String>,
-}
-
-/// The end of the story, and what was broken.
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.story[self.story.len().saturating_sub(STORY_LINES)..]
-            .iter()
-            .try_for_each(|line| writeln!(f, "{line}"))?;
-        write!(f, "BROKEN: {}", self.what.chars().take(1000).collect::<String>())
-    }
-}
-
-impl std::error::Error for Failure {}
-
-/// Names one end of one connection for the whole run: the server's by its index, a client's by the
-/// client and its count of connections.
-type EndId = (Side, usize, usize);
-
-#[derive(Clone, Debug)]
-struct Flight {
-    sender: Side,
-    /// The client's address.
-    address: SocketAddr,
-    bytes: Vec<u8>,
-    /// The end that made it, if it is a data packet that no one has tampered with.
-    origin: Option<EndId>,
-}
-
-/// What is kept of one end for the checks from end to end.
-#[derive(Debug, Default)]
-struct Ledger {
-    cookie: Cookie,
-    partner: Option<EndId>,
-    is_tainted: bool,
-    is_drained: bool,
-    sent: Vec<Kept>,
-    received: Vec<Kept>,
-    /// The tracked bunches with no receipt yet, and those reported delivered.
-    awaited: BTreeMap<SendId, Kept>,
-    delivered: Vec<Kept>,
+/// The ids in the latest questions that a client has asked its application.
+#[derive(Clone, Copy, Debug, Default)]
+struct Questions {
+    host: TravelId,
+    login: TravelId,
+    map: TravelId,
+    earlier_map: TravelId,
 }
 
 struct Player {
-    client: Client,
+    client: Metered<Client>,
     model: ClientModel,
     address: SocketAddr,
-    connections: usize,
-    /// The ids in the latest questions: about the host, the login and a map, and an earlier map's.
-    asked: [TravelId; 4],
+    asked: Questions,
+    /// The session that the next event is of.
+    polled_session: Serial,
 }
 
 struct World {
-    now: Instant,
-    server: Server,
+    env: Env,
+    profile: Profile,
+    server: Metered<Server>,
     model: ServerModel,
-    /// Has the server's secrets, to say whether one has been refilled.
-    oracle: Listener,
-    /// By the index of the model's peer.
-    ids: Vec<ConnectionId>,
-    /// The map that the server is on, and that of each peer's Welcome.
-    maps: (u8, BTreeMap<usize, Option<u8>>),
+    /// The latest connection that has gone, on which late calls are tried.
+    gone: Option<ConnectionId>,
+    /// The cookies of the server's two latest connections, the latest first.
+    cookies: [Cookie; 2],
+    map_changes: usize,
     players: Vec<Player>,
     wire: VecDeque<Flight>,
+    /// The first datagrams that were sent, which steps can duplicate.
     history: Vec<Flight>,
-    ledgers: BTreeMap<EndId, Ledger>,
-    answers: bool,
+    /// The buffer that endpoints write to. It never grows, so it is no part of their heap.
+    datagram: Vec<u8>,
+    ledgers: Ledgers,
+    is_answering: bool,
+    recycles_large_buffers: bool,
+    pause: Pause,
     payloads: u32,
-    taken: Taken,
     has_joined: bool,
-    story: Option<Vec<String>>,
+    has_checked_delivery: bool,
+    story: Story,
 }
 
-pub(crate) fn run(scenario: &Scenario, narrate: bool) -> Result<Outcome, Failure> {
-    let mut world =
-        World::new(&scenario.setup, narrate).map_err(|what| Failure { what, story: Vec::new() })?;
-    let steps = |world: &mut World| scenario.steps.iter().try_for_each(|&step| world.step(step));
-    let result =
-        world.start(&scenario.setup).and_then(|()| steps(&mut world)).and_then(|()| world.heal());
-    let (checked_delivery, story) =
-        (world.untouched().count() > 0, world.story.unwrap_or_default());
-    match result {
-        Ok(()) => Ok(Outcome {
-            joined: world.has_joined,
-            checked_delivery,
-            rows: world.taken.rows(),
-            story,
-        }),
-        Err(what) => Err(Failure { what, story }),
+impl Scenario {
+    /// Runs our client and server beside the reference model, and checks every invariant after every
+    /// step. Then it heals the network, checks that all comes to rest, and closes all.
+    pub fn run(&self) -> Result<Outcome, Failure> {
+        self.play(None).or_else(|(steps, _)| self.narrate_up_to(steps))
+    }
+
+    /// As [`run`](Self::run), and the outcome has the story too.
+    pub fn narrate(&self) -> Result<Outcome, Failure> {
+        match self.play(Some(self.steps.len().saturating_sub(NARRATED_STEPS))) {
+            Err((steps, failure)) if failure.story.is_empty() => self.narrate_up_to(steps),
+            result => result.map_err(|(_, failure)| *failure),
+        }
+    }
+
+    fn narrate_up_to(&self, steps: usize) -> Result<Outcome, Failure> {
+        self.play(Some(steps.saturating_sub(NARRATED_STEPS))).map_err(|(_, failure)| *failure)
+    }
+
+    /// Runs it, with a story from the given step on. A failure comes with how many steps had begun.
+    fn play(&self, story_from: Option<usize>) -> Result<Outcome, (usize, Box<Failure>)> {
+        let mut world = World::new(&self.setup).map_err(|failure| (0, failure))?;
+        let mut begun = 0;
+        let run = AssertUnwindSafe(|| {
+            world.story.is_told = story_from == Some(0);
+            world.start(&self.setup)?;
+            for step in &self.steps {
+                world.story.is_told |= story_from == Some(begun);
+                begun += 1;
+                world.step(step.upgraded(&self.setup.profile))?;
+            }
+            world.heal()
+        });
+        let result = catch_unwind(run).unwrap_or_else(|payload| {
+            let text = payload.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
+            Err(broken!("panic", "no panic", "{text}"))
+        });
+        let story = world.story.into_lines();
+        match result {
+            Ok(()) => Ok(Outcome {
+                joined: world.has_joined,
+                checked_delivery: world.has_checked_delivery,
+                rows: world.env.rows(),
+                story,
+            }),
+            Err(failure) => Err((begun, Box::new(Failure { story, ..*failure }))),
+        }
     }
 }
 
 impl World {
-    fn tell(&mut self, line: impl FnOnce() -> String) {
-        if let Some(story) = &mut self.story {
-            story.push(line().chars().take(200).collect());
-        }
-    }
-
+    /// The index of the client that a step's number picks.
     fn player(&self, client: u8) -> usize {
         usize::from(client) % self.players.len()
     }
 
-    fn step(&mut self, step: Step) -> Result<(), Broken> {
-        let seconds = (self.now - Instant::ZERO).as_secs_f64();
-        self.tell(|| format!("{seconds:.3} s  {step:?}"));
-        let on_wire = |pick: u8| usize::from(pick) % self.wire.len().max(1);
+    /// The model of an end, until it has drained.
+    fn connection(&mut self, end: EndId) -> Option<&mut ConnectionModel> {
+        let connection = match end {
+            EndId::Server(serial) => &mut self.model.peers.get_mut(&serial)?.connection,
+            EndId::Client(index, serial) => {
+                let model = &mut self.players[index].model;
+                (model.serial == serial).then_some(model)?.connection_mut()?
+            }
+        };
+        (!connection.is_drained()).then_some(connection)
+    }
+
+    fn step(&mut self, step: Step) -> Checked {
+        let seconds = Duration::from(self.env.now).as_secs_f64();
+        self.story.tell(|| format!("{seconds:.3} s  {step}"));
+        match self.pause.steps.checked_sub(1) {
+            Some(steps) => self.pause.steps = steps,
+            None => self.resume()?,
+        }
+        self.recycle_large_buffers();
         match step {
-            Step::Deliver(pick) => {
-                return self
-                    .wire
-                    .remove(on_wire(pick))
-                    .map_or(Ok(()), |flight| self.deliver(&flight));
-            }
+            Step::Deliver(pick) => return self.deliver_picked(pick),
             Step::Flush(more) => return self.flush(usize::from(more) + 1),
-            Step::Drop(pick) => _ = self.wire.remove(on_wire(pick)),
-            Step::Repeat(pick) => {
-                // Small numbers pick from the start, where the handshake is; the others from the end.
-                let (pick, len) = (usize::from(pick), self.history.len().max(1));
-                let flight = self
-                    .history
-                    .get(if pick < 128 { pick % 12 % len } else { len - 1 - pick % len })
-                    .cloned();
-                return flight.map_or(Ok(()), |flight| self.deliver(&flight));
-            }
-            Step::Swap(pick) if on_wire(pick) + 1 < self.wire.len() => {
-                self.wire.swap(on_wire(pick), on_wire(pick) + 1)
-            }
-            Step::Swap(_) => {}
-            Step::Corrupt(pick, bit) => {
-                if let Some(flight) = self.wire.get_mut(on_wire(pick)) {
-                    let bit = usize::from(bit) % (flight.bytes.len() * 8);
-                    flight.bytes[bit / 8] ^= 1 << (bit % 8);
-                    flight.origin = None;
-                }
-            }
+            Step::Repeat(pick) => return self.duplicate(pick),
+            Step::Drop(pick) => self.lose(pick),
+            Step::Swap(pick) => self.swap(pick),
+            Step::Corrupt(pick, bit) => self.corrupt(pick, bit),
             Step::Wait(millis) => {
-                return self.tick(self.now + Duration::from_millis(millis.min(3_600_000).into()));
+                let wait = Duration::from_millis(millis.into()).min(LONGEST_WAIT);
+                return self.tick(self.env.now + wait);
             }
             Step::Run(seconds) => {
+                self.resume()?;
                 return self.run_until(Duration::from_secs(seconds.into()), |_| false).map(drop);
             }
-            Step::Move(client, place) => {
-                let index = self.player(client);
-                self.players[index].address = setup::address(index, place);
+            Step::Relocate(relocation) => {
+                let index = self.player(relocation.client);
+                self.players[index].address = setup::address(index, relocation.to);
             }
             Step::Call(end, call) => self.call(end, call)?,
-            Step::Send(end, shape, more) => {
-                (0..=more.min(1000)).try_for_each(|_| self.send(end, shape))?
+            Step::SendBunch(sending) => self.send(&sending)?,
+            Step::Browse(browse) => {
+                self.travel(self.player(browse.client), browse.url.as_str(), browse.how)
             }
-            Step::Travel(client, choice) => self.travel(self.player(client), choice),
             Step::Hold(client, load, completion) => {
                 self.hold(self.player(client), load, completion)
             }
             Step::Accepting(is_accepting) => {
-                self.server.set_accepting(is_accepting);
+                self.server.with(|server| server.set_accepting(is_accepting));
                 self.model.is_accepting = is_accepting;
             }
-            Step::MapChange(seamless) => self.change_map(seamless)?,
-            Step::Answer(answers) => self.answers = answers,
-            Step::Forge(end, shape, packet, reliable, more) => {
-                return (0..=more)
-                    .try_for_each(|nth| self.forge(end, shape, (packet, reliable), nth));
+            Step::MapChange(is_seamless) => self.change_map(is_seamless)?,
+            Step::Answer(is_answering) => self.is_answering = is_answering,
+            Step::ForgePacket(forged) => return self.forge_packets(&forged),
+            Step::ForgeHandshake(forged) => return self.forge_handshakes(&forged),
+            Step::Pause(pause) => self.pause = pause,
+            Step::Move(..)
+            | Step::Send(..)
+            | Step::Travel(..)
+            | Step::Forge(..)
+            | Step::Greet(..) => {
+                unreachable!("the steps of version 1 have been upgraded")
             }
-            Step::Greet(end, step, cookie, fault) => return self.greet(end, step, cookie, fault),
         }
         self.settle()
     }

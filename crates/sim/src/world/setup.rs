@@ -1,109 +1,154 @@
 //! The world before the first step.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::collections::VecDeque;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::time::Duration;
 
 use uewire_proto::codec::{NetworkVersion, Side};
-use uewire_proto::handshake::{Answer, HandshakeClient, Listener};
 use uewire_proto::{
-    Client, ClientConfig, Config, Instant, SeededRng, Server, ServerConfig, SharedSecret,
+    Client, ClientConfig, Config, ConfigError, Instant, SeededRng, Server, ServerConfig,
+    SharedSecret,
 };
 
-use super::{Player, World};
-use crate::model::{Broken, ClientModel, ServerModel};
+use super::{Metered, Player, World};
+use crate::model::{ClientModel, Env, ServerModel};
+use crate::report::{Checked, Failure, broken};
+use crate::scenario::steps::{How, Place};
 use crate::scenario::{Setup, Start, Switch};
 
-/// A client's addresses: another port, another host, the first one mapped, IPv6, and the first client's.
-pub(super) fn address(client: usize, place: u8) -> SocketAddr {
-    let (ip, port) = (Ipv4Addr::new(127, 0, 1, client as u8), 5000);
-    match place % 6 {
-        0 => (ip, port).into(),
-        1 => (ip, port + 1).into(),
-        2 => ([127, 0, 2, client as u8], port).into(),
-        3 => (ip.to_ipv6_mapped(), port).into(),
-        4 => (Ipv6Addr::LOCALHOST, port + client as u16).into(),
-        _ => address(0, 0),
+pub(super) fn address(client: usize, place: Place) -> SocketAddr {
+    const PORT: u16 = 5000;
+    let ip = Ipv4Addr::new(127, 0, 1, client as u8);
+    let link_local = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
+    match place {
+        Place::Home => (ip, PORT).into(),
+        Place::OtherPort => (ip, PORT + 1).into(),
+        Place::OtherHost => ([127, 0, 2, client as u8], PORT).into(),
+        Place::Mapped => (ip.to_ipv6_mapped(), PORT).into(),
+        Place::Ipv6 => (Ipv6Addr::LOCALHOST, PORT + client as u16).into(),
+        Place::FirstClientsHome => address(0, Place::Home),
+        Place::Scope1 => SocketAddrV6::new(link_local, PORT, 0, 1).into(),
+        Place::Scope2 => SocketAddrV6::new(link_local, PORT, 0, 2).into(),
     }
 }
 
-/// The waits are shorter, and keep-alives rarer, than the defaults, so that a timeout costs few packets.
-fn common(setup: &Setup) -> Config {
-    let (mut config, secs) = (Config::new(setup.profile, NetworkVersion(1)), Duration::from_secs);
-    let Config { timers, limits, .. } = &mut config;
-    (timers.keep_alive, timers.stage, timers.silence, timers.join) =
-        (Duration::from_millis(1900), secs(20), secs(24), secs(30));
-    if setup.switches.contains(&Switch::SmallLimits) {
-        (limits.reliable_buffer, limits.bunch_bytes, limits.channels, limits.send_bytes) =
-            (6, 3000, 8, 8000);
+impl Setup {
+    fn has(&self, switch: Switch) -> bool {
+        self.switches.contains(&switch)
     }
-    config.unknown_messages = setup.switches.contains(&Switch::UnknownMessages);
-    config
+
+    fn common_config(&self) -> Config {
+        let mut config = Config::new(self.profile, NetworkVersion(1));
+        config.unknown_messages = self.has(Switch::UnknownMessages);
+        let Config { timers, limits, .. } = &mut config;
+        if !self.has(Switch::DefaultTimers) {
+            timers.keep_alive = Duration::from_millis(1900);
+            timers.stage = Duration::from_secs(20);
+            timers.silence = Duration::from_secs(24);
+            timers.join = Duration::from_secs(30);
+        }
+        if self.has(Switch::SmallLimits) {
+            limits.reliable_buffer = 6;
+            limits.bunch_bytes = 3000;
+            limits.channels = 8;
+            limits.send_bytes = 8000;
+        }
+        if self.has(Switch::TightMemory) {
+            limits.receive_bytes = 24 << 10;
+            limits.events = 8;
+            limits.event_bytes = 8 << 10;
+        }
+        config
+    }
+
+    fn server_config(&self) -> ServerConfig {
+        let mut config = ServerConfig::new(self.profile, NetworkVersion(1));
+        config.common = self.common_config();
+        config.secret = Some(SharedSecret::new([self.seed; 64], Instant::ZERO));
+        config.judge_every_hello = self.has(Switch::JudgeEveryHello);
+        config.require_encryption = self.has(Switch::RequireEncryption)
+            && self.profile.has_encryption_token()
+            && self.profile.handler_bits() > 0;
+        if self.has(Switch::SmallLimits) {
+            config.pending_logins = 1;
+        }
+        if self.has(Switch::TightMemory) {
+            config.queued_replies = 2;
+            config.ended_cookies = 0;
+        }
+        config
+    }
+
+    fn client_config(&self, is_last: bool) -> ClientConfig {
+        let mut config = ClientConfig::new(self.profile, NetworkVersion(1));
+        config.common = self.common_config();
+        config.common.network_version.0 += u32::from(is_last && self.has(Switch::OtherBuild));
+        config.own_login = self.has(Switch::OwnLogin);
+        config
+    }
+}
+
+fn unworkable(error: ConfigError) -> Box<Failure> {
+    broken!("setup", "a configuration that works", "{error}")
 }
 
 impl World {
-    pub(super) fn new(setup: &Setup, narrate: bool) -> Result<Self, Broken> {
-        let (has, profile, rng) = (
-            |switch| setup.switches.contains(&switch),
-            setup.profile,
-            &mut SeededRng::new(setup.seed.into()),
-        );
-        let now = Instant::ZERO
-            + Duration::from_secs(if has(Switch::LongUptime) { 30 * 86_400 } else { 0 });
-        let mut config = ServerConfig::new(profile, NetworkVersion(1));
-        (config.common, config.secret) =
-            (common(setup), Some(SharedSecret::new([setup.seed; 64], Instant::ZERO)));
-        config.judge_every_hello = has(Switch::JudgeEveryHello);
-        config.require_encryption = has(Switch::RequireEncryption)
-            && profile.has_encryption_token()
-            && profile.handler_bits() > 0;
-        config.pending_logins = if has(Switch::SmallLimits) { 1 } else { config.pending_logins };
+    pub(super) fn new(setup: &Setup) -> Checked<Self> {
+        let rng = &mut SeededRng::new(setup.seed.into());
+        let uptime = if setup.has(Switch::LongUptime) { 30 * 86_400 } else { 0 };
+        let now = Instant::ZERO + Duration::from_secs(uptime);
 
-        let (count, mut players) = (usize::from(setup.other_clients.min(2)) + 1, Vec::new());
-        for index in 0..count {
-            let mut config = ClientConfig::new(profile, NetworkVersion(1));
-            (config.common, config.own_login) = (common(setup), has(Switch::OwnLogin));
-            config.common.network_version.0 +=
-                u32::from(has(Switch::OtherBuild) && index + 1 == count);
-            let (model, client) = (
-                ClientModel::new(&config),
-                Client::new(config, rng).map_err(|error| error.to_string())?,
-            );
+        let last = usize::from(setup.other_clients.min(2));
+        let mut players = Vec::new();
+        for index in 0..=last {
+            let config = setup.client_config(index == last);
             players.push(Player {
-                client,
-                model,
-                address: address(index, 0),
-                connections: 0,
+                model: ClientModel::new(&config),
+                client: Metered::new(Client::new(config, rng).map_err(unworkable)?),
+                address: address(index, Place::Home),
                 asked: Default::default(),
+                polled_session: Default::default(),
             });
         }
-        let (ids, maps, wire, history, ledgers, taken) = Default::default();
+
+        let config = setup.server_config();
+        let model = ServerModel::new(&config, "Map0", now);
+        let mut server = Metered::new(Server::new(config, now, rng).map_err(unworkable)?);
+        server.with(|server| server.set_map(&model.map));
         Ok(Self {
-            now,
-            model: ServerModel::new(&config),
-            oracle: Listener::new(config.common.clone(), config.secret.clone(), now, rng),
-            server: Server::new(config, now, rng).map_err(|error| error.to_string())?,
-            ids,
-            maps,
+            env: Env::new(now),
+            profile: setup.profile,
+            server,
+            model,
+            gone: None,
+            cookies: Default::default(),
+            map_changes: 0,
             players,
-            wire,
-            history,
-            ledgers,
-            answers: !has(Switch::Manual),
+            wire: VecDeque::new(),
+            history: Vec::new(),
+            datagram: Vec::with_capacity(4096),
+            ledgers: Default::default(),
+            is_answering: !setup.has(Switch::Manual),
+            recycles_large_buffers: setup.has(Switch::LargeBuffers),
+            pause: Default::default(),
             payloads: 0,
-            taken,
             has_joined: false,
-            story: narrate.then(Vec::new),
+            has_checked_delivery: false,
+            story: Default::default(),
         })
     }
 
-    pub(super) fn start(&mut self, setup: &Setup) -> Result<(), Broken> {
-        let has = |switch| setup.switches.contains(&switch);
-        if has(Switch::ClientNearWrap) || has(Switch::ServerNearWrap) {
-            let side = if has(Switch::ClientNearWrap) { Side::Client } else { Side::Server };
-            self.players[0].address = self.address_near_wrap(side).unwrap_or(address(0, 0));
+    pub(super) fn start(&mut self, setup: &Setup) -> Checked {
+        let sides =
+            [(Switch::ClientNearWrap, Side::Client), (Switch::ServerNearWrap, Side::Server)];
+        if let Some((_, side)) = sides.into_iter().find(|&(switch, _)| setup.has(switch))
+            && let Some(address) = self.address_near_wrap(side)
+        {
+            self.players[0].address = address;
         }
-        self.server.set_map("Map0");
-        (0..self.players.len()).for_each(|index| self.travel(index, u8::from(has(Switch::Token))));
+        let url =
+            if setup.has(Switch::Token) { "127.0.0.1?EncryptionToken=t" } else { "127.0.0.1" };
+        (0..self.players.len()).for_each(|index| self.travel(index, url, How::Absolute));
         self.settle()?;
         match setup.start {
             Start::Asking => Ok(()),
@@ -112,22 +157,13 @@ impl World {
         }
     }
 
-    /// An address whose cookie puts this side's first packet, and so its first reliable number, just below a wrap.
+    /// An address whose cookie puts this side's first packet, and so its first reliable number,
+    /// just below a wrap.
     fn address_near_wrap(&mut self, side: Side) -> Option<SocketAddr> {
-        let config = &self.server.config().common;
-        let initial = HandshakeClient::new(config, 0, &mut SeededRng::new(0))
-            .poll_transmit(self.now, config)?;
-        (1..4000)
-            .take_while(|_| config.profile.handshake().has_ack())
-            .map(|port| SocketAddr::from(([127, 0, 3, 0], port)))
-            .find(|&address| {
-                let Answer::Reply(reply) = self.oracle.handle(self.now, address, &initial.packet())
-                else {
-                    return false;
-                };
-                reply.packet().step.ticket().is_some_and(|ticket| {
-                    ticket.cookie.first_seq(side, &config.profile).get() >= 16_384 - 24
-                })
-            })
+        let ports = if self.profile.handshake().has_ack() { 1..4000 } else { 0..0 };
+        ports.map(|port| SocketAddr::from(([127, 0, 3, 0], port))).find(|&address| {
+            let ticket = self.model.cookies.ticket_for(address, self.env.now);
+            ticket.is_some_and(|it| it.cookie.first_seq(side, &self.profile).get() >= 16_384 - 24)
+        })
     }
 }

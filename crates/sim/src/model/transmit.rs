@@ -1,0 +1,262 @@
+//! What one end of a connection may send, and must.
+
+use uewire_proto::channel::ChannelError;
+use uewire_proto::codec::bits::{BitBuf, Writer};
+use uewire_proto::codec::bunch::{Bunch, ChannelIndex};
+use uewire_proto::codec::message::Message;
+use uewire_proto::codec::packet::Packet;
+use uewire_proto::codec::{Context, Datagram, Side};
+use uewire_proto::{CallError, ConnectionInfo, SendId, Violation, WholeBunch};
+
+use super::connection::Phase;
+use super::event::Ending;
+use super::sender::{Body, Queued, Receipt, Size};
+use super::{ConnectionModel, Digest, Env, Mask};
+use crate::report::{Checked, broken, require, require_eq};
+
+impl ConnectionModel {
+    fn context(&self) -> Context {
+        Context::new(self.config.profile, self.side)
+    }
+
+    /// Whether all that was queued has been sent, and all of that which is reliable acked.
+    pub fn is_idle(&self) -> bool {
+        self.sender.backlog.most == 0
+    }
+
+    fn queue(&mut self, channel: ChannelIndex, is_reliable: bool, mut queued: Queued) {
+        queued.is_before_key = channel == ChannelIndex::CONTROL && !self.has_key;
+        let size = queued.unsent;
+        self.sender.queue(channel, is_reliable, queued);
+        let memory = &mut self.memory;
+        memory.fragments += size.most;
+        memory.spare_bytes += 2 * size.counted_bytes().0 + 64 * size.most;
+        memory.peak_send_bytes = memory.peak_send_bytes.max(self.sender.backlog.counted_bytes().1);
+    }
+
+    /// Queues a message of the login, or the close. These are never pushed back (R6).
+    pub(super) fn queue_message(&mut self, rule: &'static str, body: Body, env: &mut Env) {
+        let mut unsent = Size::of(0, 0, 0, &self.config);
+        let mut receipt = None;
+        match &body {
+            Body::Message(message) => {
+                let most_bits = self.config.limits.bunch_bytes * 8;
+                let payload = message.encode(&self.context()).ok();
+                let Some(payload) = payload.filter(|payload| payload.len() <= most_bits) else {
+                    return self.close(rule, Ending::Unsendable, env);
+                };
+                unsent = Size::of(payload.len(), 0, 0, &self.config);
+                receipt = (message.body == Message::Join).then_some(Receipt::Join);
+            }
+            // The endpoint chooses these texts.
+            Body::Challenge | Body::FailureThatSays(_) => unsent.most += 2,
+            Body::Close | Body::Bunch(_) => {}
+        }
+        let queued = Queued { rule, body, receipt, is_before_key: false, unsent };
+        self.queue(ChannelIndex::CONTROL, true, queued);
+    }
+
+    /// Every reason for which the endpoint must refuse this bunch, with its rule.
+    fn refusals(&self, bunch: &WholeBunch, size: Size) -> Vec<(&'static str, CallError)> {
+        let limits = &self.config.limits;
+        let mut refusals = Vec::new();
+        if !self.is_open() {
+            return vec![("E4", CallError::Closed)];
+        }
+        if bunch.channel == ChannelIndex::CONTROL {
+            let is_allowed = bunch.reliable && bunch.close.is_none();
+            refusals.extend((!is_allowed).then_some(("R10", CallError::ControlChannel)));
+        } else if !self.control_is_open {
+            refusals.push(("R10", ChannelError::BeforeControl.into()));
+        } else {
+            let refusal = self.channels.refusal(bunch, self.opener(self.side), limits);
+            refusals.extend(refusal.map(|(rule, error)| (rule, error.into())));
+            if self.channels.is_reopened_by(bunch) && !self.sender.is_idle(bunch.channel) {
+                refusals.push(("R11", CallError::Full));
+            }
+        }
+        if bunch.payload.len() > limits.bunch_bytes * 8 {
+            refusals.push(("R13", CallError::TooLarge));
+        }
+        if self.sender.is_full(bunch, size, limits).0 {
+            refusals.push(("R6", CallError::Full));
+        }
+        refusals
+    }
+
+    /// Whether the dialect's field for a channel's index can hold this one.
+    fn dialect_has(&self, channel: ChannelIndex) -> bool {
+        let bunch = Bunch::new(channel, BitBuf::new());
+        bunch.write_header(0, &mut Writer::new(&mut Vec::new()), &self.context()).is_ok()
+    }
+
+    /// Checks the result of a send. If the bunch was taken, gives it as the peer must get it.
+    pub fn check_send(
+        &mut self,
+        bunch: &WholeBunch,
+        result: Result<Option<SendId>, CallError>,
+    ) -> Checked<Option<Digest>> {
+        let export_bits = bunch.exports.iter().map(|export| export.bits.len()).sum();
+        let size = Size::of(bunch.payload.len(), bunch.exports.len(), export_bits, &self.config);
+        let refusals = self.refusals(bunch, size);
+        let may_be_full =
+            || self.is_open() && self.sender.is_full(bunch, size, &self.config.limits).1;
+        let receipt = match (result, refusals.first()) {
+            (Ok(receipt), None) => receipt.map(Receipt::Application),
+            (Err(error), _) if refusals.iter().any(|refusal| refusal.1 == error) => {
+                return Ok(None);
+            }
+            (Err(CallError::Full), _) if may_be_full() => return Ok(None),
+            (Err(CallError::Encode(_)), _) if !self.dialect_has(bunch.channel) => return Ok(None),
+            (_, Some((rule, error))) => {
+                return Err(broken!(*rule, "the send to fail as {error:?}", "{result:?}"));
+            }
+            (Err(error), None) => return Err(broken!("R6", "the send to succeed", "{error:?}")),
+        };
+        let kind = self.channels.send(bunch);
+        let digest = Digest::with_kind(bunch, (bunch.reliable || bunch.open).then_some(&kind));
+        let body = Body::Bunch(digest);
+        let queued = Queued { rule: "R7", body, receipt, is_before_key: false, unsent: size };
+        self.queue(bunch.channel, bunch.reliable, queued);
+        Ok(Some(digest))
+    }
+
+    fn is_keep_alive_due(&self, env: &Env) -> bool {
+        env.now >= self.link.last_sent + self.config.timers.keep_alive
+    }
+
+    /// Does what falls due when the endpoint is asked for a datagram.
+    fn prepare_to_send(&mut self, env: &mut Env) {
+        if self.link.unresolved() >= 8190 {
+            self.abort("L8", Violation::NoAcks, env);
+        }
+        let has_waited = env.now >= self.since + self.config.timers.linger / 2;
+        if self.phase == Phase::Flushing && (has_waited || self.sender.other_channels_are_idle()) {
+            self.phase = Phase::Closing;
+            self.is_backing_off = false;
+            self.queue_message("E4", Body::Close, env);
+        }
+        self.is_backing_off &= !self.is_keep_alive_due(env);
+    }
+
+    /// Checks a data packet that the endpoint has sent.
+    pub fn check_sent(&mut self, datagram: &Datagram<'_>, env: &mut Env) -> Checked {
+        self.prepare_to_send(env);
+        let rule = if self.link.unresolved() >= 8190 { "L8" } else { "E1" };
+        require!(
+            rule,
+            !self.is_drained(),
+            "silence from a connection that has drained",
+            "a packet"
+        );
+        require!("E2", self.may_send(), "silence until a control bunch has come", "a packet");
+        let Datagram::Opaque(opaque) = datagram else {
+            return self.check_packet(datagram, false, env);
+        };
+        require!("S9", self.has_key, "a clear packet, since no key was given", "an encrypted one");
+        let cx = self.context();
+        let clear = Mask::decrypt(opaque, &cx).unwrap_or_default();
+        let datagram = Datagram::decode(&clear, &cx);
+        let datagram =
+            datagram.map_err(|error| broken!("S9", "a packet that decrypts", "{error}"))?;
+        self.check_packet(&datagram, true, env)
+    }
+
+    fn check_packet(
+        &mut self,
+        datagram: &Datagram<'_>,
+        is_encrypted: bool,
+        env: &mut Env,
+    ) -> Checked {
+        let Datagram::Packet(packet) = datagram else {
+            return Err(broken!("S9", "a data packet", "{datagram:?}"));
+        };
+        require_eq!("H11", "the ids", self.ids, packet.ids);
+        let was_congested = self.link.is_congested();
+        let number = self.link.check_sent(packet, self.is_keep_alive_due(env), env.now)?;
+        if packet.records.bunch_count() == 0 {
+            require_eq!("S9", "encrypted:", self.must_encrypt(true), is_encrypted);
+        }
+        self.check_bunches_may_go(packet)?;
+        for bunch in packet.bunches() {
+            self.check_bunch(&bunch, number, was_congested, is_encrypted, env)?;
+        }
+        Ok(())
+    }
+
+    fn check_bunches_may_go(&self, packet: &Packet<'_>) -> Checked {
+        let count = packet.records.bunch_count();
+        let is_parting = self.phase == Phase::Parting;
+        require!("E4", count == 0 || !is_parting, "only an ack of the close", "{count} bunches");
+        let is_early = count > 0 && self.is_backing_off;
+        require!("E8", !is_early, "no bunch before the next keep-alive", "{count} bunches");
+        Ok(())
+    }
+
+    /// A server keeps in clear what the client must read before it can have the key (S9).
+    fn must_encrypt(&self, is_before_key: bool) -> bool {
+        let peer_may_lack_key = self.side == Side::Server
+            && !self.peer_encrypts
+            && self.sender.has_control_from_before_key();
+        self.has_key && !(is_before_key && peer_may_lack_key)
+    }
+
+    fn check_bunch(
+        &mut self,
+        bunch: &Bunch<'_>,
+        packet: i64,
+        was_congested: bool,
+        is_encrypted: bool,
+        env: &mut Env,
+    ) -> Checked {
+        let timed_fragments = if self.side == Side::Client { 8 } else { 0 };
+        let dialect = (&self.context(), &self.config.limits);
+        let passed = self.sender.check_sent(bunch, packet, timed_fragments, dialect, env)?;
+        let may_go = passed.is_retransmission || !was_congested;
+        require!("L7", may_go, "no new bunch while 255 packets are unresolved", "a new bunch");
+        require_eq!("S9", "encrypted:", self.must_encrypt(passed.is_before_key), is_encrypted);
+        if bunch.channel == ChannelIndex::CONTROL && bunch.open {
+            self.opening_sent = env.now;
+        }
+        self.memory.fragments += 1;
+        Ok(())
+    }
+
+    /// Checks that all that is due has gone out, now that the endpoint has nothing more to send.
+    pub fn check_quiet(&mut self, env: &mut Env) -> Checked {
+        self.prepare_to_send(env);
+        if self.is_drained() || !self.may_send() {
+            return Ok(());
+        }
+        self.link.check_quiet()?;
+        require!("L6", !self.is_keep_alive_due(env), "a keep-alive", "silence");
+        if self.phase != Phase::Parting && !self.is_backing_off {
+            self.sender.check_quiet(self.link.is_congested())?;
+            let is_overdue = env.now >= self.opening_sent + self.config.timers.resend;
+            require!("R12", self.control_is_open || !is_overdue, "Hello again", "silence");
+        }
+        if self.phase == Phase::Parting || self.has_lingered(env.now) {
+            self.drain();
+        }
+        Ok(())
+    }
+
+    /// Checks what the endpoint says of the connection, but for its path and its login.
+    pub fn check_info<S>(&self, info: &ConnectionInfo<S>) -> Checked {
+        require_eq!("L10", "the round trip", self.link.stats.rtt, info.stats.rtt);
+        require_eq!("L3", "the counters", self.link.stats, info.stats);
+        require_eq!("S9", "encrypted:", self.has_key, info.encrypted);
+        if self.is_open() {
+            require_eq!("R3", "receive_bytes:", self.channels.waiting_bytes, info.receive_bytes);
+            let (least, most) = self.sender.backlog.counted_bytes();
+            let counted = info.send_bytes;
+            require!(
+                "R6",
+                (least..=most).contains(&counted),
+                "{least} to {most} send_bytes",
+                "{counted}"
+            );
+        }
+        Ok(())
+    }
+}
