@@ -2,10 +2,12 @@
 
 mod rows;
 
-use std::sync::{LazyLock, Mutex};
+use std::panic;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Mutex, Once};
 use std::time::Instant;
 
-use uewire_sim::scenario::{Focus, Scenario};
+use uewire_sim::scenario::{Focus, Outcome, Scenario};
 
 /// How many scenarios pass between two lines of the tally.
 const TALLY_EVERY: u64 = 20_000;
@@ -19,10 +21,32 @@ struct Tally {
     joins: u64,
 }
 
+/// Runs a scenario, and if it fails minimises it and panics with the report.
+///
+/// libFuzzer aborts at any panic. One inside the scenario must unwind instead, so that it can be
+/// minimised like any other failure.
+fn check(scenario: &Scenario) -> Outcome {
+    static IS_INSIDE: AtomicBool = AtomicBool::new(false);
+    static HOOK: Once = Once::new();
+    static FIRST_PANIC: Once = Once::new();
+    HOOK.call_once(|| {
+        let abort = panic::take_hook();
+        panic::set_hook(Box::new(move |info| match IS_INSIDE.load(Ordering::Relaxed) {
+            true => FIRST_PANIC.call_once(|| eprintln!("{info}")),
+            false => abort(info),
+        }));
+    });
+    IS_INSIDE.store(true, Ordering::Relaxed);
+    let result = scenario.run().map_err(|failure| uewire_sim::fuzz::report(scenario, failure));
+    IS_INSIDE.store(false, Ordering::Relaxed);
+    result.unwrap_or_else(|report| panic!("{report}"))
+}
+
 /// Checks the scenario that `data` chooses, and now and then says how the run is going.
 pub fn run(data: &[u8], focus: Focus) {
-    let (start, scenario) = (*START, Scenario::from_bytes(data, focus));
-    let outcome = uewire_sim::fuzz::check(&scenario);
+    let start = *START;
+    let scenario = Scenario::from_bytes(data, focus);
+    let outcome = check(&scenario);
     outcome.rows.iter().for_each(rows::cover);
     let Tally { scenarios, steps, joins } = &mut *TALLY.lock().expect("a panic ends the run");
     *scenarios += 1;

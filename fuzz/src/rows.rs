@@ -8,29 +8,32 @@ use uewire_sim::tables;
 type Mark = fn();
 
 #[inline(never)]
-fn mark<const TABLE: usize, const ROW: usize>() {
-    black_box((TABLE, ROW));
+fn mark<const HIGH: usize, const LOW: usize>() {
+    black_box((HIGH, LOW));
 }
 
-const fn marks<const TABLE: usize>() -> [Mark; 32] {
-    macro_rules! rows {
-        ($($row:literal)*) => { [$(mark::<TABLE, $row>),*] };
+macro_rules! sixteen {
+    ($make:ident) => {
+        $make!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+}
+
+const fn marks<const HIGH: usize>() -> [Mark; 16] {
+    macro_rules! functions {
+        ($($low:literal)*) => { [$(mark::<HIGH, $low>),*] };
     }
-    rows!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
+    sixteen!(functions)
 }
 
-static MARKS: [[Mark; 32]; 7] = [
-    marks::<0>(),
-    marks::<1>(),
-    marks::<2>(),
-    marks::<3>(),
-    marks::<4>(),
-    marks::<5>(),
-    marks::<6>(),
-];
+macro_rules! groups {
+    ($($high:literal)*) => { [$(marks::<$high>()),*] };
+}
+
+/// A function for each of up to 256 rows, counted through all the tables.
+static MARKS: [[Mark; 16]; 16] = sixteen!(groups);
 
 /// Runs the function of this row of the table with this name.
 pub fn cover(&(name, row): &(&str, usize)) {
-    let table = tables::ALL.iter().position(|table| table.name == name).expect("a table's name");
-    MARKS[table][row]();
+    let earlier = tables::ALL.iter().take_while(|table| table.name != name);
+    MARKS.as_flattened()[earlier.map(|table| table.rows.len()).sum::<usize>() + row]();
 }
