@@ -8,7 +8,7 @@ use core::time::Duration;
 use uewire_codec::message::ControlMessage;
 use uewire_codec::primitive::PlayerId;
 use uewire_codec::url::Url;
-use uewire_codec::{NetworkVersion, Profile, RuntimeFeatures};
+use uewire_codec::{Framing, NetworkVersion, Profile, RuntimeFeatures, Side};
 
 use crate::error::{ConfigError, Stage};
 use crate::time::Instant;
@@ -167,6 +167,11 @@ impl Pacing {
 pub struct Config {
     /// The dialect.
     pub profile: Profile,
+    /// The bytes that this end puts around each datagram, as many as the profile's prefix and suffix
+    /// for its side; zeros. Bytes that vary can be written over these in what `poll_transmit` gives.
+    /// The peer's are not checked, and [`Framing::split`] reads them.
+    #[doc(alias = "prefix", alias = "suffix", alias = "token")]
+    pub framing: Framing<'static>,
     /// The checksum of the game's build.
     pub network_version: NetworkVersion,
     /// The build's runtime features.
@@ -189,6 +194,7 @@ impl Config {
     pub fn new(profile: Profile, network_version: NetworkVersion) -> Self {
         Self {
             profile,
+            framing: Framing::default(),
             network_version,
             features: RuntimeFeatures::default(),
             unknown_messages: false,
@@ -213,12 +219,20 @@ impl Config {
         if is_required && !is_possible { Err(ConfigError::NoEncryption) } else { Ok(()) }
     }
 
-    /// The largest datagram before a transform has had it.
+    fn check_framing(&self, side: Side) -> Result<(), ConfigError> {
+        let given = (self.framing.prefix().len(), self.framing.suffix().len());
+        let wanted = (self.profile.prefix_len(side), self.profile.suffix_len(side));
+        if self.framing.is_empty() || given == wanted { Ok(()) } else { Err(ConfigError::Framing) }
+    }
+
+    /// The largest datagram before a transform has had it, and before it is framed.
     pub(crate) fn packet_bytes(&self) -> usize {
         let transform =
             if self.profile.handler_bits() > 0 { self.limits.transform_bytes } else { 0 };
+        let framing = |side: Side| self.profile.prefix_len(side) + self.profile.suffix_len(side);
         self.profile
             .max_packet()
+            .saturating_sub(framing(Side::Client).max(framing(Side::Server)))
             .saturating_sub(self.limits.reserved_bytes)
             .saturating_sub(transform)
     }
@@ -316,6 +330,7 @@ impl ServerConfig {
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        self.common.check_framing(Side::Server)?;
         self.common.check_encryption(self.require_encryption)?;
         self.common.check()
     }
@@ -370,6 +385,7 @@ impl ClientConfig {
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        self.common.check_framing(Side::Client)?;
         self.common.check_encryption(self.require_encryption)?;
         self.common.check()?;
         Url::default().set_option("Name", Some(&self.name)).or(Err(ConfigError::NotInUrl("name")))

@@ -114,6 +114,7 @@ impl Decoder {
         let window_len = window.len();
         let flow = self.flows.entry(key).or_default();
         flow.work += work;
+        self.summary.search_work += work;
         flow.wanted = WINDOW;
         flow.too_few = 0;
         if may_wait && matches!(finding, Finding::Unrelated) {

@@ -218,4 +218,6 @@ pub struct Summary {
     pub unrelated_cut: u64,
     /// Of those, the lines of a transcript, which should have no unrelated traffic.
     pub unrelated_lines: u64,
+    /// The units of work that dialect searches took; each is about one failed parse.
+    pub search_work: u64,
 }

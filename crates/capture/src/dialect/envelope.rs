@@ -97,7 +97,7 @@ fn constant_bits(payloads: &[Payload<'_>], prefix: [usize; 2], width: u32) -> Op
 }
 
 /// Whether a data packet's two terminators stand side by side before the last `suffix` bytes.
-fn ends_as_packet(bytes: &[u8], suffix: usize) -> bool {
+pub(super) fn ends_as_packet(bytes: &[u8], suffix: usize) -> bool {
     let inner = Cursor::new(&bytes[..bytes.len().saturating_sub(suffix)]);
     let second = inner.strip_terminator().and_then(|(rest, _)| rest.strip_terminator());
     second.is_some_and(|(_, gap)| gap == 0)

@@ -10,7 +10,7 @@ use uewire_codec::profile::{Change, PacketFormat};
 use uewire_codec::{ChannelSeq, Context, Profile, Side};
 
 use super::evidence::{Budget, Work};
-use super::position::Position;
+use super::position::{Effort, Position};
 use super::recipe::Recipe;
 use crate::plausible::is_plausible_bunch;
 
@@ -105,9 +105,9 @@ pub(super) fn search(
     budget: &Budget,
 ) -> Vec<(Recipe, bool)> {
     let mut found: Vec<(_, &Position<'_>, &Part, Option<&Part>)> = Vec::new();
-    for position in positions.iter().filter(|it| it.is_promising || pass == Pass::Usual) {
+    for position in positions.iter().filter(|it| it.effort == Effort::Full || pass == Pass::Usual) {
         let is_in_pass = |bunch: &&Part| match pass {
-            Pass::Usual if !position.is_promising => bunch.oddities == 0,
+            Pass::Usual if position.effort == Effort::Stock => bunch.oddities == 0,
             Pass::Usual | Pass::AnyHeaders => bunch.oddities <= 1,
             Pass::UnusualBunches => bunch.oddities > 1,
             Pass::DerivedHeaders => true,

@@ -30,8 +30,15 @@ pub(super) struct Position<'a> {
     pub swapped: bool,
     /// The clear data packets, from their headers on.
     pub packets: Vec<(Side, Cursor<'a>)>,
-    /// Whether the evidence is good enough to spend work on unusual layouts.
-    pub is_promising: bool,
+    pub effort: Effort,
+}
+
+/// Which layouts the evidence for a position makes worth trying.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effort {
+    Stock,
+    OneChange,
+    Full,
 }
 
 /// Whether a datagram ends in a bunch that starts as Hello does, whatever comes before.
@@ -104,7 +111,14 @@ fn clear_packets<'a>(
     handler_bits: u8,
 ) -> Vec<(Side, Cursor<'a>)> {
     let packet = |it: &Payload<'a>| Some((it.side(), envelope.packet(it, handler_bits)?));
-    payloads.iter().filter_map(packet).take(PROBED).collect()
+    // After the first few, only a new length is new evidence: the flow may begin with many keep-alives.
+    let mut packets: Vec<(Side, Cursor<'a>)> = Vec::new();
+    for (side, bits) in payloads.iter().filter_map(packet) {
+        let is_new =
+            packets.len() < PROBED / 2 || packets.iter().all(|it| it.1.len() != bits.len());
+        packets.extend((is_new && packets.len() < PROBED).then_some((side, bits)));
+    }
+    packets
 }
 
 /// Behind a handshake, only the number of handler flags and the kind of header are open.
@@ -145,7 +159,7 @@ pub(super) fn behind_handshake<'a>(
         has_history,
         swapped: reading.swapped,
         packets: clear_packets(payloads, envelope, handler_bits),
-        is_promising: true,
+        effort: Effort::Full,
     };
     ranked.into_iter().map(position).collect()
 }
@@ -190,13 +204,10 @@ pub(super) fn without_handshake<'a>(
     budget: &Budget,
 ) -> Vec<Position<'a>> {
     let mut positions = Vec::new();
-    let mut add = |header_at: [usize; 2],
-                   suffix: [usize; 2],
-                   has_history: bool,
-                   is_promising: bool| {
+    let mut add = |header_at: [usize; 2], suffix: [usize; 2], has_history: bool, effort: Effort| {
         budget.spend(Work::Scan, 0);
         let position = explain_lead(payloads, header_at, suffix, has_history);
-        positions.extend(position.map(|position| Position { swapped, is_promising, ..position }));
+        positions.extend(position.map(|position| Position { swapped, effort, ..position }));
     };
 
     if !offsets.is_empty() {
@@ -204,18 +215,28 @@ pub(super) fn without_handshake<'a>(
         let mut lengths: Vec<usize> = payloads.iter().map(|it| it.bytes.len()).collect();
         lengths.sort_unstable();
         lengths.dedup();
-        let is_promising = has_hello || lengths.len() > 2 || lengths.last() <= Some(&32);
+        let has_variety = lengths.len() > 2 || lengths.last() <= Some(&32);
         let suffixes = SIDES.map(|side| {
             let sent = payloads.iter().filter(|it| it.side() == side && !it.is_cut);
             envelope::suffixes(&[], &sent.map(|it| it.bytes).take(PROBED).collect::<Vec<_>>())
         });
         for suffix in envelope::pairs(&suffixes).into_iter().take(4) {
+            // Random bytes end in two terminators only half of the time.
+            let whole = || payloads.iter().filter(|it| !it.is_cut);
+            let ends_well =
+                |it: &&Payload<'_>| envelope::ends_as_packet(it.bytes, suffix[it.side() as usize]);
+            let is_terminated = whole().filter(ends_well).count() * 4 >= whole().count() * 3;
+            let effort = if has_hello || (has_variety && is_terminated) {
+                Effort::Full
+            } else {
+                Effort::OneChange
+            };
             for (&[client, server], has_history) in
                 offsets.iter().flat_map(|at| [(at, true), (at, false)])
             {
                 let skipped = seq_in_header(has_history);
                 if client.min(server) > skipped {
-                    add([client - skipped, server - skipped], suffix, has_history, is_promising);
+                    add([client - skipped, server - skipped], suffix, has_history, effort);
                 }
             }
         }
@@ -226,7 +247,9 @@ pub(super) fn without_handshake<'a>(
         for header_at in 1..=ID_BITS + 1 + usize::from(MAX_HANDLER_BITS) {
             for has_history in [true, false] {
                 if !is_counted(header_at + seq_in_header(has_history)) {
-                    add([header_at; 2], [0; 2], has_history, has_hello && offsets.is_empty());
+                    let effort =
+                        if has_hello && offsets.is_empty() { Effort::Full } else { Effort::Stock };
+                    add([header_at; 2], [0; 2], has_history, effort);
                 }
             }
         }
@@ -276,8 +299,8 @@ fn explain_lead<'a>(
     // A header has at most eight words of history, so the fourth bit of their count is clear.
     let is_header =
         |it: &&(Side, Cursor<'_>)| !has_history || it.1.uint(4).is_some_and(|(_, words)| words < 8);
-    let is_likely =
-        packets.iter().filter(is_header).count() * 4 >= (packets.len() * 3).max(probed.len() * 2);
+    let is_likely = packets.iter().filter(is_header).count() * 4
+        >= (packets.len() * 3).max(probed.len().min(PROBED / 2) * 2);
     let change_count = change_count(&simplest);
     is_likely.then_some(Position {
         recipes,
@@ -285,6 +308,6 @@ fn explain_lead<'a>(
         has_history,
         swapped: false,
         packets,
-        is_promising: false,
+        effort: Effort::Stock,
     })
 }

@@ -95,3 +95,22 @@ fn an_edit_that_cannot_take_effect_is_refused_with_its_line() {
         assert!(refusal.starts_with(error), "{refusal}");
     }
 }
+
+#[test]
+fn k16_json_that_is_cut_short_huge_or_hostile_is_refused_safely() {
+    let json = read(transcript(&login("4.21"))).json;
+    let array = format!("[{}", json.replace('\n', ",\n"));
+    for (text, error) in [
+        (array, "line 1: the array does not end"),
+        (format!("{json}]"), "line 19: a row is a JSON object"),
+        (format!("{{\"n\":[{}0]}}", "0,".repeat(40_000)), "line 1: a row has at most 32768 values"),
+        (format!("{{\"n\":[{}]}}", "{},".repeat(40_000)), "line 1: a row has at most 32768 values"),
+        ("{\"a\u{202e}b\u{2066}\":1}".into(), "line 1: unknown field `a\u{fffd}b\u{fffd}`"),
+    ] {
+        let error = error.replace("19", &(json.lines().count() + 1).to_string());
+        let refusal = encode(text).unwrap_err();
+        assert!(refusal.starts_with(&error), "{refusal}");
+    }
+    let refusal = read("C 01\nC 0\u{202e}1").error.unwrap();
+    assert_eq!(refusal, "line 2: '\\u{202e}' is not a hex digit");
+}

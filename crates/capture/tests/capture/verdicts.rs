@@ -10,8 +10,6 @@ use uewire_proto::{ClientConfig, ServerConfig, ServerEvent, WholeBunch};
 
 use crate::*;
 
-const ERAS: [&str; 5] = ["4.18", "4.21", "4.22", "4.26", "5.7"];
-
 fn report<M: Middlebox>(mut net: Network<Bot, Host, M>) -> Report {
     net.run_for(secs(5.0));
     let [report] = <[Report; 1]>::try_from(

@@ -235,3 +235,85 @@ fn other_traffic_is_counted_and_not_taken_for_unreal() {
         );
     }
 }
+
+#[test]
+#[ignore = "reads ../shared"]
+fn the_extra_sets_have_their_values_and_encode_again() {
+    for (name, dialect) in [
+        ("4.26-handshake", "4.26,magic=1110,handler-bits=2"),
+        ("5.4-prefixed", "5.4,client-prefix=8,server-prefix=8"),
+        ("5.5-handler-byte", "5.5,handler-bits=8"),
+    ] {
+        let path = capture(&format!("extra/{name}.hex"));
+        let text = fs::read_to_string(&path).unwrap();
+        for engine in [&["--engine", dialect][..], &[]] {
+            let ran = run(&[&["decode", &path, "--json", "--verify"], engine].concat());
+            assert_expected(&ran, &format!("extra/{name}"));
+            assert!(ran.rows().iter().all(|row| {
+                row["engine"].as_str().unwrap().ends_with(&dialect[dialect.find(',').unwrap()..])
+            }));
+            assert_eq!(
+                piped(&["encode", "-"], &ran.out).out,
+                text.split_once('\n').unwrap().1,
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "reads ../shared"]
+fn the_cases_from_the_field_get_their_verdicts() {
+    use serde_json::json;
+    let joined = json!({"verdict": "joined", "engine": "5.7", "cause": null, "guess": false});
+    let duplicated = |count: u32| json!({"verdict": "joined", "from_client": {"duplicates": count, "resent": 0}});
+    let closed =
+        |reason: &str| json!({"ending": {"kind": "closed", "by": "server", "reason": reason}});
+    let engine = |verdict: &str, changes: &str| json!({"verdict": verdict, "engine": format!("5.7,{changes}")});
+    let mut cases = vec![
+        (
+            "client-only.pcap",
+            json!([{"verdict": "incomplete", "missing": "direction", "side": "server"}]),
+        ),
+        (
+            "server-only.pcap",
+            json!([{"verdict": "incomplete", "missing": "direction", "side": "client"}]),
+        ),
+        ("join-not-captured.pcap", json!([{"verdict": "incomplete", "missing": "acked_packet"}])),
+        ("dns-lookup.pcap", json!([])),
+        (
+            "proxy-38-byte-header.pcap",
+            json!([engine("joined", "client-prefix=38,server-prefix=38"), joined]),
+        ),
+        (
+            "proxy-v2-session.pcap",
+            json!([{"verdict": "joined", "wrapper": "PROXY v2 header"}, joined]),
+        ),
+        ("proxy-v2-header.pcap", json!([engine("no_answer", "client-prefix=28")])),
+        ("token-suffix-login.pcap", json!([engine("joined", "client-suffix=16")])),
+        ("token-suffix-no-answer.pcap", json!([engine("no_answer", "client-suffix=16")])),
+        ("any-twice.pcap", json!([duplicated(5)])),
+        ("any-dnat.pcap", json!([duplicated(5)])),
+        ("pktmon-x4.pcapng", json!([duplicated(15)])),
+        ("icmp-port-unreachable.pcap", json!([{"cause": "port_closed"}])),
+        ("reply-from-other-ip.pcap", json!([{"cause": "wrong_source"}])),
+        ("one-way-forwarder.pcap", json!([{"cause": "no_return_path"}])),
+        ("server-silent-after-join.pcap", json!([{"ending": {"kind": "silent", "by": "server"}}])),
+        ("close-reason-after-join.pcap", json!([closed("ReliableBufferOverflow")])),
+        ("actor-channel-failure.pcap", json!([closed("ActorChannelFailure on channel 2")])),
+        ("beacon.pcap", json!([{"verdict": "beacon"}])),
+        ("ping-of-another-release.pcapng", json!([{}, {}, {"engine": "5.1"}, {}])),
+    ];
+    let logins = "welcome-not-captured.pcap snap96.pcap vxlan.pcap ws-hexstream-frame.txt \
+        ws-hexdump-payload.txt xxd-p.txt fields-frame-number.txt tshark-x.txt tcpdump-X.txt \
+        follow-raw.txt follow-hex-gui.txt";
+    cases.extend(logins.split(' ').map(|name| (name, json!([joined]))));
+    for (name, expected) in cases {
+        let ran = run(&["explain", &capture(&format!("cases/{name}")), "--json"]);
+        assert!(holds(&ran.rows().into(), &expected), "{name}: {ran:?}");
+    }
+    for name in ["follow-carrays.txt", "follow-yaml.txt"] {
+        let ran = run(&["decode", &capture(&format!("cases/{name}"))]);
+        assert!(ran.code == 2 && ran.err.contains("tshark -r"), "{ran:?}");
+    }
+}

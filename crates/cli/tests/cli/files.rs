@@ -1,4 +1,4 @@
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 
 use crate::*;
 
@@ -104,5 +104,114 @@ fn a_closed_pipe_ends_quietly() {
         let mut err = String::new();
         child.stderr.take().unwrap().read_to_string(&mut err).unwrap();
         assert_eq!((child.wait().unwrap().code(), err.as_str()), (Some(0), ""));
+    }
+}
+
+#[test]
+fn k11_each_command_answers_while_its_pipe_stays_open() {
+    let text = recorded("a.hex", &[]);
+    let json = piped(&["decode", "-", "--json"], &text).out.into_bytes();
+    for (args, input, awaited) in [
+        (&["decode", "-", "--json"][..], &text, "\"Join\""),
+        (&["decode", "-", "--brief", "--engine", "4.21"], &text, "Join"),
+        (&["explain", "-", "--json"], &recorded("a.pcapng", &[]), "\"verdict\":\"joined\""),
+        (&["encode", "-"], &json, std::str::from_utf8(&text).unwrap().lines().last().unwrap()),
+    ] {
+        let mut child = command(args).spawn().unwrap();
+        let mut stdin = child.stdin.take().unwrap();
+        stdin.write_all(input).unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let awaited = awaited.to_string();
+        let (sender, receiver) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            stdout
+                .lines()
+                .map_while(Result::ok)
+                .filter(|line| line.contains(&awaited))
+                .for_each(|_| _ = sender.send(()));
+        });
+        // The limit only keeps a failure from hanging.
+        let answer = receiver.recv_timeout(std::time::Duration::from_secs(60));
+        drop(stdin);
+        assert!(child.wait().unwrap().success() && answer.is_ok(), "{args:?}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn k11_an_interrupt_ends_the_input_and_loses_nothing() {
+    let mut child = command(&["explain", "-", "--table"]).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    stdin.write_all(&recorded("a.hex", &[])).unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
+    stdout.read_line(&mut String::new()).unwrap();
+    assert!(
+        Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success()
+    );
+    let mut rest = String::new();
+    stdout.read_to_string(&mut rest).unwrap();
+    assert!(
+        child.wait().unwrap().success() && rest.ends_with("1  in all\n    1  joined\n"),
+        "{rest}"
+    );
+}
+
+#[test]
+fn short_views_have_a_line_for_each_datagram_or_conversation() {
+    let text = recorded("a.hex", &[]);
+    let brief = piped(&["decode", "-", "--brief"], &text).out;
+    assert_eq!(brief.lines().count(), text.iter().filter(|&&byte| byte == b'\n').count());
+    let filtered = piped(&["decode", "-", "--brief", "--message", "login,NMT_Welcome"], &text).out;
+    assert_eq!(filtered.lines().collect::<Vec<_>>(), brief.lines().collect::<Vec<_>>()[6..8]);
+    assert!(
+        filtered.contains("C→S") && filtered.contains(": Login \"/Engine/Maps/Entry?Name=Player\"")
+    );
+
+    let json = piped(&["decode", "-", "--json"], recorded("a.pcapng", &[])).out;
+    let renumbered = |number: u32, rows: usize| {
+        let rows = json.lines().take(rows).map(|row| {
+            row.replace("\"conversation\":1", &format!("\"conversation\":{number}")) + "\n"
+        });
+        rows.collect::<String>()
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("three.pcapng");
+    let path = path.to_str().unwrap();
+    assert_eq!(
+        piped(&["encode", "-", "-o", path], json.clone() + &renumbered(2, 99) + &renumbered(3, 6))
+            .code,
+        0
+    );
+    let table = run(&["explain", path, "--table"]).out;
+    assert!(
+        table.lines().count() == 8 && table.ends_with("    2  joined\n    1  unfinished\n"),
+        "{table}"
+    );
+
+    assert_eq!(run(&["annotate", path, "-o", path]).code, 2);
+    let noted = folder.path().join("noted.pcapng");
+    assert_eq!(run(&["annotate", path, "-o", noted.to_str().unwrap()]).code, 0);
+    assert_eq!(run(&["explain", noted.to_str().unwrap(), "--table"]).out, table);
+}
+
+#[test]
+fn no_view_shows_a_redacted_password() {
+    let json = piped(&["decode", "-", "--json"], recorded("a.hex", &[])).out;
+    let text =
+        piped(&["encode", "-"], json.replace("Name=Player", "Name=Player?Password=hunter2")).out;
+    for view in [
+        &["decode"][..],
+        &["decode", "--json"],
+        &["decode", "--brief"],
+        &["explain"],
+        &["explain", "--json"],
+    ] {
+        let out = piped(&[view, &["-", "--redact"]].concat(), &text).out;
+        assert!(
+            out.contains("Password=*******")
+                && !out.contains("hunter2")
+                && !out.contains("68756e746572"),
+            "{view:?}"
+        );
     }
 }

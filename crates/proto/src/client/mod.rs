@@ -137,6 +137,7 @@ impl Client {
 
     fn receive(&mut self, now: Instant, path: &Path, bytes: &[u8]) {
         self.now = self.now.max(now);
+        let bytes = self.shared.resources.strip_framing(bytes);
         if let Err(reason) = self.route(path, bytes) {
             self.shared.resources.drops.record(reason, path.remote, None);
         }
@@ -249,6 +250,7 @@ impl Client {
             };
             if is_written {
                 self.is_ready = true;
+                self.shared.resources.add_framing(out);
                 return Some(attempt.path);
             }
             // A connection that has just drained makes way for the next attempt, which may send.

@@ -24,4 +24,7 @@ pub enum ConfigError {
     /// The timer `reorder` is over a second.
     #[error("the reorder wait must be 1 s at most")]
     ReorderWait,
+    /// The bytes of `framing` are not as many as the profile says.
+    #[error("the prefix and the suffix must have the lengths that the profile gives this side")]
+    Framing,
 }

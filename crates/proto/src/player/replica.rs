@@ -49,12 +49,9 @@ pub(super) fn sending(server: &Server) -> Context {
 
 /// The size of an export piece that fits any packet.
 fn piece_bits(config: &Config) -> usize {
-    let Config { profile, limits, .. } = config;
-    let transform = if profile.handler_bits() > 0 { limits.transform_bytes } else { 0 };
-    let bytes =
-        profile.max_packet().saturating_sub(limits.reserved_bytes).saturating_sub(transform);
+    let profile = &config.profile.unframed();
     let headers = size::max_packet_overhead_bits(profile) + size::max_bunch_header_bits(profile);
-    (bytes * 8).saturating_sub(headers)
+    (config.packet_bytes() * 8).saturating_sub(headers)
 }
 
 impl Replica {

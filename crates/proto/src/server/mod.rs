@@ -158,6 +158,7 @@ impl Server {
 
     fn receive(&mut self, now: Instant, path: &Path, bytes: &[u8]) {
         self.now = self.now.max(now);
+        let bytes = self.shared.resources.strip_framing(bytes);
         if let Err(reason) = self.route(path, bytes) {
             self.shared.resources.drops.record(reason, path.remote, None);
         }
@@ -243,6 +244,7 @@ impl Server {
             let path = *path;
             self.replies.pop_front();
             if is_written {
+                self.shared.resources.add_framing(out);
                 return Some(path);
             }
         }
@@ -250,6 +252,7 @@ impl Server {
             let Some(peer) = self.peers.get_mut(id.0) else { continue };
             if peer.connection.poll_transmit(self.now, out, &mut self.shared) {
                 self.ready.push_back(id);
+                self.shared.resources.add_framing(out);
                 return Some(peer.connection.transport.path);
             }
             peer.is_ready = false;

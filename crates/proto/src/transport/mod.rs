@@ -20,6 +20,7 @@ mod channel_table;
 mod cipher;
 mod close;
 mod fair_queue;
+mod framer;
 pub mod link;
 mod receive;
 mod reorder;

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use uewire_codec::{Context, Side, size};
 
 use super::channel::Pool;
+use super::framer::Framer;
 use crate::config::{Config, Limits, Timers};
 use crate::drops::DropCounters;
 
@@ -16,6 +17,8 @@ pub(crate) struct Resources {
     pub tx: Context,
     /// How the peers' datagrams are decoded.
     pub rx: Context,
+    /// Neither context has the profile's prefixes and suffixes, which are handled here.
+    framer: Option<Framer>,
     pub limits: Limits,
     pub timers: Timers,
     /// The size of the largest datagram before it is encrypted.
@@ -36,7 +39,7 @@ pub(crate) struct Resources {
 
 impl Resources {
     pub fn new(config: &Config, side: Side) -> Self {
-        let profile = config.profile;
+        let profile = config.profile.unframed();
         let packet_bytes = config.packet_bytes();
         // Our headers never hold a frame time, and up to 4.21 a flag comes before each bunch.
         let overhead_bits = match size::max_packet_overhead_bits(&profile) {
@@ -46,6 +49,7 @@ impl Resources {
         Self {
             tx: Context::new(profile, side),
             rx: Context::new(profile, side.peer()),
+            framer: Framer::new(config, side),
             limits: config.limits,
             timers: config.timers,
             packet_bytes,
@@ -63,6 +67,20 @@ impl Resources {
     #[inline]
     pub fn side(&self) -> Side {
         self.tx.sender
+    }
+
+    /// A received datagram without the peer's prefix and suffix.
+    #[inline]
+    pub fn strip_framing<'a>(&self, datagram: &'a [u8]) -> &'a [u8] {
+        self.framer.as_ref().map_or(datagram, |framer| framer.strip(datagram))
+    }
+
+    /// Puts our prefix and suffix around a datagram that is about to be sent.
+    #[inline]
+    pub fn add_framing(&self, datagram: &mut Vec<u8>) {
+        if let Some(framer) = &self.framer {
+            framer.wrap(datagram);
+        }
     }
 
     /// Frees the buffers that are kept for reuse.
