@@ -28,6 +28,9 @@ Examples:
 Exit status: 0 all well; 1 a datagram, a capture, a login or a replay failed; 2 bad usage or input."
 )]
 pub struct Cli {
+    /// Log each dropped datagram, change of state and ending of our client or server to stderr
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
     #[command(subcommand)]
     pub command: Command,
 }

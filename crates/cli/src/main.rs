@@ -11,6 +11,7 @@ mod replay;
 mod report;
 mod serve;
 mod tree;
+mod verbose;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -64,7 +65,11 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    let cli = Cli::parse();
+    if cli.verbose {
+        verbose::enable();
+    }
+    match run(cli.command) {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::Failed) => ExitCode::FAILURE,
         Err(error)

@@ -36,3 +36,23 @@ fn no_color_switches_colours_off() {
     };
     assert_eq!([has_colour(""), has_colour("1")], [true, false]);
 }
+
+#[test]
+fn verbose_logs_drops_transitions_and_endings_to_stderr_alone() {
+    let server = sockets::Serving::start("127.0.0.1:0", &["--network-version", "5"]);
+    let ran = run(&["connect", "-v", &server.address]);
+    for line in [
+        "handshake Asking -> Responding",
+        "login AwaitChallenge -> Ended",
+        "close Open -> Flushing",
+        "connection ended: versions differ",
+    ] {
+        assert!(ran.err.contains(&format!("{}: {line}", server.address)), "{ran:?}");
+    }
+
+    let demo = ["demo", "--loss", "0.3", "--seed", "4"];
+    let quiet = run(&demo);
+    let verbose = run(&[&["-v"], &demo[..]].concat());
+    assert!(verbose.err.contains("dropped a datagram (") && !quiet.err.contains("dropped"));
+    assert_eq!(verbose.out, quiet.out);
+}
