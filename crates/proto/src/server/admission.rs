@@ -132,19 +132,15 @@ impl Server {
         if !self.accepts_new_clients() {
             return Err(DropReason::NotAccepting);
         }
-        let address = Address::of(&path.remote);
-        let is_replay = |server: &Self| !server.replay_filter.allows(&address, issued);
-        // Nobody is evicted for a cookie that would be refused anyway.
-        if self.pending_logins >= self.shared.config.pending_logins
-            && (is_replay(self) || !self.evict_silent_login())
-        {
+        // This comes first, so that nobody is evicted or replaced for a cookie that is then refused.
+        if !self.replay_filter.allows(&Address::of(&path.remote), issued) {
+            return Err(DropReason::ReplayedCookie);
+        }
+        if self.pending_logins >= self.shared.config.pending_logins && !self.evict_silent_login() {
             return Err(DropReason::TooManyPendingLogins);
         }
         if let Some(id) = existing {
             self.abort(id, EndReason::Replaced);
-        }
-        if is_replay(self) {
-            return Err(DropReason::ReplayedCookie);
         }
         self.connect(path, verified);
         Ok(())

@@ -27,6 +27,11 @@ impl Framer {
         })
     }
 
+    /// How much longer [`wrap`](Self::wrap) makes a datagram.
+    pub fn added_bytes(&self) -> usize {
+        self.own.prefix().len() + self.own.suffix().len()
+    }
+
     /// What stands between a peer's prefix and suffix. It is empty, and so malformed, if they do not fit.
     #[cold]
     pub fn strip<'a>(&self, datagram: &'a [u8]) -> &'a [u8] {

@@ -12,6 +12,7 @@
 //! | `send_queue::pacer`, `fair_queue` | Keeping to a rate, and sharing it between channels |
 //! | `link` | Packet numbers, acks and loss detection |
 //! | `channel`, `channel_table` | Reliable order, fragmentation and reassembly; opening and closing |
+//! | `framer` | The profile's prefix and suffix |
 //! | `cipher`, `close` | Two small state machines |
 
 pub(crate) mod bitmap;
@@ -52,7 +53,7 @@ use channel::WholeBunch;
 use channel_table::ChannelTable;
 use cipher::Cipher;
 use close::ClosePhase;
-use link::{Link, LinkStats};
+use link::{ACK_WINDOW, Link, LinkStats};
 use reorder::ReorderBuffer;
 use send_queue::SendQueue;
 
@@ -209,7 +210,10 @@ impl Transport {
 
     /// Acks the packet whose ack was withheld, if there is one.
     pub fn release_ack(&mut self) {
-        if let Some(packet) = self.withheld_ack.take() {
+        // No ack can name a packet that has fallen out of the window, so that one is not urgent.
+        if let Some(packet) = self.withheld_ack.take()
+            && (1..=ACK_WINDOW.into()).contains(&self.link.next_expected().since(packet))
+        {
             self.link.acknowledge(packet, true);
         }
     }

@@ -83,6 +83,11 @@ impl Resources {
         }
     }
 
+    /// How many bytes [`add_framing`](Self::add_framing) adds.
+    pub fn framing_bytes(&self) -> usize {
+        self.framer.as_ref().map_or(0, Framer::added_bytes)
+    }
+
     /// Frees the buffers that are kept for reuse.
     pub fn release_memory(&mut self) {
         self.pool = Pool::default();

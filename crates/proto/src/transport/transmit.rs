@@ -57,7 +57,7 @@ impl Transport {
             return false;
         }
         let is_written = plan.is_clear || self.cipher.encrypt(out, resources);
-        self.send_queue.on_datagram_sent(now, out.len());
+        self.send_queue.on_datagram_sent(now, out.len(), resources);
         is_written
     }
 

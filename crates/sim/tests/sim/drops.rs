@@ -126,6 +126,6 @@ fn a_client_counts_what_it_drops() {
     client.handle_datagram(now, stranger(), &data.bytes);
     client.handle_datagram(now, Network::SERVER, &data.bytes);
     client.handle_datagram(now, Network::SERVER, &challenge);
-    assert_eq!(counted(client.drops()), [(NoConnection, 1), (Stale, 1), (UnexpectedHandshake, 1)]);
+    assert_eq!(counted(client.drops()), [(Stale, 1), (NoConnection, 1), (UnexpectedHandshake, 1)]);
     assert_eq!(counted(client.connection_drops().unwrap()), [(Stale, 1)]);
 }

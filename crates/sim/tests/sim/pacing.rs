@@ -88,6 +88,15 @@ fn both_ends_keep_to_netspeed() {
     }
 }
 
+// Rules: Q5
+#[test]
+fn framing_counts_against_the_rate() {
+    let (mut net, id) = recommended(profile("5.3,server-prefix=64,server-suffix=64"), Some(20_000));
+    let bunch = WholeBunch::reliable(ChannelIndex::VOICE, payload(500, 0));
+    flood(&mut net, 2.0, |net| server(net).send(id, &bunch).is_ok());
+    assert_rate(&net, Side::Server, 20_000.0);
+}
+
 // Rules: Q4
 #[test]
 fn turning_pacing_off_lets_the_backlog_go() {

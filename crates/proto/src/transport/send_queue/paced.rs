@@ -124,11 +124,11 @@ impl SendQueue {
         }
     }
 
-    /// Counts a datagram that has gone out against the rate.
+    /// Counts a datagram of `bytes`, and the framing that it is about to get, against the rate.
     #[inline]
-    pub fn on_datagram_sent(&mut self, now: Instant, bytes: usize) {
+    pub fn on_datagram_sent(&mut self, now: Instant, bytes: usize, resources: &Resources) {
         if let Some(Paced { pacer: Some(pacer), is_releasing, .. }) = self.paced.as_deref_mut() {
-            pacer.on_sent(now, bytes, *is_releasing);
+            pacer.on_sent(now, bytes + resources.framing_bytes(), *is_releasing);
         }
     }
 
