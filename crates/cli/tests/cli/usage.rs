@@ -50,9 +50,15 @@ fn verbose_logs_drops_transitions_and_endings_to_stderr_alone() {
         assert!(ran.err.contains(&format!("{}: {line}", server.address)), "{ran:?}");
     }
 
-    let demo = ["demo", "--loss", "0.3", "--seed", "4"];
-    let quiet = run(&demo);
-    let verbose = run(&[&["-v"], &demo[..]].concat());
-    assert!(verbose.err.contains("dropped a datagram (") && !quiet.err.contains("dropped"));
-    assert_eq!(verbose.out, quiet.out);
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        let (_, client) = socket.recv_from(&mut [0; 2048]).unwrap();
+        socket.send_to(&[], client).unwrap();
+    });
+    let ran = run(&["-v", "connect", &address, "--timeout", "0.5"]);
+    assert!(ran.err.contains(&format!("{address}: dropped a datagram (Malformed)")), "{ran:?}");
+
+    let quiet = run(&["demo"]);
+    assert!(!quiet.err.contains("->") && run(&["demo", "-v"]).out == quiet.out);
 }
