@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use foldhash::fast::RandomState;
 use uewire_codec::actor::ObjectRef;
 use uewire_codec::bunch::{ChannelIndex, ChannelKind};
 use uewire_codec::{Context, Side};
@@ -31,10 +32,10 @@ impl OpenActor {
 #[derive(Clone, Debug)]
 pub struct ChannelNames {
     objects: PackageMap,
-    actors: HashMap<ChannelIndex, OpenActor>,
+    actors: HashMap<ChannelIndex, OpenActor, RandomState>,
     actor_bytes: usize,
     /// Channels that are not an actor's. Most unreliable bunches do not give their kind.
-    others: HashSet<ChannelIndex>,
+    others: HashSet<ChannelIndex, RandomState>,
     /// Channels that the present datagram closes, which keep their names until the next.
     closed: Vec<ChannelIndex>,
 }
@@ -43,9 +44,9 @@ impl Default for ChannelNames {
     fn default() -> Self {
         Self {
             objects: PackageMap::new(MAX_BYTES),
-            actors: HashMap::new(),
+            actors: HashMap::default(),
             actor_bytes: 0,
-            others: HashSet::from([ChannelIndex::VOICE]),
+            others: HashSet::from_iter([ChannelIndex::VOICE]),
             closed: Vec::new(),
         }
     }

@@ -82,7 +82,8 @@ impl Branch {
             line.extend(bits);
         }
         line.extend(["  ", field.name, &SPACES[..=NAME_WIDTH.saturating_sub(field.name.len())]]);
-        _ = writeln!(line, "{}", field.value);
+        _ = write!(line, "{}", field.value);
+        line.push('\n');
     }
 
     fn name(&self) -> impl fmt::Display + use<> {
@@ -194,13 +195,19 @@ pub fn write_row(
         let Some(bunch) = bunches.get(place).filter(|_| branch.layer == Layer::Bunch) else {
             return true;
         };
-        let name = row
-            .names
-            .get(bunch.channel)
-            .map_or(String::new(), |name| format!(": {}", name.escape_debug()));
-        let resent =
-            if row.observations.contains(&Observation::Resent(place)) { " (resent)" } else { "" };
-        branch.title = format!("{}, channel {}{name}{resent}", branch.name(), bunch.channel);
+        let title = &mut branch.title;
+        title.reserve(80);
+        _ = write!(title, "bunch {}, channel {}", branch.item, bunch.channel);
+        match row.names.get(bunch.channel) {
+            Some(name) if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') => {
+                title.extend([": ", name])
+            }
+            Some(name) => _ = write!(title, ": {}", name.escape_debug()),
+            None => {}
+        }
+        if row.observations.contains(&Observation::Resent(place)) {
+            title.push_str(" (resent)");
+        }
         channels.is_empty() || channels.contains(&bunch.channel.0)
     });
     if channels.is_empty() || channels.contains(&0) {

@@ -11,6 +11,7 @@ mod window;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::SocketAddr;
 
+use foldhash::fast::RandomState;
 use uewire_codec::url::Url;
 use uewire_codec::{Profile, Side};
 
@@ -114,7 +115,7 @@ pub struct Decoder {
     /// The datagrams before this position were there at the latest tick.
     position_at_tick: u64,
     waiting_bytes: usize,
-    flows: HashMap<FlowKey, Flow>,
+    flows: HashMap<FlowKey, Flow, RandomState>,
     sessions: BTreeMap<ConversationId, Box<Session>>,
     /// The latest conversation of each server's address, and of each client's.
     servers: HashMap<SocketAddr, ConversationId>,
@@ -133,7 +134,7 @@ impl Decoder {
             position: 0,
             position_at_tick: 0,
             waiting_bytes: 0,
-            flows: HashMap::new(),
+            flows: HashMap::default(),
             sessions: BTreeMap::new(),
             servers: HashMap::new(),
             clients: HashMap::new(),

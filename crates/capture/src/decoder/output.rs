@@ -76,6 +76,8 @@ pub struct Row<'a> {
     /// The frame of which this one is a second capture. Such a row has no observations.
     pub duplicate_of: Option<u64>,
     pub(crate) proxy_header_len: usize,
+    /// The text of the profile.
+    pub(crate) engine: &'a str,
 }
 
 impl Row<'_> {

@@ -51,6 +51,8 @@ pub(super) struct Session {
     is_news: bool,
     /// How many things spoke against the dialect when it was found.
     flaws: u32,
+    /// The text of the profile, which every JSON row repeats.
+    engine: String,
     provisional: Option<Provisional>,
     /// `None` if the user has named the profile.
     refiner: Option<Refiner>,
@@ -96,6 +98,7 @@ impl Session {
             is_closed: false,
             is_news: true,
             flaws,
+            engine: String::new(),
             provisional: (!is_conclusive).then_some(provisional),
             refiner: options.profile.is_none().then(Refiner::default),
             observer: Observer::new(profile),
@@ -224,6 +227,7 @@ impl Session {
 
         let Some(n) = n else { return Ok(()) };
         if std::mem::take(&mut self.is_news) {
+            self.engine = self.conversation.profile.to_string();
             sink(Output::Conversation(&self.conversation))?;
         }
         if !is_sure && !std::mem::replace(&mut self.has_guessed_sender, true) {
@@ -239,6 +243,7 @@ impl Session {
             names: &self.names,
             duplicate_of,
             proxy_header_len,
+            engine: &self.engine,
         };
         let result = match self.redacts {
             true => redact::with_redacted(&row, |row| sink(Output::Row(row))),

@@ -118,7 +118,11 @@ pub(super) fn search(
                 .take_while(|_| budget.has_room() && !bodies.full.is_empty())
                 .filter_map(|bunch| Some((bodies.points(&bunch.profile, budget)?, Some(bunch))));
             let with_no_bunches = (bodies.empty > 0).then_some((0, None));
-            for (points, bunch) in scored.chain(with_no_bunches) {
+            // A layout that reads under a quarter of the packets has read those by chance.
+            let reads_enough = |(points, _): &(usize, _)| {
+                points + 4 * bodies.empty >= bodies.full.len() + bodies.empty
+            };
+            for (points, bunch) in scored.chain(with_no_bunches).filter(reads_enough) {
                 let oddities =
                     position.change_count + header.oddities + bunch.map_or(0, |it| it.oddities);
                 found.push((

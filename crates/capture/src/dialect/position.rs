@@ -33,6 +33,22 @@ pub(super) struct Position<'a> {
     pub effort: Effort,
 }
 
+impl Position<'_> {
+    /// Whether the packets have what those of a game under way have, and other protocols' counters lack.
+    fn looks_like_play(&self) -> bool {
+        /// A packet with the most header bits and a few inline acks.
+        const LONGEST_KEEP_ALIVE: usize = 224;
+        if !self.has_history {
+            return self.packets.iter().any(|(_, packet)| packet.len() <= LONGEST_KEEP_ALIVE);
+        }
+        // Most packets arrive, so most bits of an ack history are set.
+        let has_acks = |packet: Cursor<'_>| {
+            packet.uint(64).is_some_and(|(_, head)| (head >> 32).count_ones() >= 26)
+        };
+        self.packets.iter().filter(|it| has_acks(it.1)).count() * 4 >= self.packets.len()
+    }
+}
+
 /// Which layouts the evidence for a position makes worth trying.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effort {
@@ -207,7 +223,14 @@ pub(super) fn without_handshake<'a>(
     let mut add = |header_at: [usize; 2], suffix: [usize; 2], has_history: bool, effort: Effort| {
         budget.spend(Work::Scan, 0);
         let position = explain_lead(payloads, header_at, suffix, has_history);
-        positions.extend(position.map(|position| Position { swapped, effort, ..position }));
+        positions.extend(position.map(|position| {
+            let is_doubtful = effort == Effort::Full && !has_hello && !position.looks_like_play();
+            Position {
+                swapped,
+                effort: if is_doubtful { Effort::OneChange } else { effort },
+                ..position
+            }
+        }));
     };
 
     if !offsets.is_empty() {

@@ -117,7 +117,9 @@ impl HandshakeProof {
             && !profile.is_framed()
             && !matches!(format, HandshakeFormat::V1 | HandshakeFormat::V2);
         if is_stock {
-            return self.landmarks > 0 || (self.ticking >= 2 && flaws == 0);
+            // One blank initial packet among many datagrams that fail is a flow of mostly zeros.
+            let is_chance = self.packets == 1 && !self.has_entropy && flaws > 8;
+            return (self.landmarks > 0 && !is_chance) || (self.ticking >= 2 && flaws == 0);
         }
         let is_all_initial = flaws == 0 && format.version().is_none();
         self.landmarks > 0 && self.packets > 1 && (self.has_entropy || is_all_initial)

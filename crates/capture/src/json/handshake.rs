@@ -1,32 +1,12 @@
-//! A handshake packet's keys, both ways.
+//! From a row's keys to a handshake packet.
 
 use uewire_codec::handshake::{Handshake, Step, Ticket, Timestamp, VersionHeader};
 use uewire_codec::{Ids, Profile};
 
 use super::row::Line;
-use super::{Refusal, hex_of, required, unhex};
+use super::{Refusal, required, unhex};
 
 impl Line {
-    pub fn set_handshake(&mut self, packet: &Handshake<'_>) {
-        (self.step, self.restart) = (Some(packet.step.name().into()), Some(packet.restart));
-        if let Some(header) = packet.header {
-            (self.min_version, self.version, self.send_count) =
-                (Some(header.min_version), Some(header.version), Some(header.send_count));
-            (self.network_version, self.features) = (header.network_version, header.features);
-            self.padding = Some(hex_of(&packet.padding));
-            self.padding_bits = Some(packet.padding.len()).filter(|bits| !bits.is_multiple_of(8));
-        }
-        if let Some(ticket) = packet.step.ticket() {
-            (self.secret_id, self.cookie) = (Some(ticket.secret_id.into()), Some(ticket.cookie));
-            self.timestamp = Some(ticket.timestamp.seconds()).filter(|seconds| seconds.is_finite());
-            self.timestamp_bits =
-                self.timestamp.is_none().then(|| format!("{:x}", ticket.timestamp.to_bits()));
-        }
-        if let Step::RestartResponse { original, .. } = packet.step {
-            self.original_cookie = Some(original);
-        }
-    }
-
     pub fn to_handshake(
         &self,
         ids: Option<Ids>,
@@ -45,7 +25,8 @@ impl Line {
             "version_upgrade" => Step::VersionUpgrade,
             other => return Err(format!("{other:?} is not a step of the handshake").into()),
         });
-        (packet.ids, packet.restart) = (ids, self.restart.unwrap_or(packet.restart));
+        packet.ids = ids;
+        packet.restart = self.restart.unwrap_or(packet.restart);
         if let Some(version) = self.version {
             let mut header = VersionHeader::new(
                 required(self.min_version, "min_version")?,
@@ -54,8 +35,9 @@ impl Line {
                 Default::default(),
                 profile,
             );
-            (header.send_count, header.network_version, header.features) =
-                (self.send_count.unwrap_or(0), self.network_version, self.features);
+            header.send_count = self.send_count.unwrap_or(0);
+            header.network_version = self.network_version;
+            header.features = self.features;
             packet.header = Some(header);
         }
         packet.padding =

@@ -7,6 +7,7 @@ mod message;
 mod objects;
 mod read;
 mod row;
+mod write;
 
 use std::io::{self, Write};
 
@@ -18,7 +19,7 @@ use crate::Row;
 
 /// Writes a row as one line.
 pub fn write_row(row: &Row<'_>, out: &mut impl Write) -> io::Result<()> {
-    write_line(&row::Line::new(row), out)
+    out.write_all(&write::row(row, None)?)
 }
 
 /// As [`write_row`], and a packet gains the key `actors`. `table` is as for [`Row::calls`].
@@ -27,9 +28,7 @@ pub fn write_row_with_actors(
     table: Option<&RpcTable>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut line = row::Line::new(row);
-    line.actors = line.bunches.is_some().then(|| actors::of_row(row, table));
-    write_line(&line, out)
+    out.write_all(&write::row(row, Some(actors::of_row(row, table)))?)
 }
 
 /// Writes any value as one line, with every character that a terminal could act on escaped.
@@ -80,12 +79,4 @@ fn unhex(text: &str, len: Option<usize>, key: &str) -> Result<uewire_codec::bits
         );
     }
     Ok(bits)
-}
-
-fn hex_of(bits: &uewire_codec::bits::Bits) -> String {
-    hex::encode(uewire_codec::bits::to_bytes(bits))
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

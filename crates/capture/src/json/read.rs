@@ -200,7 +200,8 @@ fn packet(
 
     let acks = line.acks.iter().flatten().map(|keys| {
         let mut ack = InlineAck::new(keys.seq);
-        (ack.frame_time, ack.incoming_kibps) = (keys.frame_time, keys.incoming_kibps);
+        ack.frame_time = keys.frame_time;
+        ack.incoming_kibps = keys.incoming_kibps;
         (keys.after, Record::Ack(ack))
     });
     // The sort is stable, so each ack stays ahead of the bunch whose place it names.

@@ -164,12 +164,16 @@ fn short_word(bytes: &[u8]) -> u64 {
 /// The bits left as hex, cut after 24 bytes.
 impl fmt::Display for Cursor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN_BYTES: usize = 24;
+        let mut digits = [[0; 2]; SHOWN_BYTES];
+        let digits = &mut digits[..self.len().div_ceil(8).min(SHOWN_BYTES)];
         let mut rest = *self;
-        for _ in 0..self.len().div_ceil(8).min(24) {
+        for pair in digits.iter_mut() {
             let (next, byte) = rest.uint(rest.len().min(8) as u32).ok_or(fmt::Error)?;
-            write!(f, "{byte:02x}")?;
+            *pair = [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[digit as usize]);
             rest = next;
         }
+        f.write_str(str::from_utf8(digits.as_flattened()).or(Err(fmt::Error))?)?;
         if rest.is_empty() { Ok(()) } else { f.write_str("...") }
     }
 }

@@ -1,0 +1,297 @@
+//! Writing a row. A large capture is mostly rows of bunches, and serde would check each of their keys
+//! for escapes every time, so the keys are written here as they stand.
+
+use std::io;
+
+use serde::Serialize;
+use serde_json::Value;
+use uewire_codec::Datagram;
+use uewire_codec::bits::{Bits, Cursor};
+use uewire_codec::bunch::Bunch;
+use uewire_codec::handshake::{Handshake, Step};
+use uewire_codec::packet::{Packet, Record};
+use uewire_proto::observer::Observation;
+
+use super::row::AckKeys;
+use super::{Inert, bunch, message};
+use crate::Row;
+
+/// The text that starts the value of a key other than the first.
+macro_rules! key {
+    ($name:literal) => {
+        concat!(",\"", $name, "\":")
+    };
+}
+
+/// Each byte as two hex digits.
+const HEX_PAIRS: [[u8; 2]; 256] = {
+    let digits = b"0123456789abcdef";
+    let mut pairs = [[0; 2]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        pairs[byte] = [digits[byte >> 4], digits[byte & 15]];
+        byte += 1;
+    }
+    pairs
+};
+
+struct Json(Vec<u8>);
+
+impl Json {
+    #[inline]
+    fn raw(&mut self, text: &str) {
+        self.0.extend_from_slice(text.as_bytes());
+    }
+
+    #[inline]
+    fn number(&mut self, key: &str, number: impl itoa::Integer) {
+        self.raw(key);
+        self.raw(itoa::Buffer::new().format(number));
+    }
+
+    #[inline]
+    fn flag(&mut self, key: &str, flag: bool) {
+        self.raw(key);
+        if flag { self.raw("true") } else { self.raw("false") }
+    }
+
+    fn value(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
+        self.raw(key);
+        Ok(value.serialize(&mut serde_json::Serializer::with_formatter(&mut self.0, Inert))?)
+    }
+
+    fn optional(&mut self, key: &str, value: Option<impl Serialize>) -> io::Result<()> {
+        value.map_or(Ok(()), |value| self.value(key, &value))
+    }
+
+    /// Text that is known to need no escape.
+    fn word(&mut self, key: &str, word: &str) {
+        [key, "\"", word, "\""].into_iter().for_each(|part| self.raw(part));
+    }
+
+    fn hex(&mut self, key: &str, mut bits: Cursor<'_>) {
+        self.raw(key);
+        self.0.push(b'"');
+        while let Some((rest, word)) =
+            bits.uint(bits.len().min(56) as u32).filter(|_| !bits.is_empty())
+        {
+            // Appending a whole word and cutting it back is quicker than appending a part.
+            let end = self.0.len() + 2 * (bits.len() - rest.len()).div_ceil(8);
+            self.0.extend_from_slice(
+                word.to_le_bytes().map(|byte| HEX_PAIRS[usize::from(byte)]).as_flattened(),
+            );
+            self.0.truncate(end);
+            bits = rest;
+        }
+        self.0.push(b'"');
+    }
+
+    fn hex_if_any(&mut self, key: &str, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.hex(key, Cursor::new(bytes));
+        }
+    }
+}
+
+/// A row as one line. A packet gets `actors` if they are given.
+pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
+    let mut json = Json(Vec::with_capacity(1000));
+    json.number("{\"n\":", row.n);
+    if row.conversation.ends.is_some() {
+        json.number(key!("conversation"), row.conversation.id.0);
+        json.number(key!("frame"), row.captured.frame);
+        json.optional(key!("time"), row.captured.time.map(|time| time.as_nanos() as f64 / 1e9))?;
+        json.optional(key!("duplicate_of"), row.duplicate_of)?;
+    }
+    json.value(key!("from"), &row.cx.sender)?;
+    json.word(key!("engine"), row.engine);
+    match &row.datagram {
+        Ok(datagram @ Datagram::Handshake(packet)) => {
+            envelope(&mut json, "handshake", datagram, packet.ids, row);
+            handshake(&mut json, packet)?;
+        }
+        Ok(datagram @ Datagram::Packet(packet)) => {
+            envelope(&mut json, "packet", datagram, packet.ids, row);
+            packet_header(&mut json, packet, row)?;
+            packet_contents(&mut json, packet, row)?;
+            json.optional(key!("actors"), actors)?;
+            let problems: Vec<String> = row.errors().chain(row.warnings()).collect();
+            json.optional(
+                key!("problems"),
+                Some(problems).filter(|problems| !problems.is_empty()),
+            )?;
+        }
+        // The `hex` of these kinds is the whole UDP payload, framing included.
+        Ok(Datagram::Opaque(_)) => {
+            json.word(key!("kind"), "opaque");
+            json.hex(key!("hex"), Cursor::new(&row.captured.bytes));
+        }
+        Err(error) => {
+            json.word(key!("kind"), "undecoded");
+            json.value(key!("error"), &error.to_string())?;
+            json.hex(key!("hex"), Cursor::new(&row.captured.bytes));
+        }
+    }
+    json.raw("}\n");
+    Ok(json.0)
+}
+
+fn envelope(
+    json: &mut Json,
+    kind: &str,
+    datagram: &Datagram<'_>,
+    ids: Option<uewire_codec::Ids>,
+    row: &Row<'_>,
+) {
+    json.word(key!("kind"), kind);
+    json.hex_if_any(key!("proxy_header"), &row.captured.bytes[..row.proxy_header_len]);
+    json.hex_if_any(key!("prefix"), datagram.framing().prefix());
+    json.hex_if_any(key!("suffix"), datagram.framing().suffix());
+    if let Some(ids) = ids {
+        json.number(key!("session_id"), ids.session());
+        json.number(key!("client_id"), ids.client());
+    }
+}
+
+fn handshake(json: &mut Json, packet: &Handshake<'_>) -> io::Result<()> {
+    json.word(key!("step"), packet.step.name());
+    json.flag(key!("restart"), packet.restart);
+    if let Some(header) = packet.header {
+        json.number(key!("min_version"), header.min_version);
+        json.number(key!("version"), header.version);
+        json.number(key!("send_count"), header.send_count);
+        json.optional(key!("network_version"), header.network_version)?;
+        json.optional(key!("features"), header.features)?;
+    }
+    if let Some(ticket) = packet.step.ticket() {
+        json.number(key!("secret_id"), u8::from(ticket.secret_id));
+        match ticket.timestamp.seconds() {
+            seconds if seconds.is_finite() => json.value(key!("timestamp"), &seconds)?,
+            _ => json.word(key!("timestamp_bits"), &format!("{:x}", ticket.timestamp.to_bits())),
+        }
+        json.value(key!("cookie"), &ticket.cookie)?;
+    }
+    if let Step::RestartResponse { original, .. } = packet.step {
+        json.value(key!("original_cookie"), &original)?;
+    }
+    if packet.header.is_some() {
+        json.hex(key!("padding"), packet.padding.cursor());
+        json.optional(
+            key!("padding_bits"),
+            Some(packet.padding.len()).filter(|bits| !bits.is_multiple_of(8)),
+        )?;
+    }
+    Ok(())
+}
+
+fn packet_header(json: &mut Json, packet: &Packet<'_>, row: &Row<'_>) -> io::Result<()> {
+    let header = &packet.header;
+    json.number(key!("seq"), header.seq.get());
+    if let Some(feedback) = &header.feedback {
+        json.number(key!("acked"), feedback.acked.get());
+        json.value(key!("history"), &feedback.history)?;
+    }
+    if row.cx.profile.header_bits() > 0 {
+        json.word(key!("header_bits"), &format!("{:x}", header.extra_bits));
+    }
+    json.optional(key!("info"), header.feedback.as_ref().map(|feedback| &feedback.info))?;
+    json.optional(key!("terminator_gap"), Some(packet.terminator_gap).filter(|&gap| gap > 0))?;
+    if row.cx.profile.packet().has_inline_acks() {
+        let mut acks = Vec::new();
+        for (place, record) in packet.records.iter().enumerate() {
+            if let Record::Ack(ack) = record {
+                let after = place - acks.len();
+                acks.push(AckKeys {
+                    seq: ack.seq,
+                    frame_time: ack.frame_time,
+                    incoming_kibps: ack.incoming_kibps,
+                    after,
+                });
+            }
+        }
+        json.value(key!("acks"), &acks)?;
+    }
+    Ok(())
+}
+
+fn packet_contents(json: &mut Json, packet: &Packet<'_>, row: &Row<'_>) -> io::Result<()> {
+    let mut messages = Vec::new();
+    let mut reassembled = Vec::new();
+    // The places of the bunches whose payload is given as messages, with that payload and its unread end.
+    let mut as_messages = Vec::new();
+    for observation in row.observations {
+        if let Observation::Bunch { bunch, place, messages: Some(Ok(read)), .. } = observation {
+            messages.extend(read.list.iter().map(|message| message::to_keys(message, *place)));
+            match place {
+                Some(place) if !read.list.is_empty() => {
+                    as_messages.push((*place, &bunch.payload, &read.unread))
+                }
+                Some(_) => {}
+                None => reassembled.extend(&read.list),
+            }
+        }
+    }
+
+    json.raw(concat!(key!("bunches"), "["));
+    for (place, bunch) in packet.bunches().enumerate() {
+        if place > 0 {
+            json.raw(",");
+        }
+        bunch_header(json, &bunch, row.names.get(bunch.channel))?;
+        match as_messages.iter().find(|it| it.0 == place) {
+            Some((_, payload, unread)) => payload_as_messages(json, payload, unread),
+            None => json.hex(key!("payload"), bunch.payload.cursor()),
+        }
+        json.raw("}");
+    }
+    json.raw("]");
+    json.value(key!("messages"), &messages)?;
+    json.optional(key!("joined_crc"), message::checksum(reassembled, &row.cx))
+}
+
+fn bunch_header(json: &mut Json, bunch: &Bunch<'_>, name: Option<&str>) -> io::Result<()> {
+    let partial = bunch.partial.unwrap_or_default();
+    json.number("{\"channel\":", bunch.channel.0);
+    match name {
+        Some(name)
+            if name
+                .bytes()
+                .fold(true, |all, byte| all & (byte.is_ascii_alphanumeric() | (byte == b'_'))) =>
+        {
+            json.word(key!("name"), name)
+        }
+        name => json.optional(key!("name"), name)?,
+    }
+    json.flag(key!("reliable"), bunch.reliable.is_some());
+    json.flag(key!("open"), bunch.open);
+    json.flag(key!("close"), bunch.close.is_some());
+    json.flag(key!("partial"), bunch.partial.is_some());
+    json.flag(key!("partial_initial"), partial.first);
+    json.flag(key!("partial_final"), partial.last);
+    json.flag(key!("partial_custom_exports_final"), partial.ends_custom_exports);
+    json.flag(key!("paused"), bunch.paused);
+    json.flag(key!("exports"), bunch.exports);
+    json.flag(key!("must_be_mapped"), bunch.must_be_mapped);
+    if bunch.idle_control {
+        json.flag(key!("idle_control"), true);
+    }
+    if bunch.extra_flags != 0 {
+        json.number(key!("extra_flags"), bunch.extra_flags);
+    }
+    json.optional(key!("close_reason"), bunch.close)?;
+    if let Some(seq) = bunch.reliable {
+        json.number(key!("reliable_seq"), seq.get());
+    }
+    json.optional(key!("kind"), bunch.kind.as_ref())?;
+    json.number(key!("bits"), bunch.payload.len());
+    Ok(())
+}
+
+/// Leaves the payload to the row's messages, so that there is one place to edit it.
+fn payload_as_messages(json: &mut Json, payload: &Bits, unread: &Bits) {
+    json.number(key!("crc"), bunch::checksum(payload));
+    if !unread.is_empty() {
+        json.hex(key!("unread"), Cursor::new(&uewire_codec::bits::to_bytes(unread)));
+        json.number(key!("unread_bits"), unread.len());
+    }
+}
