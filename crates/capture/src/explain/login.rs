@@ -25,6 +25,8 @@ use crate::{Conversation, Row, Undecoded};
 
 /// An answer that has not come after this long is not on its way.
 const PATIENCE: Duration = Duration::from_millis(900);
+/// A client that has been loading for less than this has not stalled.
+const LOAD_TIME: Duration = Duration::from_secs(2);
 /// A server that refuses a Join closes within this long of acking it.
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 /// How many of the packets that carried Join wait for an ack.
@@ -560,9 +562,9 @@ impl LoginTracker {
             self.ending.port_closed().is_some_and(|(side, _)| side == Side::Server);
         let got_no_answer = self.retries.count > 0 || is_port_closed;
         let has_lasted = |side: Side| {
-            self.ending
-                .latest(side)
-                .is_some_and(|latest| latest.frame > at.frame && latest.has_waited(at, PATIENCE))
+            self.ending.latest(side).is_some_and(|latest| {
+                latest.frame > at.frame + 2 && latest.has_waited(at, LOAD_TIME)
+            })
         };
         match stage {
             Stage::Initial

@@ -133,7 +133,7 @@ impl fmt::Display for Verdict {
             }
             Self::Refused { reason } => write!(f, "refused: {reason:?}"),
             Self::OutOfOrder { message, stage, rule } => write!(f, "a message out of order: {message} came while the server was {stage} (rule {rule} in spec/login.md)"),
-            Self::StalledLoading => f.write_str("stalled while loading the map: the client was welcomed and never sent Join"),
+            Self::StalledLoading => f.write_str("stalled while loading the map: the client was welcomed and never sent Join while the capture lasted"),
             Self::Encrypted => f.write_str("encrypted from here on, or compressed: the rest cannot be read"),
             Self::Unfinished { awaited, closed_by: Some(side) } => write!(f, "unfinished: the {side} closed before {awaited}, and gave no reason"),
             Self::Unfinished { awaited, closed_by: None } => write!(f, "unfinished: the capture ends before {awaited}"),

@@ -1,5 +1,7 @@
 //! Hex dumps with offsets, as Wireshark, `tshark -x`, `tcpdump -X`, `xxd` and `hexdump -C` print them.
 
+use uewire_codec::PacketSeq;
+
 /// The most bytes in one frame or payload of a dump.
 const MAX_RECORD: usize = 1 << 17;
 const USUAL_WIDTH: usize = 16;
@@ -42,8 +44,12 @@ impl DumpLine {
         } else {
             has_groups && is_set_apart && may_start
         };
-        let may_run_on = digits.len() == 8 && !has_colon;
-        Ok(is_dump.then(|| Self { offset, bytes: hex_column(rest, group.len()), may_run_on }))
+        // `hexdump -C` has the same offsets, and bars around its characters.
+        let bytes = hex_column(rest, group.len());
+        let has_bars = rest.ends_with('|')
+            && rest.find('|').is_some_and(|at| rest.len() - at == bytes.len() + 2);
+        let may_run_on = digits.len() == 8 && !has_colon && !has_bars;
+        Ok(is_dump.then(|| Self { offset, bytes, may_run_on }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,6 +79,36 @@ fn hex_column(text: &str, group_len: usize) -> Vec<u8> {
     }
 }
 
+/// The first bytes of a datagram.
+#[derive(Clone, Copy)]
+struct Head(u128);
+
+impl Head {
+    /// Where stock dialects have the sequence number, with no handler flag and with one.
+    const USUAL_OFFSETS: u128 = 0b11 << 1 | 0b11 << 19 | 0b11 << 24;
+
+    fn of(bytes: &[u8]) -> Self {
+        Self(u128::from_le_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))))
+    }
+
+    /// The bit offsets, as a mask, at which `next` has a sequence number that is one higher.
+    fn counts_on(self, next: Self) -> u128 {
+        let seq = |head: Self, at: u32| PacketSeq::wrapping((head.0 >> at) as u16);
+        let offsets = (1..96).filter(|&at| seq(next, at).since(seq(self, at)) == 1);
+        offsets.fold(0, |mask, at| mask | 1 << at)
+    }
+}
+
+/// The latest record of one direction of a followed stream.
+struct Direction {
+    indent: usize,
+    /// The offset at which it ended.
+    end: usize,
+    head: Head,
+    /// The bit offsets at which the records of this direction have counted.
+    counters: u128,
+}
+
 /// A frame or a payload whose lines are being gathered.
 struct Open {
     start: usize,
@@ -86,26 +122,43 @@ struct Open {
 #[derive(Default)]
 pub(super) struct Dump {
     open: Option<Open>,
-    /// Where the latest record of each indentation ended. Only a followed stream has two.
-    ends: Vec<(usize, usize)>,
+    /// One for each indentation. Only a followed stream has two.
+    directions: Vec<Direction>,
     /// Whether a `*` stands for repeats of the latest line.
     has_repeats: bool,
 }
 
 impl Dump {
     pub fn has_begun(&self) -> bool {
-        self.open.is_some() || !self.ends.is_empty()
+        self.open.is_some() || !self.directions.is_empty()
     }
 
     pub fn mark_repeats(&mut self) {
         self.has_repeats = true;
     }
 
+    fn direction(&self, indent: usize) -> Option<&Direction> {
+        self.directions.iter().find(|direction| direction.indent == indent)
+    }
+
     /// Whether this line belongs to a later record than the open one.
     pub fn is_ended_by(&self, line: &DumpLine, indent: usize) -> bool {
-        self.open
-            .as_ref()
-            .is_some_and(|open| line.offset == 0 || (line.may_run_on && indent != open.indent))
+        let Some(open) = &self.open else { return false };
+        let is_turn = line.may_run_on && indent != open.indent;
+        line.offset == 0 || is_turn || (line.may_run_on && self.begins_next_datagram(open, line))
+    }
+
+    /// A followed stream does not show the end of a datagram that fills its last line. The next one is
+    /// known by its sequence number, or by being the same handshake packet again.
+    fn begins_next_datagram(&self, open: &Open, line: &DumpLine) -> bool {
+        const HANDSHAKE_LENGTHS: std::ops::RangeInclusive<usize> = 48..=64;
+        let counters = self.direction(open.indent).map_or(0, |direction| direction.counters);
+        let counters = if counters == 0 { Head::USUAL_OFFSETS } else { counters };
+        let counts_on = Head::of(&open.bytes).counts_on(Head::of(&line.bytes)) & counters != 0;
+        let repeats = HANDSHAKE_LENGTHS.contains(&open.bytes.len())
+            && line.bytes.get(..3) == open.bytes.get(..3);
+        let is_terminated = open.bytes.last() != Some(&0);
+        is_terminated && (counts_on || repeats)
     }
 
     /// Adds a line, and gives the record if that was its last.
@@ -121,7 +174,11 @@ impl Dump {
             // `hexdump` and `od` end with the length on a line of its own.
             None if line.bytes.is_empty() => return Ok(None),
             None => {
-                let runs_on = line.may_run_on && self.ends.contains(&(indent, line.offset));
+                let runs_on = line.may_run_on
+                    && self
+                        .directions
+                        .iter()
+                        .any(|it| (it.indent, it.end) == (indent, line.offset));
                 if line.offset != 0 && !runs_on {
                     return Err(misplaced());
                 }
@@ -149,9 +206,16 @@ impl Dump {
     /// Gives the open record, if there is one.
     pub fn finish(&mut self) -> Option<Vec<u8>> {
         let open = self.open.take()?;
-        self.ends.retain(|&(indent, _)| indent != open.indent);
-        self.ends.truncate(1);
-        self.ends.insert(0, (open.indent, open.start + open.bytes.len()));
+        let head = Head::of(&open.bytes);
+        let counters = self.direction(open.indent).map_or(0, |earlier| {
+            // An ack counts for a while too, but only the sequence number keeps it up.
+            let counted = earlier.head.counts_on(head);
+            if earlier.counters & counted != 0 { earlier.counters & counted } else { counted }
+        });
+        let end = open.start + open.bytes.len();
+        self.directions.retain(|direction| direction.indent != open.indent);
+        self.directions.truncate(1);
+        self.directions.insert(0, Direction { indent: open.indent, end, head, counters });
         Some(open.bytes)
     }
 }

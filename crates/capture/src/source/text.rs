@@ -13,6 +13,7 @@ use super::{Captured, Route, SourceError};
 const MAX_TITLE_LINES: usize = 256;
 /// `xxd -p` breaks its lines after this many hex digits.
 const XXD_DIGITS: usize = 60;
+const MAX_STATED_LEN: usize = 2056;
 const MAX_WRAPPED_BYTES: usize = 1 << 17;
 
 /// Forms that are not read: how a line of each starts, and what it is.
@@ -65,7 +66,7 @@ pub(super) struct TextReader<R> {
     /// The two ends of a followed stream. The lines of the second are indented.
     nodes: [Option<SocketAddr>; 2],
     node_indent: usize,
-    has_frame_column: bool,
+    has_other_column: bool,
     wrapping: Wrapping,
 }
 
@@ -83,7 +84,7 @@ impl<R: BufRead> TextReader<R> {
             clock: None,
             nodes: [None; 2],
             node_indent: 0,
-            has_frame_column: false,
+            has_other_column: false,
             wrapping: Wrapping::Unknown,
         }
     }
@@ -218,10 +219,10 @@ impl<R: BufRead> TextReader<R> {
         let refuse = |what: String| SourceError::Line(line.number, what);
         let is_bare = hex.sender.is_none() && hex.column.is_none();
         // tshark prints a frame's number even if the frame has no UDP payload.
-        if is_bare && line.text.parse::<u32>().is_ok() && self.has_frame_column(None) {
+        if is_bare && line.text.parse::<u32>().is_ok() && self.has_other_column(None) {
             return Ok(None);
         }
-        let len_column = hex.column.filter(|_| !self.has_frame_column(Some(hex)));
+        let len_column = hex.column.filter(|_| !self.has_other_column(Some(hex)));
         let stated_len = hex.stated_len.or(len_column.filter(|_| !hex.column_is_len()));
         let is_cut = hex.has_ellipsis || stated_len.is_some_and(|stated| hex.len() < stated);
         let mut bytes = hex.bytes(is_cut).map_err(refuse)?;
@@ -238,11 +239,11 @@ impl<R: BufRead> TextReader<R> {
         Ok(Some(captured))
     }
 
-    /// Whether the numbers before the hex count frames, and are not lengths. A length is never less
-    /// than the hex beside it, and lengths do not keep rising.
-    fn has_frame_column(&mut self, current: Option<&HexLine>) -> bool {
-        if self.has_frame_column || current.is_some_and(HexLine::column_is_len) {
-            return self.has_frame_column;
+    /// Whether the numbers before the hex are frames or ports, and not lengths. A length is never less
+    /// than the hex beside it nor far above an MTU, and lengths do not keep rising.
+    fn has_other_column(&mut self, current: Option<&HexLine>) -> bool {
+        if self.has_other_column || current.is_some_and(HexLine::column_is_len) {
+            return self.has_other_column;
         }
         let ahead = self.lines.look_ahead();
         let ahead: Vec<HexLine> =
@@ -251,8 +252,11 @@ impl<R: BufRead> TextReader<R> {
             .filter_map(|hex| Some((hex.column?, hex.len())))
             .collect();
         let is_rising = numbered.len() > 2 && numbered.is_sorted_by(|a, b| a.0 < b.0);
-        self.has_frame_column = is_rising || numbered.iter().any(|(number, len)| number < len);
-        self.has_frame_column
+        self.has_other_column = is_rising
+            || numbered
+                .iter()
+                .any(|&(number, len)| number < len || number > MAX_STATED_LEN.max(len + 8));
+        self.has_other_column
     }
 
     /// Whether a line of 30 bytes goes on in the next. It could as well be a datagram of that length,

@@ -4,6 +4,9 @@ use uewire_codec::Side;
 
 const SEPARATORS: [char; 6] = [':', ',', ';', '-', '"', '|'];
 
+const TOO_MANY_COLUMNS: &str = "there are several columns, or one that is not a whole number; \
+    print the payload alone, with `tshark -T fields -e udp.payload`";
+
 pub(super) struct HexLine {
     pub sender: Option<Side>,
     /// A number in a column before the hex: the datagram's length, or its frame.
@@ -80,9 +83,7 @@ fn take_column(text: &str, tokens: &mut Vec<&str>) -> Result<Option<usize>, Stri
                 && data.len() > 16
                 && columns.iter().all(|column| column.len() < 10 && is_decimal(column)) =>
         {
-            Err("there are several columns before the hex; \
-                 print the payload alone, with `tshark -T fields -e udp.payload`"
-                .into())
+            Err(TOO_MANY_COLUMNS.into())
         }
         _ => Ok(None),
     }
@@ -105,6 +106,7 @@ impl HexLine {
             .map(|token| token.strip_prefix("0x").or(token.strip_prefix("0X")).unwrap_or(token))
             .collect();
         match digits.chars().find(|c| !c.is_ascii_hexdigit()) {
+            Some('.') if text.contains('\t') => Err(TOO_MANY_COLUMNS.into()),
             Some(stray) => Err(format!("{stray:?} is not a hex digit")),
             None => Ok(Self { sender, column, stated_len, has_ellipsis, digits }),
         }

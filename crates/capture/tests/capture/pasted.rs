@@ -81,7 +81,17 @@ fn k9_repeated_lines_of_hexdump_are_filled_in() {
 #[test]
 fn k10_a_followed_stream_is_read() {
     for name_len in 40..56 {
-        let log = awkward_login("5.3", name_len);
+        let mut net = network("5.3");
+        net.run_for(secs(0.19));
+        // The server sends several datagrams in a row, and one in sixteen fills its last line.
+        let id = net.servers[0].players()[0];
+        for len in name_len..name_len + 3 {
+            let message =
+                uewire_codec::message::Message::DebugText { text: "x".repeat(len).as_str().into() };
+            net.servers[0].server.send_message(id, &message.into()).unwrap();
+            net.run_for(secs(0.001));
+        }
+        let log = net.log.unwrap();
         let indent = |transit: &Transit| if transit.sender == Side::Server { "\t" } else { "" };
         let mut offsets = [0; 2];
         let mut in_hex = String::new();
@@ -128,6 +138,9 @@ fn k9_wrapped_lines_and_columns_of_numbers_are_read() {
                 assert_reads_as(&(first..).zip(&log).map(line).collect::<String>(), &log);
             }
         }
+        let port = |it: &Transit| if it.sender == Side::Client { 50_123 } else { 7777 };
+        let ports = log.iter().map(|it| format!("{}\t{}\n", port(it), hex::encode(&it.bytes)));
+        assert_reads_as(&ports.collect::<String>(), &log);
         let lengths =
             log.iter().map(|it| format!("{}\t{}\n", it.bytes.len() + 8, hex::encode(&it.bytes)));
         assert_reads_as(&lengths.collect::<String>(), &log);

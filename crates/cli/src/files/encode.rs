@@ -9,8 +9,8 @@ use uewire_capture::json::{Datagrams, JsonError};
 use uewire_capture::{ConversationId, Recorder, SourceError};
 
 use super::{create, input};
-use crate::Outcome;
 use crate::args::Encode;
+use crate::{Outcome, note};
 
 /// Rows without a `time` are written this far apart. Closer ones could be taken for duplicates.
 const SPACING: Duration = Duration::from_millis(20);
@@ -46,5 +46,8 @@ pub fn encode(args: &Encode) -> anyhow::Result<Outcome> {
         }
     }
     flush()?;
+    if next_time.is_zero() {
+        note("the input has no rows");
+    }
     Ok(Outcome::Fine)
 }
