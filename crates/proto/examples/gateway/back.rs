@@ -71,7 +71,9 @@ async fn stand_in(
         }
 
         tokio::select! {
-            Ok((len, from)) = socket.recv_from(&mut incoming) => client.handle_datagram(now(), from, &incoming[..len]),
+            received = socket.recv_from(&mut incoming) => if let Ok((len, from)) = received {
+                client.handle_datagram(now(), from, &incoming[..len]);
+            },
             relay = link.inbox.recv(), if is_wanted => match relay {
                 Some(relay) => backlog.push_back(relay),
                 None => is_wanted = false,

@@ -36,7 +36,11 @@ pub async fn serve(socket: UdpSocket, shards: HashMap<String, SocketAddr>) -> Re
     let mut outgoing = Vec::new();
     loop {
         tokio::select! {
-            Ok((len, from)) = socket.recv_from(&mut incoming) => front.server.handle_datagram(now(), from, &incoming[..len]),
+            // An error reports an undelivered datagram, as Windows does whenever a player has gone.
+            // It must match here, or `select!` would stop reading until another branch is ready.
+            received = socket.recv_from(&mut incoming) => if let Ok((len, from)) = received {
+                front.server.handle_datagram(now(), from, &incoming[..len]);
+            },
             Some((id, relay)) = inbox.recv() => front.backlogs.entry(id).or_default().push_back(relay),
             () = relay::sleep_until(front.server.poll_timeout()) => {}
         }

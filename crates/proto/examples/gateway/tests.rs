@@ -93,3 +93,28 @@ fn a_player_gets_to_the_named_shard_and_bunches_pass_both_ways() {
     }
     assert_eq!(echoed, bunches);
 }
+
+/// Linux reports a closed port only to a connected socket. Windows reports it to any.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_receive_error_does_not_stop_the_gateway_from_reading() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let front = runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
+    let address = front.local_addr().unwrap();
+    let player = bind();
+    runtime.block_on(front.connect(player.local_addr().unwrap())).unwrap();
+    // While the player's socket is connected elsewhere, its port is closed to the gateway.
+    player.connect(player.local_addr().unwrap()).unwrap();
+    runtime.block_on(front.send(b"refused")).unwrap();
+    player.connect(address).unwrap();
+    std::thread::spawn(move || runtime.block_on(crate::front::serve(front, [].into())).unwrap());
+
+    let config = ClientConfig::new(Profile::default(), NetworkVersion(0));
+    let mut client = Client::new(config, &mut random).unwrap();
+    let mut initial = Vec::new();
+    client.connect(address);
+    client.poll_transmit(now(), &mut initial).unwrap();
+    player.send(&initial).unwrap();
+    player.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
+    assert_eq!(player.recv(&mut [0; 2048]).unwrap(), initial.len());
+}
