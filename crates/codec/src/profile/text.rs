@@ -17,7 +17,7 @@ use crate::message_kind::MessageKind;
 #[non_exhaustive]
 pub enum ProfileError {
     /// The text does not start with a release that we know.
-    #[error("{0:?} is not a release from 4.14 to 4.27 or 5.0 to 5.7")]
+    #[error("{0:?} is not a release from 4.14 to 4.27 or 5.0 to 5.7{advice}", advice = advice(.0))]
     UnknownRelease(String),
     /// No feature has this name.
     #[error("{0:?} is not a change; the changes are {names}, extra", names = join(CHANGES.iter().map(|c| c.name)))]
@@ -120,6 +120,15 @@ const EXTRA_TYPES: [(&str, ExtraType); 9] = [
     ("guid", ExtraType::Guid),
     ("player-id", ExtraType::PlayerId),
 ];
+
+/// What to try in place of a release that exists, but whose layouts we do not know.
+fn advice(release: &str) -> &'static str {
+    if release.trim().split('.').take(2).eq(["5", "8"]) {
+        "; the packet header of 5.8 is unknown, and the nearest dialect is 5.7,net-version=44"
+    } else {
+        ""
+    }
+}
 
 fn join<'a>(words: impl Iterator<Item = &'a str>) -> String {
     words.collect::<Vec<_>>().join(", ")
