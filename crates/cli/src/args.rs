@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::net::SocketAddr;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand};
 use uewire_codec::actor::RpcTable;
 use uewire_codec::message::MessageKind;
 use uewire_codec::url::Url;
-use uewire_codec::{NetworkVersion, Profile};
+use uewire_codec::{NetworkVersion, Profile, RuntimeFeatures};
 use uewire_proto::player::{PackageMap, PlayerConfig, PlayerError, Spawn};
 
 /// Unreal Engine's UDP connection protocol: decode it, explain it, speak it.
@@ -67,11 +67,11 @@ pub enum Command {
     Serve(Serve),
     /// Log in, report, close and exit; or load-test a server of your own
     #[command(
-        after_help = "Examples:\n  uewire connect '127.0.0.1:7777?Name=Ann'\n  uewire connect 127.0.0.1 --clients 1000 --rate 200 --hold 10"
+        after_help = "Examples:\n  uewire connect '127.0.0.1:7777?Name=Ann'\n  uewire connect 127.0.0.1 --engine auto\n  uewire connect 127.0.0.1 --clients 1000 --rate 200 --hold 10s --max-latency 500ms"
     )]
-    Connect(Connect),
-    /// Time a server's challenge, which leaves no state on it
-    #[command(after_help = "Example:\n  uewire ping 127.0.0.1:7777 --engine 5.3")]
+    Connect(crate::connect::args::Connect),
+    /// Find a server's dialect and time its challenge, which leaves no state on it
+    #[command(after_help = "Example:\n  uewire ping 127.0.0.1:7777 --count 5")]
     Ping(Ping),
     /// Test a server or a client of your own against the spec
     #[command(
@@ -100,9 +100,27 @@ pub struct Endpoint {
     /// The checksum of the game's build
     #[arg(long, value_name = "N", default_value = "0", value_parser = network_version)]
     pub network_version: NetworkVersion,
+    #[command(flatten)]
+    pub features: Features,
     /// Save the traffic: as pcapng if the name ends so, else as a hex transcript
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Features {
+    /// The build's runtime features, from 5.1: iris, remote-objects, or their bits as a number
+    #[arg(long = "features", value_name = "LIST", default_value = "0", value_parser = features)]
+    pub bits: RuntimeFeatures,
+}
+
+impl Features {
+    /// The features, unless the dialect has no field for them.
+    pub fn checked(&self, profile: &Profile) -> anyhow::Result<RuntimeFeatures> {
+        let fits = profile.has_runtime_features() || self.bits == RuntimeFeatures::default();
+        anyhow::ensure!(fits, "--features: the dialect {profile} has none; they came with 5.1");
+        Ok(self.bits)
+    }
 }
 
 #[derive(Debug, Args)]
@@ -234,6 +252,9 @@ pub struct Serve {
     /// Fail if the port is busy
     #[arg(long)]
     pub strict_port: bool,
+    /// How many logins may be under way, past which the server is full
+    #[arg(long, value_name = "N", default_value = "4096")]
+    pub max_pending: NonZeroUsize,
     /// The map to name in Welcome
     #[arg(long, value_name = "M", default_value = "/Game/Maps/Lobby")]
     pub map: String,
@@ -245,41 +266,28 @@ pub struct Serve {
 }
 
 #[derive(Debug, Args)]
-pub struct Connect {
-    /// The engine's URL, such as 127.0.0.1:7777?Name=Ann
-    #[arg(value_parser = remote_url)]
-    pub url: Url,
-    #[command(flatten)]
-    pub endpoint: Endpoint,
-    /// How many clients log in, each from its own port
-    #[arg(long, value_name = "N", default_value = "1")]
-    pub clients: NonZeroU32,
-    /// How many logins begin each second [default: all at once]
-    #[arg(long, value_name = "N", value_parser = positive)]
-    pub rate: Option<f64>,
-    /// How long each client stays after joining
-    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = seconds)]
-    pub hold: Duration,
-    /// How long each login may take
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
-    pub timeout: Duration,
-    #[command(flatten)]
-    pub rpcs: Rpcs,
-    /// Print the result as JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Debug, Args)]
 pub struct Ping {
     /// The engine's URL, such as 127.0.0.1:7777
     #[arg(value_parser = remote_url)]
     pub url: Url,
-    #[command(flatten)]
-    pub engine: Engine,
-    /// How long to wait
-    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = seconds)]
+    /// The dialect, such as 4.18,max-packet=512 [default: each stock handshake is tried]
+    #[arg(long, value_name = "PROFILE")]
+    pub engine: Option<Profile>,
+    /// The checksum of the game's build, for a server that ignores other builds
+    #[arg(long, value_name = "N", default_value = "0", value_parser = network_version)]
+    pub network_version: NetworkVersion,
+    /// How many challenges to ask for
+    #[arg(short, long, value_name = "N", default_value = "1")]
+    pub count: NonZeroU32,
+    /// The time from one to the next
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = seconds)]
+    pub interval: Duration,
+    /// How long to wait for each, such as 500ms
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = seconds)]
     pub timeout: Duration,
+    /// Print a JSON object for each
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Debug, Args)]
@@ -307,7 +315,7 @@ fn message_kind(text: &str) -> Result<MessageKind, String> {
     })
 }
 
-fn chance(text: &str) -> Result<f64, &'static str> {
+pub fn chance(text: &str) -> Result<f64, &'static str> {
     let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
     number
         .parse()
@@ -317,18 +325,36 @@ fn chance(text: &str) -> Result<f64, &'static str> {
         .ok_or("not from 0 to 1, nor a percentage")
 }
 
-fn positive(text: &str) -> Result<f64, &'static str> {
+pub fn positive(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|number: &f64| number.is_normal() && *number > 0.0)
         .ok_or("not a positive number")
 }
 
+/// A duration with a unit, or a bare number of seconds.
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    text.parse()
+    let (number, unit) = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)]
+        .into_iter()
+        .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
+        .unwrap_or((text, 1.0));
+    number
+        .parse()
         .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("not a number of seconds")
+        .and_then(|number: f64| Duration::try_from_secs_f64(number * unit).ok())
+        .ok_or("not a number of seconds, nor a duration such as 500ms, 2s, 5m or 1h")
+}
+
+fn features(text: &str) -> Result<RuntimeFeatures, &'static str> {
+    let bits = |word: &str| match word.trim().to_ascii_lowercase().as_str() {
+        "iris" => Some(RuntimeFeatures::IRIS.0),
+        "remote-objects" => Some(RuntimeFeatures::REMOTE_OBJECTS.0),
+        number => network_version(number).ok()?.0.try_into().ok(),
+    };
+    text.split(',')
+        .try_fold(0, |all, word| Some(all | bits(word)?))
+        .map(RuntimeFeatures)
+        .ok_or("the features are iris, remote-objects, or their 16 bits as a number")
 }
 
 /// The engine reads `localhost` as a map and `localhost:7777` as a protocol; here both can only mean a host.
@@ -345,4 +371,19 @@ pub fn remote_url(text: &str) -> anyhow::Result<Url> {
         .filter(is_remote)
         .or_else(spelled_out)
         .ok_or_else(|| anyhow::anyhow!("it names no host"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_has_a_unit_or_is_in_seconds() {
+        let millis = |text| seconds(text).ok().map(|time| time.as_millis());
+        assert_eq!(
+            ["500ms", "2s", "0.25", "1.5m", "1h"].map(millis),
+            [500, 2000, 250, 90_000, 3_600_000].map(Some)
+        );
+        assert_eq!(["", "ms", "-1s", "2x", "1mss", "inf", "nans"].map(millis), [None; 7]);
+    }
 }

@@ -1,8 +1,9 @@
 //! `demo`: a login on the virtual network, up to the arrival of the player controller.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::time::Duration;
 
+use uewire_capture::explain::Explainer;
 use uewire_capture::{Captured, Decoder, Options, Output, Route};
 use uewire_proto::player::PlayerConfig;
 use uewire_proto::{ClientConfig, Instant, ServerConfig};
@@ -11,20 +12,19 @@ use uewire_sim::{Conditions, player};
 use crate::args::Demo;
 use crate::net::Recording;
 use crate::tree::{self, BOLD};
-use crate::{Outcome, styled_stdout};
+use crate::{Outcome, report, styled_stdout};
 
 const ONE_WAY: Duration = Duration::from_millis(20);
 /// Longer than all the deadlines of a login together.
 const LIMIT: Duration = Duration::from_secs(600);
 
 pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
-    let (profile, version) = (args.endpoint.engine.profile, args.endpoint.network_version);
-    let mut network = player::pair_with(
-        ClientConfig::recommended(profile, version),
-        ServerConfig::recommended(profile, version),
-        &PlayerConfig::new(&profile),
-        args.seed,
-    )?;
+    let profile = args.endpoint.engine.profile;
+    let mut client = ClientConfig::recommended(profile, args.endpoint.network_version);
+    let mut server = ServerConfig::recommended(profile, args.endpoint.network_version);
+    client.common.features = args.endpoint.features.checked(&profile)?;
+    server.common.features = client.common.features;
+    let mut network = player::pair_with(client, server, &PlayerConfig::new(&profile), args.seed)?;
     network.conditions = Conditions::delayed(ONE_WAY);
     network.conditions.loss = args.loss;
     network.run_until(LIMIT, |network| {
@@ -44,7 +44,8 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
     }
     recording.flush()?;
 
-    let (mut out, mut options) = (styled_stdout(), Options::default());
+    let mut out = styled_stdout();
+    let mut options = Options::default();
     options.profile = Some(profile);
     writeln!(
         out,
@@ -53,6 +54,8 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
         (args.loss * 1e4).round() / 1e2
     )?;
     let mut decoder = Decoder::new(options);
+    let mut explainer = Explainer::default();
+    let mut reports = Vec::new();
     for (frame, transit) in (1..).zip(network.transits()) {
         let captured = Captured::new(
             frame,
@@ -61,16 +64,20 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
             transit.bytes.clone(),
         );
         // Under a named profile no row waits, so this row is this datagram's.
-        decoder.push(captured, &mut |output| match output {
-            Output::Row(row) => {
-                tree::write_row(row, if transit.lost { "  lost" } else { "" }, &[], None, &mut out)
-            }
-            _ => Ok(()),
+        decoder.push(captured, &mut |output| {
+            reports.extend(explainer.handle(&output));
+            let Output::Row(row) = output else { return Ok(()) };
+            tree::write_row(row, if transit.lost { "  lost" } else { "" }, &[], None, &mut out)
         })?;
     }
+    decoder.finish(&mut |output| -> io::Result<()> {
+        reports.extend(explainer.handle(&output));
+        Ok(())
+    })?;
+    reports.iter().try_for_each(|login| report::write_chart(login, "#", &mut out))?;
 
-    let (seconds, count) =
-        ((network.now() - Instant::ZERO).as_secs_f64(), network.transits().len());
+    let seconds = (network.now() - Instant::ZERO).as_secs_f64();
+    let count = network.transits().len();
     let result =
         network.clients[0].ending().map_or("joined".into(), |reason| format!("failed: {reason}"));
     if let Some(path) = network.clients[0].controller().and_then(|actor| actor.path.as_ref()) {

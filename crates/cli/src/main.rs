@@ -7,6 +7,7 @@ mod demo;
 mod files;
 mod net;
 mod ping;
+mod probe;
 mod replay;
 mod report;
 mod serve;

@@ -27,20 +27,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         dialect(&report.engine, &report.also_fits, report.guess, report.wrapper)
     )?;
 
-    if !report.chart.is_empty() {
-        writeln!(out, "{unit:>7}      time  client  server")?;
-        for step in &report.chart {
-            let time = step.time.map_or(String::new(), |time| format!("{time:.3} s"));
-            let arrow = if step.from == Side::Client {
-                "├──────▶│"
-            } else {
-                "│◀──────┤"
-            };
-            let count = if step.count > 1 { format!(" ×{}", step.count) } else { String::new() };
-            writeln!(out, "{:>7} {time:>9}    {arrow}   {}{count}", step.frame, step.what)?;
-        }
-        writeln!(out)?;
-    }
+    write_chart(report, unit, out)?;
     for (side, Traffic { datagrams, lost, resent, undecoded, duplicates, .. }) in
         [("client", report.from_client), ("server", report.from_server)]
     {
@@ -95,6 +82,25 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         report.text,
         frames.join(", ")
     )
+}
+
+/// The steps of a conversation as arrows. `unit` heads the column of their numbers.
+pub fn write_chart(report: &Report, unit: &str, out: &mut impl Write) -> io::Result<()> {
+    if !report.chart.is_empty() {
+        writeln!(out, "{unit:>7}      time  client  server")?;
+        for step in &report.chart {
+            let time = step.time.map_or(String::new(), |time| format!("{time:.3} s"));
+            let arrow = if step.from == Side::Client {
+                "├──────▶│"
+            } else {
+                "│◀──────┤"
+            };
+            let count = if step.count > 1 { format!(" ×{}", step.count) } else { String::new() };
+            writeln!(out, "{:>7} {time:>9}    {arrow}   {}{count}", step.frame, step.what)?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
 }
 
 /// One line for each conversation, and totals at the end.

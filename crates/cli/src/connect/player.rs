@@ -1,68 +1,77 @@
 //! One client of `connect`, with its socket.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use mio::net::UdpSocket;
+use anyhow::Context as _;
 use uewire_codec::Side;
+use uewire_codec::message::{ControlMessage, Message};
 use uewire_proto::handshake::HandshakeState;
 use uewire_proto::player::{ClientPlayerEvent, PlayerClient};
-use uewire_proto::{Client, ClientConfig, ClientEvent, Instant, Stage};
+use uewire_proto::{Client, ClientEvent, Instant, Stage};
 
-use super::tally::Tally;
-use crate::args::Connect;
-use crate::net::{self, DATAGRAM_BUFFER, Reactor, Recording};
+use super::Run;
+use super::tally::{Step, Tally};
+use crate::net::ClientSocket;
 
 /// How long after joining a lone client waits for its controller. Engines send it on their next tick.
-const CONTROLLER_WAIT: Duration = Duration::from_millis(500);
+pub const CONTROLLER_WAIT: Duration = Duration::from_millis(500);
+/// How long after joining the round trip is first timed, and then how often.
+const FIRST_ECHO: Duration = Duration::from_millis(100);
+const ECHO_PERIOD: Duration = Duration::from_secs(1);
+/// ICMP errors can be stray or forged, so one ends a stay only if the server is silent this long too.
+const UNREACHABLE_SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     /// Until this deadline.
     LoggingIn(Instant),
     /// Until this moment.
-    Staying(Instant),
-    /// The stay is over and the result stands, but the controller may yet come until this moment.
+    Holding(Instant),
+    /// The hold is over and the result stands, but the controller may yet come until this moment.
     AwaitingController(Instant),
+    /// All has gone well, and the close can be acked until this moment.
+    Closing(Instant),
+    /// The tally has all that there is to say about this client.
     Leaving,
+}
+
+/// Times the round trip. A server acks keep-alives at its leisure, so this repeats Netspeed, which
+/// is reliable and changes nothing.
+#[derive(Clone, Copy)]
+enum Echo {
+    Due(Instant),
+    Sent(Instant),
 }
 
 pub struct Player {
     client: Client,
     layer: PlayerClient,
-    socket: UdpSocket,
-    local: SocketAddr,
-    server: SocketAddr,
-    began: Instant,
+    socket: ClientSocket,
     phase: Phase,
+    began: Instant,
+    /// The step of the login that is under way, and when it began.
+    step: (Step, Instant),
+    echo: Echo,
+    heard_at: Instant,
     /// The earliest time for which a wake-up is on order.
     wakes_at: Option<Instant>,
 }
 
 impl Player {
-    pub fn start(
-        config: ClientConfig,
-        args: &Connect,
-        server: SocketAddr,
-        reactor: &Reactor,
-        index: usize,
-    ) -> anyhow::Result<Self> {
-        let (mut client, mut socket) =
-            (Client::new(config, &mut net::random)?, net::client_socket(server)?);
-        reactor.watch(&mut socket, index)?;
-        client.connect(args.url.clone());
-        let (local, began) = (socket.local_addr()?, reactor.now());
-        let mut layer = args.rpcs.player_config(&args.endpoint.engine.profile);
-        // The user has named the one server that this command may talk to.
-        layer.follow_travel = false;
+    pub fn start(run: &Run<'_>, index: usize) -> anyhow::Result<Self> {
+        let plan = &run.plan;
+        let socket =
+            ClientSocket::open(plan.server, &run.reactor, index).context("cannot open a socket")?;
+        let began = run.reactor.now();
         Ok(Self {
-            client,
-            layer: PlayerClient::new(layer),
+            client: plan.client(plan.config(), index + 1)?,
+            layer: plan.layer(),
             socket,
-            local,
-            server,
+            phase: Phase::LoggingIn(began + plan.args.timeout),
             began,
-            phase: Phase::LoggingIn(began + args.timeout),
+            step: (Step::Handshake, began),
+            echo: Echo::Due(began),
+            heard_at: began,
             wakes_at: None,
         })
     }
@@ -72,70 +81,109 @@ impl Player {
     }
 
     /// Does all that is due, and gives a time at which to be woken, unless an earlier one is on order.
-    pub fn serve(
-        &mut self,
-        reactor: &Reactor,
-        args: &Connect,
-        tally: &mut Tally,
-        recording: &mut Recording,
-    ) -> anyhow::Result<Option<Instant>> {
-        let (mut incoming, mut outgoing) = ([0; DATAGRAM_BUFFER], Vec::new());
-        while let Some((bytes, from)) = net::receive(&self.socket, &mut incoming) {
-            recording.add(Side::Server, self.local, from, bytes)?;
-            self.client.handle_datagram(reactor.now(), from, bytes);
+    pub fn serve(&mut self, run: &mut Run<'_>) -> Option<Instant> {
+        let now = run.reactor.now();
+        let local = self.socket.local;
+        self.socket.receive(&mut run.inbox, |from, bytes| {
+            run.recording.add(Side::Server, local, from, bytes);
+            self.client.handle_datagram(now, from, bytes);
+            self.heard_at = now;
+        });
+        // This is asked before time passes, since a busy process may read a timely ack late.
+        if matches!(self.phase, Phase::Closing(_)) && self.client.info().is_none() {
+            self.phase = Phase::Leaving;
         }
-        let now = reactor.now();
         self.client.handle_timeout(now);
-        self.handle_events(now, args, tally);
+        self.handle_events(now, run);
+        self.advance(now, run);
+        while let Some(path) = self.client.poll_transmit(now, &mut run.outgoing) {
+            run.recording.add(Side::Client, local, path.remote, &run.outgoing);
+            self.socket.send(&run.outgoing);
+        }
+        if let Phase::Closing(deadline) = self.phase
+            && self.client.info().is_none()
+        {
+            run.tally.unclosed += usize::from(now >= deadline);
+            self.phase = Phase::Leaving;
+        }
+
+        self.wakes_at.take_if(|at| *at <= now);
+        let next = self.client.poll_timeout().into_iter().chain(self.own_timeout()).min();
+        let next = next.filter(|&next| self.wakes_at.is_none_or(|at| next < at));
+        self.wakes_at = next.or(self.wakes_at);
+        next
+    }
+
+    fn own_timeout(&self) -> Option<Instant> {
+        match (self.phase, self.echo) {
+            (Phase::Holding(until), Echo::Due(at)) => Some(until.min(at)),
+            (Phase::LoggingIn(at) | Phase::Holding(at) | Phase::AwaitingController(at), _) => {
+                Some(at)
+            }
+            (Phase::Closing(_) | Phase::Leaving, _) => None,
+        }
+    }
+
+    /// Moves to the next phase if its time has come.
+    fn advance(&mut self, now: Instant, run: &mut Run<'_>) {
+        let args = run.plan.args;
+        let tally = &mut run.tally;
+        let unreachable = self.socket.unreachable;
         match self.phase {
-            Phase::LoggingIn(_) if net::is_interrupted() => self.fail("interrupted".into(), tally),
-            Phase::LoggingIn(deadline) if now >= deadline => {
-                self.fail(format!("timed out {}", self.stage()), tally)
-            }
-            Phase::Staying(_) | Phase::AwaitingController(_) if net::is_interrupted() => {
-                self.leave()
-            }
-            Phase::Staying(until) if now >= until => {
-                let wait = CONTROLLER_WAIT.saturating_sub(args.hold);
-                if args.clients.get() == 1 && self.layer.controller().is_none() {
-                    self.phase = Phase::AwaitingController(until + wait);
-                } else {
-                    self.leave();
+            Phase::LoggingIn(deadline) => {
+                let is_late = now >= deadline;
+                let cause = unreachable.filter(|cause| is_late || cause.is_final());
+                if let Some(reason) = run.stop {
+                    self.fail(reason.into(), tally);
+                } else if let Some(cause) = cause {
+                    self.fail(cause.to_string(), tally);
+                } else if is_late {
+                    tally.was_ignored |= self.stage() == Stage::Cookie;
+                    self.fail(format!("timed out {}", self.stage()), tally);
                 }
             }
-            Phase::AwaitingController(until)
-                if now >= until || self.layer.controller().is_some() =>
-            {
-                self.leave()
+            Phase::Holding(until) => {
+                if let Some(cause) =
+                    unreachable.filter(|_| now - self.heard_at >= UNREACHABLE_SILENCE)
+                {
+                    self.fail(cause.to_string(), tally);
+                } else if now < until && run.stop.is_none() {
+                    self.time_round_trip(now, tally);
+                } else if !args.is_load_test() && self.layer.controller().is_none() {
+                    let wait = CONTROLLER_WAIT.saturating_sub(args.hold);
+                    self.phase = Phase::AwaitingController(now + wait);
+                } else {
+                    self.close(now);
+                }
+            }
+            Phase::AwaitingController(until) => {
+                if now >= until || self.layer.controller().is_some() || run.stop.is_some() {
+                    self.close(now);
+                }
+            }
+            Phase::Closing(_) | Phase::Leaving => {}
+        }
+    }
+
+    fn time_round_trip(&mut self, now: Instant, tally: &mut Tally) {
+        match self.echo {
+            Echo::Due(at) if now >= at => {
+                let config = self.client.config();
+                let netspeed = Message::Netspeed { rate: config.rate };
+                let message = ControlMessage::new(netspeed, &config.common.profile);
+                let is_sent = self.client.send_message(&message).is_ok();
+                self.echo = if is_sent { Echo::Sent(now) } else { Echo::Due(now + ECHO_PERIOD) };
+            }
+            Echo::Sent(at) if self.client.info().is_some_and(|info| info.send_bytes == 0) => {
+                tally.round_trips.add(now - at);
+                self.echo = Echo::Due(at + ECHO_PERIOD);
             }
             _ => {}
         }
-        while let Some(path) = self.client.poll_transmit(now, &mut outgoing) {
-            recording.add(Side::Client, self.local, path.remote, &outgoing)?;
-            // A datagram that cannot be sent is a lost one, which the protocol mends.
-            _ = self.socket.send_to(&outgoing, path.remote);
-        }
-
-        let own = if let Phase::LoggingIn(at) | Phase::Staying(at) | Phase::AwaitingController(at) =
-            self.phase
-        {
-            Some(at)
-        } else {
-            None
-        };
-        self.wakes_at.take_if(|at| *at <= now);
-        let next = self
-            .client
-            .poll_timeout()
-            .into_iter()
-            .chain(own)
-            .min()
-            .filter(|&next| self.wakes_at.is_none_or(|at| next < at));
-        self.wakes_at = next.or(self.wakes_at);
-        Ok(next)
     }
 
-    fn handle_events(&mut self, now: Instant, args: &Connect, tally: &mut Tally) {
+    fn handle_events(&mut self, now: Instant, run: &mut Run<'_>) {
+        let tally = &mut run.tally;
         while let Some(event) = self.layer.poll_event(&mut self.client) {
             let ClientPlayerEvent::Connection(event) = event else {
                 tally.player_event(event);
@@ -143,20 +191,35 @@ impl Player {
             };
             // An answer fails only if the connection has ended since, and that has its own event.
             match event {
-                ClientEvent::Resolve(id, ..) => _ = self.client.resolved(id, Some(self.server)),
+                ClientEvent::Resolve(id, ..) => _ = self.client.resolved(id, Some(run.plan.server)),
+                ClientEvent::Connected(_) => self.finish_step(Step::Hello, now, tally),
                 ClientEvent::NeedKey(_) => self
                     .fail("the server wants encryption, and this command has no key".into(), tally),
-                ClientEvent::Welcome(welcome, _) => tally.welcome(&welcome),
+                ClientEvent::Welcome(welcome, _) => {
+                    tally.welcome(&welcome);
+                    self.finish_step(Step::Join, now, tally);
+                }
                 ClientEvent::LoadMap(id, ..) => _ = self.client.map_loaded(id),
-                ClientEvent::Joined if self.phase != Phase::Leaving => {
+                ClientEvent::Joined if matches!(self.phase, Phase::LoggingIn(_)) => {
+                    self.finish_step(Step::Join, now, tally);
                     tally.join(now - self.began, now);
-                    self.phase = Phase::Staying(now + args.hold);
+                    self.phase = Phase::Holding(now + run.plan.args.hold);
+                    self.echo = Echo::Due(now + FIRST_ECHO);
                 }
                 ClientEvent::Bunch(bunch) => self.client.recycle(bunch),
                 ClientEvent::TravelFailed(failure) => self.fail(failure.to_string(), tally),
                 _ => {}
             }
         }
+        // The client answers Challenge by itself, so no event marks it.
+        if self.step.0 == Step::Hello && self.stage() == Stage::Welcome {
+            self.finish_step(Step::Login, now, tally);
+        }
+    }
+
+    fn finish_step(&mut self, next: Step, now: Instant, tally: &mut Tally) {
+        let (step, began) = std::mem::replace(&mut self.step, (next, now));
+        tally.step(step, now - began);
     }
 
     fn stage(&self) -> Stage {
@@ -169,15 +232,17 @@ impl Player {
 
     fn fail(&mut self, reason: String, tally: &mut Tally) {
         match self.phase {
-            Phase::LoggingIn(_) => tally.fail(reason),
-            Phase::Staying(_) => tally.drop_out(reason),
-            Phase::AwaitingController(_) | Phase::Leaving => {}
+            Phase::LoggingIn(_) => tally.fail(reason, 1),
+            Phase::Holding(_) => tally.drop_out(reason),
+            Phase::AwaitingController(_) => {}
+            Phase::Closing(_) | Phase::Leaving => return,
         }
-        self.leave();
+        self.phase = Phase::Leaving;
+        self.client.close();
     }
 
-    fn leave(&mut self) {
-        self.phase = Phase::Leaving;
+    fn close(&mut self, now: Instant) {
+        self.phase = Phase::Closing(now + self.client.config().common.timers.linger);
         self.client.close();
     }
 }

@@ -5,20 +5,36 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use uewire_codec::message::Welcome;
 use uewire_proto::Instant;
 use uewire_proto::player::ClientPlayerEvent;
 
+use super::args::{Connect, Setting};
+use super::plan::Plan;
+use super::samples::Samples;
 use crate::{Outcome, note};
 
 /// How many different orders are reported. A server can send any number.
 const MAX_ORDERS: usize = 16;
 
+/// A part of a login, from our request to the server's answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Handshake,
+    Hello,
+    Login,
+    Join,
+}
+
+const STEP_NAMES: [&str; 4] = ["handshake", "hello", "login", "join"];
+
 #[derive(Default)]
 pub struct Tally {
-    clients: usize,
-    latencies: Vec<Duration>,
+    /// One for each client that joined.
+    latencies: Samples,
+    steps: [Samples; STEP_NAMES.len()],
+    pub round_trips: Samples,
     last_join: Instant,
     welcome: Option<Welcome>,
     controllers: usize,
@@ -29,13 +45,13 @@ pub struct Tally {
     failures: BTreeMap<String, usize>,
     /// Players who joined and then lost their connection.
     dropped: BTreeMap<String, usize>,
+    /// Players who stayed to the end, and whose close was never acked.
+    pub unclosed: usize,
+    /// Whether a client's initial packets all went unanswered.
+    pub was_ignored: bool,
 }
 
 impl Tally {
-    pub fn new(clients: usize) -> Self {
-        Self { clients, ..Self::default() }
-    }
-
     pub fn welcome(&mut self, welcome: &Welcome) {
         self.welcome.get_or_insert_with(|| welcome.clone());
     }
@@ -57,13 +73,19 @@ impl Tally {
         }
     }
 
+    pub fn step(&mut self, step: Step, time: Duration) {
+        self.steps[step as usize].add(time);
+    }
+
     pub fn join(&mut self, latency: Duration, now: Instant) {
-        self.latencies.push(latency);
+        self.latencies.add(latency);
         self.last_join = now;
     }
 
-    pub fn fail(&mut self, reason: String) {
-        *self.failures.entry(reason).or_default() += 1;
+    pub fn fail(&mut self, reason: String, clients: usize) {
+        if clients > 0 {
+            *self.failures.entry(reason).or_default() += clients;
+        }
     }
 
     pub fn drop_out(&mut self, reason: String) {
@@ -71,74 +93,178 @@ impl Tally {
     }
 
     pub fn finished(&self) -> usize {
-        self.latencies.len() + self.failures.values().sum::<usize>()
+        self.joined() + self.failures.values().sum::<usize>()
     }
 
-    pub fn print(mut self, server: SocketAddr, as_json: bool) -> anyhow::Result<Outcome> {
-        self.latencies.sort();
-        let (clients, joined, seconds) =
-            (self.clients, self.latencies.len(), (self.last_join - Instant::ZERO).as_secs_f64());
-        let percentile = |percent: usize| {
-            self.latencies
-                .get((joined * percent).div_ceil(100).saturating_sub(1))
-                .map(|time| time.as_secs_f64() * 1e3)
-        };
-        let ([p50, p90, p99, max], rate) = (
-            [50, 90, 99, 100].map(percentile),
-            if joined > 0 { joined as f64 / seconds } else { 0.0 },
-        );
-        let (welcome, mut out) = (self.welcome.as_ref(), io::stdout().lock());
+    fn joined(&self) -> usize {
+        self.latencies.total()
+    }
 
-        if as_json {
-            let result = json!({
-                "server": server, "clients": clients, "joined": joined, "failed": clients - joined,
-                "map": welcome.map(|welcome| welcome.map.text()), "game_mode": welcome.map(|welcome| welcome.game_mode.text()),
-                "seconds": seconds, "logins_per_second": rate,
-                "latency_ms": {"p50": p50, "p90": p90, "p99": p99, "max": max},
-                "controllers": self.controllers, "controller": self.controller, "orders": self.orders,
-                "failures": self.failures, "dropped": self.dropped,
-            });
-            uewire_capture::json::write_line(&result, &mut out)?;
-        } else if clients > 1 {
+    fn seconds(&self) -> f64 {
+        (self.last_join - Instant::ZERO).as_secs_f64()
+    }
+
+    fn rate(&self) -> f64 {
+        if self.joined() > 0 { self.joined() as f64 / self.seconds() } else { 0.0 }
+    }
+
+    /// Each threshold that the run is past, in words.
+    fn exceeded(&self, args: &Connect) -> Vec<String> {
+        let limits = &args.thresholds;
+        let clients = self.finished();
+        let mut exceeded = Vec::new();
+
+        // A server acks a close only once. That one loss must not fail a test of the login alone.
+        let unclosed = if args.is_load_test() || !args.hold.is_zero() { self.unclosed } else { 0 };
+        let failures = clients - self.joined() + self.dropped.values().sum::<usize>() + unclosed;
+        let allowed = limits.max_failures.of(clients);
+        if failures > allowed {
+            exceeded
+                .push(format!("--max-failures: {failures} of {clients} failed, over {allowed}"));
+        }
+        for (flag, samples, limit) in [
+            ("--max-latency", &self.latencies, limits.max_latency),
+            ("--max-rtt", &self.round_trips, limits.max_rtt),
+        ] {
+            let Some(limit) = limit.map(|limit| limit.as_secs_f64() * 1e3) else { continue };
+            match samples.percentile(99) {
+                Some(p99) if p99 <= limit => {}
+                Some(p99) => exceeded.push(format!("{flag}: p99 is {p99} ms, over {limit} ms")),
+                None => exceeded.push(format!("{flag}: nothing was measured")),
+            }
+        }
+        if let Some(limit) = limits.min_rate.filter(|&limit| self.rate() < limit) {
+            exceeded
+                .push(format!("--min-rate: {:.1} logins per second, under {limit}", self.rate()));
+        }
+        exceeded
+    }
+
+    /// Prints the results. There is no `plan` if the search for a dialect got no answer.
+    pub fn print(
+        &self,
+        args: &Connect,
+        server: SocketAddr,
+        plan: Option<&Plan<'_>>,
+    ) -> anyhow::Result<Outcome> {
+        let exceeded = self.exceeded(args);
+        let mut out = io::stdout().lock();
+        if args.json {
+            uewire_capture::json::write_line(&self.to_json(server, plan, &exceeded), &mut out)?;
+        } else if args.is_load_test() {
+            self.write_load_test(server, &mut out)?;
+            exceeded.iter().try_for_each(|threshold| writeln!(out, "past {threshold}"))?;
+        } else {
+            self.write_login(server, &mut out)?;
+            // A lone client's failure has been reported in its own words.
+            let others =
+                exceeded.iter().filter(|threshold| !threshold.starts_with("--max-failures"));
+            others.for_each(|threshold| note(format_args!("past {threshold}")));
+        }
+        if let Setting::Given(profile) = args.engine
+            && self.was_ignored
+            && self.joined() == 0
+        {
+            note(format_args!(
+                "a server that does not speak {profile} is silent; try --engine auto"
+            ));
+        }
+        Ok(Outcome::fine_if(exceeded.is_empty()))
+    }
+
+    fn to_json(&self, server: SocketAddr, plan: Option<&Plan<'_>>, exceeded: &[String]) -> Value {
+        let welcome = self.welcome.as_ref();
+        let steps: Value =
+            STEP_NAMES.into_iter().zip(self.steps.iter().map(Samples::to_json)).collect();
+        json!({
+            "server": server,
+            "engine": plan.map(|plan| plan.profile.to_string()),
+            "network_version": plan.map(|plan| plan.network_version),
+            "clients": self.finished(),
+            "joined": self.joined(),
+            "failed": self.finished() - self.joined(),
+            "map": welcome.map(|welcome| welcome.map.text()),
+            "game_mode": welcome.map(|welcome| welcome.game_mode.text()),
+            "seconds": self.seconds(),
+            "logins_per_second": self.rate(),
+            "latency_ms": self.latencies.to_json(),
+            "stages_ms": steps,
+            "round_trip_ms": self.round_trips.to_json(),
+            "controllers": self.controllers,
+            "controller": self.controller,
+            "orders": self.orders,
+            "failures": self.failures,
+            "dropped": self.dropped,
+            "unclosed": self.unclosed,
+            "exceeded": exceeded,
+        })
+    }
+
+    fn write_load_test(&self, server: SocketAddr, out: &mut impl Write) -> io::Result<()> {
+        writeln!(
+            out,
+            "{} of {} joined {server} in {:.2} s: {:.0} logins per second",
+            self.joined(),
+            self.finished(),
+            self.seconds(),
+            self.rate()
+        )?;
+        if self.joined() > 0 {
+            writeln!(out, "latency: {}", self.latencies)?;
+        }
+        for (name, samples) in
+            STEP_NAMES.iter().zip(&self.steps).filter(|(_, step)| step.total() > 0)
+        {
+            writeln!(out, "  {name:<10} {samples}")?;
+        }
+        self.write_round_trips(out)?;
+        writeln!(out, "{} controllers", self.controllers)?;
+        for (what, counts) in [
+            ("", &self.orders),
+            ("failed: ", &self.failures),
+            ("dropped after joining: ", &self.dropped),
+        ] {
+            counts
+                .iter()
+                .try_for_each(|(reason, count)| writeln!(out, "{count} {what}{reason}"))?;
+        }
+        if self.unclosed > 0 {
+            writeln!(out, "{} closes were never acked", self.unclosed)?;
+        }
+        Ok(())
+    }
+
+    fn write_login(&self, server: SocketAddr, out: &mut impl Write) -> io::Result<()> {
+        if let Some((millis, welcome)) = self.latencies.percentile(100).zip(self.welcome.as_ref()) {
             writeln!(
                 out,
-                "{joined} of {clients} joined {server} in {seconds:.2} s: {rate:.0} logins per second"
+                "joined {server} in {millis:.1} ms: map {}, game mode {}",
+                welcome.map, welcome.game_mode
             )?;
-            if let [Some(p50), Some(p90), Some(p99), Some(max)] = [p50, p90, p99, max] {
-                writeln!(
-                    out,
-                    "latency: p50 {p50:.1} ms, p90 {p90:.1} ms, p99 {p99:.1} ms, max {max:.1} ms"
-                )?;
-            }
-            writeln!(out, "{} controllers", self.controllers)?;
-            self.orders.iter().try_for_each(|(order, count)| writeln!(out, "{count} {order}"))?;
-            self.failures
-                .iter()
-                .try_for_each(|(reason, count)| writeln!(out, "{count} failed: {reason}"))?;
-            self.dropped.iter().try_for_each(|(reason, count)| {
-                writeln!(out, "{count} dropped after joining: {reason}")
-            })?;
-        } else {
-            if let Some((millis, welcome)) = max.zip(welcome) {
-                writeln!(
-                    out,
-                    "joined {server} in {millis:.1} ms: map {}, game mode {}",
-                    welcome.map, welcome.game_mode
-                )?;
-            }
-            match &self.controller {
-                Some(path) => writeln!(out, "controller {path:?}")?,
-                None if self.controllers > 0 => writeln!(out, "controller of an unknown class")?,
-                None => {}
-            }
-            self.orders.keys().try_for_each(|order| writeln!(out, "{order}"))?;
-            self.failures
-                .keys()
-                .for_each(|reason| note(format_args!("no login at {server}: {reason}")));
-            self.dropped
-                .keys()
-                .for_each(|reason| note(format_args!("dropped after joining: {reason}")));
         }
-        Ok(Outcome::fine_if(joined == clients))
+        match &self.controller {
+            Some(path) => writeln!(out, "controller {path:?}")?,
+            None if self.controllers > 0 => writeln!(out, "controller of an unknown class")?,
+            None => {}
+        }
+        self.write_round_trips(out)?;
+        self.orders.keys().try_for_each(|order| writeln!(out, "{order}"))?;
+        self.failures
+            .keys()
+            .for_each(|reason| note(format_args!("no login at {server}: {reason}")));
+        self.dropped
+            .keys()
+            .for_each(|reason| note(format_args!("dropped after joining: {reason}")));
+        if self.unclosed > 0 {
+            note("the close was never acked");
+        }
+        Ok(())
+    }
+
+    fn write_round_trips(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.round_trips.total() > 0 {
+            writeln!(out, "round trip while holding: {}", self.round_trips)?;
+        }
+        Ok(())
     }
 }

@@ -11,6 +11,11 @@ fn the_demo_joins_and_repeats_itself_for_a_seed() {
             && ran.out.contains("  lost\n")
             && ran.out.lines().last().unwrap().starts_with("joined after")
     );
+    let screen: Vec<&str> = ran.out.lines().rev().take(40).collect();
+    for step in ["├──────▶│   Hello", "│◀──────┤   Welcome", "Join"]
+    {
+        assert!(screen.iter().any(|line| line.contains(step)), "{screen:#?}");
+    }
     assert!(ran.out == demo("3").out && ran.out != demo("4").out);
     assert_eq!(run(&["demo", "--loss", "1"]).code, 1);
 }

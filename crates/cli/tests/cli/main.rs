@@ -8,6 +8,8 @@ mod corpus;
 #[path = "../../../sim/examples/plain/endpoints/mod.rs"]
 mod endpoints;
 mod files;
+#[cfg(unix)]
+mod load;
 mod sockets;
 mod usage;
 

@@ -14,7 +14,11 @@ pub struct Serving {
 
 impl Serving {
     pub fn start(listen: &str, args: &[&str]) -> Self {
-        let mut child = command(&[&["serve", "--listen", listen], args].concat()).spawn().unwrap();
+        Self::spawn(command(&[&["serve", "--listen", listen], args].concat()))
+    }
+
+    pub fn spawn(mut command: Command) -> Self {
+        let mut child = command.spawn().unwrap();
         let mut serving = Self {
             lines: BufReader::new(child.stdout.take().unwrap()),
             child,
@@ -24,8 +28,21 @@ impl Serving {
         serving
     }
 
-    fn line(&mut self) -> String {
+    pub fn line(&mut self) -> String {
         (&mut self.lines).lines().next().unwrap().unwrap()
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Interrupts the server, and gives the rest of its log.
+    pub fn stop(mut self) -> String {
+        self.signal("TERM");
+        let log = std::io::read_to_string(&mut self.lines).unwrap();
+        assert!(self.child.wait().unwrap().success());
+        log
     }
 }
 
@@ -134,13 +151,7 @@ fn an_interrupted_server_tells_its_clients_and_leaves_a_recording() {
     let client =
         command(&["connect", &server.address, "--hold", "30", "--record", &ours]).spawn().unwrap();
     assert!(server.line().ends_with("joined"));
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill -INT {}", server.child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
+    server.signal("INT");
     assert!(
         String::from_utf8(client.wait_with_output().unwrap().stderr)
             .unwrap()
@@ -152,4 +163,122 @@ fn an_interrupted_server_tells_its_clients_and_leaves_a_recording() {
             .iter()
             .all(|file| run(&["decode", file, "--verify"]).out.contains("Failure"))
     );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_wildcard_server_replies_from_the_address_that_was_asked() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("serve.pcapng").to_str().unwrap().to_owned();
+    for listen in ["0.0.0.0:0", "[::]:0"].into_iter().filter(|any| UdpSocket::bind(any).is_ok()) {
+        let server = Serving::start(listen, &["--record", &file]);
+        let asked = format!("127.0.0.2:{}", server.address.parse::<SocketAddr>().unwrap().port());
+        assert_eq!(run(&["connect", &asked, "--timeout", "10s"]).code, 0, "{listen}");
+        server.stop();
+        let reports = run(&["explain", &file, "--json"]).rows();
+        assert!(reports.len() == 1 && reports[0]["verdict"] == "joined", "{reports:?}");
+        assert!(reports[0]["server"].as_str().unwrap().contains("127.0.0.2"), "{reports:?}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_server_under_nohup_outlives_a_hangup() {
+    let mut nohup = Command::new("nohup");
+    nohup.args([env!("CARGO_BIN_EXE_uewire"), "serve", "--listen", "127.0.0.1:0"]);
+    nohup.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let server = Serving::spawn(nohup);
+    server.signal("HUP");
+    assert_eq!(run(&["connect", &server.address, "--timeout", "10s"]).code, 0);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_server_says_when_it_is_full_and_counts_its_drops() {
+    let mut server = Serving::start("127.0.0.1:0", &["--max-pending", "1"]);
+    // An initial packet of 4.21, whose challenge is its own response. Neither socket goes further.
+    let initial = hex::decode(format!("01{}04", "00".repeat(23))).unwrap();
+    let sockets = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+    for socket in &sockets {
+        let mut challenge = [0; 25];
+        socket.connect(&server.address).unwrap();
+        [&[][..], &initial].iter().for_each(|bytes| _ = socket.send(bytes).unwrap());
+        socket.recv(&mut challenge).unwrap();
+        socket.send(&challenge).unwrap();
+    }
+    assert_eq!(
+        server.line(),
+        "full: 1 logins are pending (--max-pending); 1 handshakes turned away so far"
+    );
+    let log = server.stop();
+    for counter in ["dropped 3 datagrams\n", " 2  Malformed: ", " 1  TooManyPendingLogins: "] {
+        assert!(log.contains(counter), "{log}");
+    }
+}
+
+#[test]
+fn ping_finds_each_handshake_and_connect_a_dialect_that_logs_in() {
+    for (engine, family) in [
+        ("4.15", "4.14 to 4.21"),
+        ("4.18", "4.14 to 4.21"),
+        ("4.23", "4.22 to 4.24"),
+        ("4.26", "4.25 to 5.0"),
+        ("5.1", "5.1"),
+        ("5.3", "5.2 to 5.7"),
+    ] {
+        let server =
+            Serving::start("127.0.0.1:0", &["--engine", engine, "--network-version", "77"]);
+        let ran = run(&["ping", &server.address]);
+        assert!(ran.code == 0 && ran.out.ends_with(&format!(", dialect {family}\n")), "{ran:?}");
+        // The search passes many dialects on its way to the oldest, and each can take seconds.
+        let search = if engine == "4.15" { "4.15" } else { "auto" };
+        let flags = ["--engine", search, "--network-version", "auto", "--json"];
+        let ran = run(&[&["connect", &server.address], &flags[..]].concat());
+        assert!(ran.code == 0 && ran.rows()[0]["network_version"] == 77, "{engine}: {ran:?}");
+        assert_eq!(ran.rows()[0]["controllers"], 1, "{engine}: {ran:?}");
+    }
+}
+
+#[test]
+fn ping_repeats_and_prints_json() {
+    let server = Serving::start("127.0.0.1:0", &["--engine", "5.3", "--network-version", "9"]);
+    let ping = ["ping", &server.address, "--count", "3", "--interval", "10ms"];
+    assert!(run(&ping).out.lines().nth(3).unwrap().starts_with("3 of 3 answered: min "));
+    let rows = run(&[&ping[..], &["--json"]].concat()).rows();
+    assert_eq!(rows.len(), 3);
+    for (row, seq) in rows.iter().zip(1..) {
+        assert!(row["seq"] == seq && row["round_trip_ms"].as_f64().unwrap() > 0.0, "{row}");
+        assert!(row["engine"] == "5.7" && row["also_fits"][3] == "5.3", "{row}");
+        assert!(row["network_version"] == 9 && row["error"].is_null(), "{row}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_closed_port_is_unreachable_and_not_silent() {
+    // A socket that is connected to itself keeps its port from other tests, and closed to everyone.
+    let closed = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = closed.local_addr().unwrap().to_string();
+    closed.connect(&address).unwrap();
+    for verb in [&["ping"][..], &["connect"], &["connect", "--engine", "auto"]] {
+        let ran = run(&[verb, &[&address, "--timeout", "200ms"]].concat());
+        assert!(
+            ran.code == 1 && ran.err.ends_with(": unreachable: the port is closed\n"),
+            "{ran:?}"
+        );
+    }
+}
+
+#[test]
+fn runtime_features_must_agree_and_can_be_adopted() {
+    let server = Serving::start("127.0.0.1:0", &["--engine", "5.7", "--features", "iris"]);
+    let connect =
+        |flags: &[&str]| run(&[&["connect", &server.address, "--engine", "5.7"], flags].concat());
+    let ran = connect(&[]);
+    assert!(ran.code == 1 && ran.err.contains("features are 0x0000 and 0x0001"), "{ran:?}");
+    assert_eq!(connect(&["--features", "iris"]).code, 0);
+    let ran = connect(&["--network-version", "auto"]);
+    assert!(ran.code == 0 && ran.err.contains("--features 0x0001"), "{ran:?}");
+    let ran = run(&["connect", &server.address, "--features", "iris"]);
+    assert!(ran.code == 2 && ran.err.contains("the dialect 4.21 has none"), "{ran:?}");
 }

@@ -62,3 +62,26 @@ fn verbose_logs_drops_transitions_and_endings_to_stderr_alone() {
     let quiet = run(&["demo"]);
     assert!(!quiet.err.contains("->") && run(&["demo", "-v"]).out == quiet.out);
 }
+
+#[test]
+fn the_release_after_the_last_known_one_is_refused_with_the_nearest_dialect() {
+    for engine in ["5.8", "5.8.1,max-packet=512"] {
+        let ran = run(&["demo", "--engine", engine]);
+        let advice =
+            "packet header of 5.8 is unknown, and the nearest dialect is 5.7,net-version=44";
+        assert!(ran.code == 2 && ran.err.contains(advice), "{ran:?}");
+    }
+    assert_eq!(run(&["demo", "--engine", "5.7,net-version=44"]).code, 0);
+}
+
+#[test]
+#[ignore = "it needs a Git checkout"]
+fn a_checkout_with_the_defaults_of_windows_has_the_same_bytes() {
+    let root = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
+    for file in ["fuzz/run", "spec/login.md"] {
+        let mut git = Command::new("git");
+        git.args(["-c", "core.autocrlf=true", "cat-file", "--filters", &format!("HEAD:{file}")]);
+        let bytes = git.current_dir(root).output().unwrap().stdout;
+        assert!(bytes.contains(&b'\n') && !bytes.contains(&b'\r'), "{file}");
+    }
+}
