@@ -232,7 +232,7 @@ impl ClientModel {
     }
 
     pub fn tick(&mut self, env: &mut Env) {
-        self.session.iter_mut().for_each(|session| session.tick(env));
+        self.session.iter_mut().for_each(|session| session.tick(self.expected.len(), env));
         self.follow_up(env);
     }
 
@@ -241,6 +241,7 @@ impl ClientModel {
         &mut self,
         to: SocketAddr,
         datagram: &Datagram<'_>,
+        bytes: usize,
         env: &mut Env,
     ) -> Checked {
         // A new handshake shows that the old connection has sent its last.
@@ -256,7 +257,7 @@ impl ClientModel {
         require_eq!("T10", "a datagram to", session.server, to);
         match (datagram, &mut session.connection) {
             (Datagram::Handshake(packet), _) => session.check_sent(packet, env.now),
-            (_, Some(connection)) => connection.check_sent(datagram, env),
+            (_, Some(connection)) => connection.check_sent(datagram, bytes, env),
             (_, None) => Err(broken!("H1", "no data before the handshake is done", "a packet")),
         }
     }

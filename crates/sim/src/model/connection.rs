@@ -1,34 +1,28 @@
 //! One end of one connection: what it does with a datagram, a call and the passing of time.
 
+use std::collections::BTreeMap;
+
 use uewire_proto::channel::ChannelError;
 use uewire_proto::codec::bunch::{Bunch, ChannelIndex};
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::message::{ControlMessage, Message, Messages};
 use uewire_proto::codec::packet::Packet;
-use uewire_proto::codec::{ChannelSeq, Context, Datagram, Ids, Opaque, Side};
-use uewire_proto::{Config, EndReason, Instant, Stage, Timers, Violation, WholeBunch};
+use uewire_proto::codec::{ChannelSeq, Context, Datagram, Ids, Side};
+use uewire_proto::{
+    Config, DropReason, EndReason, Instant, Pacing, Stage, Timers, Violation, WholeBunch,
+};
 
 use super::channels::{Channels, Opener};
 use super::event::{Ending, Event, Expected};
 use super::link::LinkModel;
 use super::login::{Effect, LoginModel, Taken};
-use super::sender::{Receipt, Sender};
+use super::pacing::PacingModel;
+use super::reorder::EarlyPackets;
+use super::sender::{Body, Receipt, Sender};
 use super::stream::{Arrival, counted_bytes};
 use super::{Env, Mask};
-use crate::tables::rows::{client_login, link, server_login};
-
-/// How far a connection is from its end (E1, E4).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
-    Open,
-    /// This end has closed, and its close waits for the other channels' data.
-    Flushing,
-    /// Its close is queued or in flight.
-    Closing,
-    /// The peer has closed, and gets one ack.
-    Parting,
-    Drained,
-}
+use crate::tables::rows::close::{self, State as Phase};
+use crate::tables::rows::{cipher, client_login, link, server_login};
 
 /// What a connection has had a use for, from which follows the heap that it may take.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,7 +63,11 @@ pub(crate) struct ConnectionModel {
     /// Whether its bunches wait for the next keep-alive (E8).
     pub(super) is_backing_off: bool,
     pub has_key: bool,
-    pub(super) peer_encrypts: bool,
+    pub(super) cipher: cipher::State,
+    pub(super) early: EarlyPackets,
+    pub(super) pacing: PacingModel,
+    pub(super) ended_at: Instant,
+    pub(super) drops: BTreeMap<DropReason, u64>,
     /// The text of the peer's latest CloseReason.
     peer_reason: Option<String>,
     messages_in_packet: usize,
@@ -99,6 +97,7 @@ impl ConnectionModel {
             config: config.clone(),
             cookie,
             ids,
+            pacing: PacingModel::new(config, login.first_netspeed()),
             login,
             link: LinkModel::new(first_out, first_in, has_inline_acks, now),
             channels: Channels::new(first_in + 1),
@@ -111,7 +110,10 @@ impl ConnectionModel {
             opening_sent: now,
             is_backing_off: false,
             has_key: false,
-            peer_encrypts: false,
+            cipher: cipher::State::Clear,
+            early: EarlyPackets::new(),
+            ended_at: now,
+            drops: BTreeMap::new(),
             peer_reason: None,
             messages_in_packet: 0,
             memory: Memory::default(),
@@ -140,59 +142,97 @@ impl ConnectionModel {
     }
 
     pub fn memory(&self) -> Memory {
-        let waiting_bytes = self.channels.waiting_bytes + self.channels.name_bytes;
+        let waiting_bytes =
+            self.channels.waiting_bytes + self.channels.name_bytes + self.early_bytes();
         Memory { channels: self.channels.count(), waiting_bytes, ..self.memory }
     }
 
-    /// Takes a data packet with this connection's ids, and says whether the link accepts it.
+    /// Takes a data packet with this connection's ids, and says whether it is read or kept to be.
     pub(super) fn receive(&mut self, bytes: &[u8], env: &mut Env) -> bool {
-        match Datagram::decode(bytes, &self.peer_context()) {
-            _ if matches!(self.phase, Phase::Parting | Phase::Drained) => {}
-            Ok(Datagram::Packet(packet)) => {
-                return !self.peer_encrypts && self.receive_packet(&packet, env);
-            }
-            Ok(Datagram::Opaque(opaque)) if self.has_key => {
-                return self.receive_encrypted(&opaque, env);
-            }
-            // The server is there, though it cannot be read until the application has the key (K4).
-            Ok(_) if self.side == Side::Client && self.login.stage() == Stage::Application => {
-                self.link.last_heard = env.now;
-            }
-            Ok(_) => {}
-            Err(_) => self.close("E7", Ending::Malformed, env),
+        use cipher::{Action, Input};
+        if matches!(self.phase, Phase::Parting | Phase::Drained) {
+            self.count_drop(DropReason::Closed);
+            return false;
         }
+        let cx = self.peer_context();
+        let datagram = Datagram::decode(bytes, &cx);
+        let mut decrypted = None;
+        // Each input comes with the reason for which it is dropped, if it is.
+        let (mut input, reason) = match &datagram {
+            Ok(Datagram::Opaque(_)) if !self.has_key => (Input::EncryptedPacket, DropReason::NoKey),
+            Ok(Datagram::Opaque(opaque)) => {
+                decrypted = Mask::decrypt(opaque, &cx);
+                let input =
+                    if decrypted.is_some() { Input::EncryptedPacket } else { Input::Undecryptable };
+                (input, DropReason::DecryptionFailed)
+            }
+            Ok(_) => (Input::ClearPacket, DropReason::Unencrypted),
+            Err(_) => (Input::Malformed, DropReason::Malformed),
+        };
+        let old_state = self.cipher;
+        if matches!(input, Input::Undecryptable | Input::Malformed)
+            && old_state == cipher::State::Encrypted
+            && self.config.drop_unauthenticated
+        {
+            input = Input::Unauthenticated;
+        }
+        let Some(row) = env.step(&mut self.cipher, input) else { return false };
+        match (row.actions, &decrypted, &datagram) {
+            ([Action::Read], Some(clear), _) => {
+                return self.receive_decrypted(clear, self.cipher != old_state, env);
+            }
+            ([Action::Read | Action::ReadAcks], _, Ok(Datagram::Packet(packet))) => {
+                return self.order_packet(packet, bytes.len(), env);
+            }
+            ([Action::EndViolation], _, Ok(_)) => self.close(row.rule, Violation::Unwrapping, env),
+            ([Action::EndViolation], _, Err(_)) => self.close(row.rule, Ending::Malformed, env),
+            _ => {}
+        }
+        // The server is there, though it cannot be read until the application has the key (K4).
+        if reason == DropReason::NoKey
+            && self.side == Side::Client
+            && self.login.stage() == Stage::Application
+        {
+            self.link.last_heard = env.now;
+        }
+        self.count_drop(reason);
         false
     }
 
-    fn receive_encrypted(&mut self, opaque: &Opaque<'_>, env: &mut Env) -> bool {
-        let cx = self.peer_context();
-        let Some(clear) = Mask::decrypt(opaque, &cx) else {
-            self.close("E7", Violation::Unwrapping, env);
-            return false;
-        };
-        let is_first = !std::mem::replace(&mut self.peer_encrypts, true);
-        match Datagram::decode(&clear, &cx) {
+    fn receive_decrypted(&mut self, clear: &[u8], is_first: bool, env: &mut Env) -> bool {
+        if is_first {
+            self.drop_early_packets(DropReason::Unencrypted);
+        }
+        let (rule, ending, reason) = match Datagram::decode(clear, &self.peer_context()) {
             Ok(Datagram::Packet(packet)) => {
                 if is_first {
                     self.channels.discard_unreliable();
                 }
                 if !(is_first && self.is_open() && self.channels.waiting_bytes > 0) {
-                    return self.receive_packet(&packet, env);
+                    return self.order_packet(&packet, clear.len(), env);
                 }
-                self.close("S9", Violation::ClearData, env);
+                ("S9", Violation::ClearData.into(), DropReason::Closed)
             }
-            Ok(_) => self.close("E7", Violation::Unwrapping, env),
-            Err(_) => self.close("E7", Ending::Malformed, env),
-        }
+            Ok(_) => ("E7", Violation::Unwrapping.into(), DropReason::DecryptionFailed),
+            Err(_) => ("E7", Ending::Malformed, DropReason::Malformed),
+        };
+        self.close(rule, ending, env);
+        self.count_drop(reason);
         false
     }
 
-    fn receive_packet(&mut self, packet: &Packet<'_>, env: &mut Env) -> bool {
+    pub(super) fn receive_packet(&mut self, packet: &Packet<'_>, env: &mut Env) -> bool {
         if self.other_events + self.expected.len() == 0 {
             self.memory.event_bytes = 0;
         }
         self.messages_in_packet = 0;
-        let Some(accepted) = self.link.receive(packet, env) else { return false };
+        let accepted = match self.link.receive(packet, env) {
+            Ok(accepted) => accepted,
+            Err(reason) => {
+                self.count_drop(reason);
+                return false;
+            }
+        };
         let join_is_acked = self.settle_receipts(&accepted.resolved);
 
         let limits = &self.config.limits;
@@ -227,8 +267,8 @@ impl ConnectionModel {
         if join_is_acked {
             self.client_input(client_login::Input::JoinAcked, None, env);
         }
-        if self.phase == Phase::Closing && self.sender.is_idle(ChannelIndex::CONTROL) {
-            self.drain();
+        if self.sender.is_idle(ChannelIndex::CONTROL) {
+            self.step_close(close::Input::CloseAcked, None, env);
         }
         true
     }
@@ -250,7 +290,7 @@ impl ConnectionModel {
 
     /// Takes a bunch on an open connection, and says whether its packet may still be acked.
     fn receive_bunch(&mut self, bunch: &Bunch<'_>, packet: i64, env: &mut Env) -> bool {
-        if self.has_key && !self.peer_encrypts {
+        if self.cipher == cipher::State::Keyed {
             return self.receive_clear_bunch(bunch, env);
         }
         let channel = bunch.channel;
@@ -374,52 +414,64 @@ impl ConnectionModel {
             match effect {
                 _ if !self.is_open() => break,
                 Effect::Send(body) => self.queue_message(rule, body, env),
-                Effect::Tell(event) => self.expected.push(rule, event),
+                Effect::Tell(event) => {
+                    if let Event::Netspeed(rate) = event {
+                        self.pacing.grant(rate);
+                    }
+                    self.expected.push(rule, event);
+                }
                 Effect::End(ending) => self.close(rule, ending, env),
-                Effect::UseKey => self.has_key = true,
+                Effect::UseKey => {
+                    self.has_key |= env.step(&mut self.cipher, cipher::Input::Key).is_some()
+                }
             }
         }
         true
     }
 
-    /// Reports the ending if it is the first, and says whether it was (E1).
-    fn report_ending(&mut self, rule: &'static str, ending: Ending, env: &mut Env) -> bool {
-        let was_open = self.is_open();
-        if was_open {
-            self.login.end(env);
-            self.expected.push(rule, Event::Closed(ending));
-            self.since = env.now;
+    /// Gives the table of the close an input. `ending` is reported if it is the first (E1).
+    pub(super) fn step_close(
+        &mut self,
+        input: close::Input,
+        mut ending: Option<(&'static str, Ending)>,
+        env: &mut Env,
+    ) {
+        let Some(row) = env.step(&mut self.phase, input) else { return };
+        for action in row.actions {
+            match (action, ending.take()) {
+                (close::Action::TellClosed, Some((rule, ending))) => {
+                    self.login.end(env);
+                    self.expected.push(rule, Event::Closed(ending));
+                    self.since = env.now;
+                    self.ended_at = env.now;
+                }
+                (close::Action::TellClosed, None) => unreachable!("each ending has a reason"),
+                (close::Action::TellDrained, _) => self.report_drained(),
+                (close::Action::SendClose, _) => {
+                    self.is_backing_off = false;
+                    self.queue_message(row.rule, Body::Close, env);
+                }
+            }
         }
-        was_open
     }
 
-    /// Ends the connection, which lingers to tell the peer (E4).
+    /// Ends the connection, which lingers to tell the peer if it may send at all (E2, E4).
     pub fn close(&mut self, rule: &'static str, ending: impl Into<Ending>, env: &mut Env) {
-        if !self.may_send() {
-            self.abort(rule, ending, env);
-        } else if self.report_ending(rule, ending.into(), env) {
-            self.phase = Phase::Flushing;
-        }
+        let input = if self.may_send() { close::Input::Ending } else { close::Input::Abort };
+        self.step_close(input, Some((rule, ending.into())), env);
     }
 
     /// Ends the connection with no linger.
     pub(super) fn abort(&mut self, rule: &'static str, ending: impl Into<Ending>, env: &mut Env) {
-        self.report_ending(rule, ending.into(), env);
-        self.drain();
+        self.step_close(close::Input::Abort, Some((rule, ending.into())), env);
     }
 
     fn peer_closed(&mut self, env: &mut Env) {
         let reason = EndReason::Peer(self.peer_reason.take());
-        self.report_ending("E4", reason.into(), env);
-        if !self.is_drained() {
-            self.phase = Phase::Parting;
-        }
+        self.step_close(close::Input::PeerClose, Some(("E4", reason.into())), env);
     }
 
-    pub(super) fn drain(&mut self) {
-        if std::mem::replace(&mut self.phase, Phase::Drained) == Phase::Drained {
-            return;
-        }
+    fn report_drained(&mut self) {
         for receipt in self.sender.open_receipts() {
             if let Receipt::Application(id) = receipt {
                 self.expected.push("R4", Event::Receipt { id, is_delivered: false });
@@ -437,12 +489,23 @@ impl ConnectionModel {
         self.is_open()
     }
 
+    /// Gives the connection its own pacing, and says whether it is open (Q4).
+    pub fn set_pacing(&mut self, pacing: Pacing) -> bool {
+        if self.is_open() {
+            self.pacing.set(pacing);
+        }
+        self.is_open()
+    }
+
     pub(super) fn has_lingered(&self, now: Instant) -> bool {
         self.phase == Phase::Closing && now >= self.since + self.config.timers.linger
     }
 
     /// Lets time pass (E3 to E5).
     pub(super) fn tick(&mut self, env: &mut Env) {
+        if self.reorder_wait_ends().is_some_and(|end| env.now >= end) {
+            self.read_early_packets(env);
+        }
         let timers = self.config.timers;
         let wait = match self.login.stage() {
             Stage::Application | Stage::Playing => None,
@@ -455,7 +518,7 @@ impl ConnectionModel {
         } else if wait.is_some_and(|wait| env.now >= self.since + wait) {
             self.close("E3", self.timeout(self.link.stats.received == 0), env);
         } else if self.has_lingered(env.now) {
-            self.drain();
+            self.step_close(close::Input::LingerOver, None, env);
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use uewire_proto::codec::handshake::{Handshake, Step, Ticket, VersionHeader};
 use uewire_proto::codec::url::Url;
 use uewire_proto::codec::{Context, Datagram, Ids, Prefix, Side};
-use uewire_proto::{ClientConfig, EndReason, Instant, Stage};
+use uewire_proto::{ClientConfig, DropReason, EndReason, Instant, Stage};
 
 use super::event::{Ending, Event, Expected};
 use super::login::{ClientLogin, LoginModel};
@@ -159,8 +159,12 @@ impl Session {
             Some(_) => prefix.ids == self.ids,
             None => prefix.ids.map(Ids::client) == self.ids.map(Ids::client),
         };
-        if is_ours && !prefix.handshake {
+        if !prefix.handshake {
             let Some(connection) = &mut self.connection else { return false };
+            if !is_ours {
+                connection.count_drop(DropReason::WrongIds);
+                return false;
+            }
             connection.other_events = unpolled_events;
             let is_accepted = connection.receive(bytes, env);
             if is_accepted {
@@ -213,10 +217,11 @@ impl Session {
         now - self.last_sent > common.timers.restart_guard && !is_throttled
     }
 
-    pub(super) fn tick(&mut self, env: &mut Env) {
+    pub(super) fn tick(&mut self, unpolled_events: usize, env: &mut Env) {
         let timers = self.config.common.timers;
         let now = env.now;
         if let Some(connection) = &mut self.connection {
+            connection.other_events = unpolled_events;
             connection.tick(env);
         }
         let is_due = now >= self.last_sent + timers.resend;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use uewire_proto::Instant;
 use uewire_proto::codec::PacketSeq;
 use uewire_proto::codec::packet::{Feedback, Packet, PacketInfo};
 use uewire_proto::link::LinkStats;
+use uewire_proto::{DropReason, Instant};
 
 use super::{Env, extend};
 use crate::report::{Checked, broken, require, require_eq};
@@ -89,8 +89,20 @@ impl LinkModel {
         (self.last_resolved..self.next_out).contains(&number).then_some(number)
     }
 
-    /// Takes a packet from the peer; `None` if it is dropped.
-    pub(super) fn receive(&mut self, packet: &Packet<'_>, env: &mut Env) -> Option<Accepted> {
+    /// The number of a packet that would be accepted, if it is not the next one (Q1).
+    pub(super) fn number_if_early(&self, packet: &Packet<'_>) -> Option<i64> {
+        let number = extend(packet.header.seq.get(), self.last_in, PacketSeq::BITS);
+        let feedback = packet.header.feedback.as_ref();
+        let is_possible = feedback.is_none_or(|feedback| self.acked(feedback.acked).is_some());
+        (is_possible && number > self.last_in + 1).then_some(number)
+    }
+
+    /// Takes a packet from the peer, or says why it is dropped.
+    pub(super) fn receive(
+        &mut self,
+        packet: &Packet<'_>,
+        env: &mut Env,
+    ) -> Result<Accepted, DropReason> {
         let number = extend(packet.header.seq.get(), self.last_in, PacketSeq::BITS);
         let wraps = number >> PacketSeq::BITS != self.last_in >> PacketSeq::BITS;
         let input = match &packet.header.feedback {
@@ -99,8 +111,12 @@ impl LinkModel {
             _ if wraps => Input::NewerAcrossWrap,
             _ => Input::Newer,
         };
-        if env.step(&mut State::Open, input)?.actions == [Action::Drop] {
-            return None;
+        if env.step(&mut State::Open, input).is_none_or(|row| row.actions == [Action::Drop]) {
+            return Err(if input == Input::NotNewer {
+                DropReason::Stale
+            } else {
+                DropReason::ImpossibleAck
+            });
         }
         self.stats.received += 1;
         self.stats.missed += (number - self.last_in - 1) as u64;
@@ -115,7 +131,7 @@ impl LinkModel {
         for ack in packet.inline_acks() {
             self.resolve(ack.seq, |age| age == 0, &mut resolved, env);
         }
-        Some(Accepted { number, resolved })
+        Ok(Accepted { number, resolved })
     }
 
     fn forget_what_is_out_of_reach(&mut self) {

@@ -193,6 +193,7 @@ pub(crate) struct ClientLogin {
     url: Url,
     /// Whether Hello had a token that is still unanswered.
     offers_token: bool,
+    has_key: bool,
     /// The map of a Welcome that the travel machine has yet to hear of.
     pub(super) welcomed_to: Option<String>,
 }
@@ -208,7 +209,7 @@ impl ClientLogin {
         let offers_token = has_token(&hello);
         let effects = vec![send(Message::Hello(hello), common)];
         let state = client::State::AwaitChallenge;
-        let login = Self { state, config, url, offers_token, welcomed_to: None };
+        let login = Self { state, config, url, offers_token, has_key: false, welcomed_to: None };
         (login, Taken { rule: "K1", changes_state: true, effects })
     }
 
@@ -245,6 +246,11 @@ impl ClientLogin {
         let is_first = self.state == client::State::AwaitChallenge;
         match message {
             Message::Raw { .. } if !self.config.common.unknown_messages => Input::UnknownMessage,
+            Message::Challenge { .. }
+                if is_first && self.config.require_encryption && !self.has_key =>
+            {
+                Input::ChallengeWithoutKey
+            }
             Message::Challenge { .. } if is_first && self.config.own_login => {
                 Input::ChallengeForApplication
             }
@@ -267,6 +273,7 @@ impl ClientLogin {
         env: &mut Env,
     ) -> Option<Taken> {
         let row = env.step(&mut self.state, input)?;
+        self.has_key |= input == client::Input::Encrypt;
         let effects = row.actions.iter().filter_map(|&action| self.effect(action, input, message));
         let key = (input == client::Input::Encrypt).then_some(Effect::UseKey);
         let effects = effects.chain(key).collect();
@@ -307,6 +314,9 @@ impl ClientLogin {
                 let server = (upgrade.network_version, upgrade.features.unwrap_or(client.1));
                 Effect::End(EndReason::VersionMismatch { client, server }.into())
             }
+            (Action::EndViolation, Some(Message::Challenge { .. })) => {
+                Effect::End(Violation::EncryptionDeclined.into())
+            }
             (Action::EndViolation, Some(body)) => {
                 Effect::End(Violation::UnknownMessage(body.id()).into())
             }
@@ -334,6 +344,14 @@ impl LoginModel {
         match self {
             Self::Server(login) => login.stage(),
             Self::Client(login) => login.stage(),
+        }
+    }
+
+    /// The rate that Netspeed stands for when the connection begins (Q4).
+    pub(super) fn first_netspeed(&self) -> i32 {
+        match self {
+            Self::Server(login) => login.config.max_rate,
+            Self::Client(login) => login.config.rate.max(1800),
         }
     }
 

@@ -14,6 +14,8 @@ mod event;
 mod handshake;
 mod link;
 mod login;
+mod pacing;
+mod reorder;
 mod replies;
 mod sender;
 mod server;

@@ -173,6 +173,8 @@ pub(super) struct Sender {
     pub backlog: Size,
     /// How many reliable bunches of channels other than the control channel are not fully acked.
     unacked_elsewhere: Size,
+    /// Whether a reliable fragment has been acked since this was last cleared (Q8).
+    pub has_progressed: bool,
 }
 
 impl Sender {
@@ -188,6 +190,7 @@ impl Sender {
             incomplete: BTreeSet::new(),
             backlog: Size::default(),
             unacked_elsewhere: Size::default(),
+            has_progressed: false,
         }
     }
 
@@ -230,7 +233,7 @@ impl Sender {
     }
 
     /// Whether a bunch of this size must be pushed back, and whether it may be (R6).
-    pub fn is_full(&self, bunch: &WholeBunch, size: Size, limits: &Limits) -> (bool, bool) {
+    pub fn is_full(&self, bunch: &WholeBunch, size: Size, send_bytes: usize) -> (bool, bool) {
         let mut in_window = self.reliable_backlog(bunch.channel);
         let has_window = bunch.reliable && in_window.most > 0;
         in_window += size;
@@ -241,7 +244,7 @@ impl Sender {
         in_all += size;
         let (least_bytes, most_bytes) = in_all.counted_bytes();
         let is_over = |fragments: usize, bytes: usize| {
-            (has_window && fragments > slots) || (has_budget && bytes > limits.send_bytes)
+            (has_window && fragments > slots) || (has_budget && bytes > send_bytes)
         };
         (is_over(in_window.fewest, least_bytes), is_over(in_window.most, most_bytes))
     }
@@ -283,6 +286,7 @@ impl Sender {
             self.in_flight.pop_front();
             match carried {
                 Carried::Reliable(index, number) if is_delivered => {
+                    self.has_progressed = true;
                     self.ack(index, number, settled)
                 }
                 Carried::Reliable(index, number) => {
@@ -421,17 +425,39 @@ impl Sender {
         Ok(Passed { is_retransmission: true, is_before_key: sent.is_before_key })
     }
 
-    /// Checks that all has gone out that may, now that the endpoint has nothing more to send.
-    pub fn check_quiet(&self, is_congested: bool) -> Checked {
-        if let Some((channel, number)) = self.lost.first() {
+    /// The bunch that a channel could send next.
+    fn next_on(&self, index: ChannelIndex) -> Option<&Queued> {
+        let channel = self.channels.get(&index)?;
+        let has_room = channel.window.len() < self.window;
+        channel.reliable.bunches.front().filter(|_| has_room).or(channel.unreliable.bunches.front())
+    }
+
+    /// Whether a channel other than this one and the control channel has a new bunch to send.
+    pub fn has_new_data_besides(&self, index: ChannelIndex) -> bool {
+        let mut others =
+            self.waiting.iter().filter(|&&it| it != index && it != ChannelIndex::CONTROL);
+        others.any(|&other| self.next_on(other).is_some())
+    }
+
+    /// Whether a fragment outside the control channel waits to be retransmitted.
+    pub fn has_lost_data(&self) -> bool {
+        self.lost.last().is_some_and(|&(channel, _)| channel != ChannelIndex::CONTROL)
+    }
+
+    pub fn has_unreliable(&self) -> bool {
+        self.waiting.iter().any(|index| !self.channels[index].unreliable.bunches.is_empty())
+    }
+
+    /// Checks that all has gone out that may, now that the endpoint has nothing more to send. While
+    /// `data_may_wait`, that is only what the control channel has.
+    pub fn check_quiet(&self, is_congested: bool, data_may_wait: bool) -> Checked {
+        // The control channel has the lowest index, so it comes first in both sets.
+        let is_due = |index: &ChannelIndex| !data_may_wait || *index == ChannelIndex::CONTROL;
+        if let Some((channel, number)) = self.lost.first().filter(|(channel, _)| is_due(channel)) {
             return Err(broken!("R4", "number {number} of channel {channel} again", "nothing"));
         }
-        for index in self.waiting.iter().take_while(|_| !is_congested) {
-            let channel = &self.channels[index];
-            let has_room = channel.window.len() < self.window;
-            let reliable = channel.reliable.bunches.front().filter(|_| has_room);
-            if let Some(Queued { rule, body, .. }) = reliable.or(channel.unreliable.bunches.front())
-            {
+        for &index in self.waiting.iter().take_while(|index| !is_congested && is_due(index)) {
+            if let Some(Queued { rule, body, .. }) = self.next_on(index) {
                 return Err(broken!(*rule, "{body:?} to go out", "nothing"));
             }
         }

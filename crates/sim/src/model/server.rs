@@ -9,7 +9,7 @@ use uewire_proto::codec::handshake::{Handshake, Step};
 use uewire_proto::codec::message::{ControlMessage, Message};
 use uewire_proto::codec::url::Url;
 use uewire_proto::codec::{Context, Datagram, Ids, Prefix, Side};
-use uewire_proto::{ConnectionId, EndReason, Instant, MustTravel, ServerConfig};
+use uewire_proto::{ConnectionId, DropReason, EndReason, Instant, MustTravel, ServerConfig};
 
 use super::cookies::{Claim, Cookies, EndedClaims, clock, one_spelling};
 use super::login::{LoginModel, ServerLogin};
@@ -33,7 +33,9 @@ pub(crate) struct Peer {
     /// Its claim on that address, until it has drained.
     claim: Option<Claim>,
     is_pending: bool,
-    welcomed_to: String,
+    welcomed_to: Option<String>,
+    /// When it last sent a valid response before its first data (H31).
+    last_response: Instant,
 }
 
 /// A datagram from a client.
@@ -140,6 +142,9 @@ impl ServerModel {
         if let Some(peer) = live.and_then(|serial| self.peers.get_mut(&serial))
             && !prefix.handshake
         {
+            if peer.connection.ids != prefix.ids {
+                peer.connection.count_drop(DropReason::WrongIds);
+            }
             let is_accepted =
                 peer.connection.ids == prefix.ids && peer.connection.receive(bytes, env);
             if let Some(claim) = peer.claim.as_mut().filter(|_| is_accepted) {
@@ -159,13 +164,37 @@ impl ServerModel {
             Some(peer) if peer.claim.is_some_and(|claim| claim.first_data.is_some()) => State::Used,
             Some(_) => State::Unused,
         };
-        let input = self.classify(&request, live, env.now)?;
+        let mut input = self.classify(&request, live, env.now)?;
+        if input == Some(Input::ResponseNoRoom) && self.evict_for(&request, env) {
+            // The connection that has gone may be the one at this address.
+            state = if self.at(from).is_some() { state } else { State::Free };
+            input = Some(Input::Response);
+        }
         if let Some(row) = input.and_then(|input| env.step(&mut state, input)) {
             for &action in row.actions {
                 self.act(action, row.rule, &request, env);
             }
         }
         Ok(None)
+    }
+
+    /// Evicts the pending login that has been silent the longest, if only the cap keeps this
+    /// response from connecting, and says whether there was one to evict (H31).
+    fn evict_for(&mut self, request: &Request<'_>, env: &mut Env) -> bool {
+        let ticket = request.packet.and_then(|packet| packet.step.ticket());
+        let address = one_spelling(request.from);
+        let is_unspent = ticket.is_some_and(|it| self.ended.allow(address, it.timestamp.seconds()));
+        let wait = self.config.evict_after.filter(|_| is_unspent && self.takes_strangers());
+        let last_heard = |peer: &Peer| peer.last_response.max(peer.connection.link.last_heard);
+        let victim = (self.peers.values_mut())
+            .filter(|peer| peer.claim.is_some() && peer.is_pending && peer.welcomed_to.is_none())
+            .filter(|peer| wait.is_some_and(|wait| env.now >= last_heard(peer) + wait))
+            .min_by_key(|peer| last_heard(peer));
+        let Some(victim) = victim else { return false };
+        victim.connection.abort("H31", EndReason::Evicted, env);
+        victim.claim.take_if(|claim| claim.first_data.is_none());
+        self.release_addresses(env.now);
+        true
     }
 
     /// Which input of the table a datagram is; `None` if it is dropped before that.
@@ -300,6 +329,9 @@ impl ServerModel {
                     claim.newest_cookie = claim.newest_cookie.max(ticket?.timestamp.seconds());
                     peer.connection.ids = request.ids;
                 }
+                if claim.first_data.is_none() && matches!(step?, Step::Response(_)) {
+                    peer.last_response = now;
+                }
                 let cookie = peer.connection.cookie;
                 if self.config.common.profile.handshake().has_ack() {
                     self.reply(rule, Kind::Ack(cookie), request, now);
@@ -327,7 +359,8 @@ impl ServerModel {
             address: request.from,
             claim: Some(claim),
             is_pending: true,
-            welcomed_to: String::new(),
+            welcomed_to: None,
+            last_response: now,
         };
         self.peers.insert(self.next_serial, peer);
         self.next_serial.0 += 1;
@@ -353,11 +386,12 @@ impl ServerModel {
             return false;
         }
         if let Some(Message::Welcome(welcome)) = message.map(|message| &message.body) {
-            peer.welcomed_to = Url::split(&welcome.map.text()).0.into();
+            peer.welcomed_to = Some(Url::split(&welcome.map.text()).0.into());
         }
         if input == Input::AcceptJoin {
             peer.is_pending = false;
-            let is_elsewhere = !peer.welcomed_to.eq_ignore_ascii_case(&self.map);
+            let is_elsewhere =
+                peer.welcomed_to.as_ref().is_none_or(|map| !map.eq_ignore_ascii_case(&self.map));
             let travel = match &self.map_change {
                 Some((map, true)) => Some(MustTravel::Seamless(map.clone())),
                 _ => is_elsewhere.then(|| MustTravel::WrongMap(self.map.clone())),

@@ -6,13 +6,15 @@ use uewire_proto::codec::bunch::{Bunch, ChannelIndex};
 use uewire_proto::codec::message::Message;
 use uewire_proto::codec::packet::Packet;
 use uewire_proto::codec::{Context, Datagram, Side};
-use uewire_proto::{CallError, ConnectionInfo, SendId, Violation, WholeBunch};
+use uewire_proto::{CallError, ConnectionInfo, Instant, SendId, Violation, WholeBunch};
 
-use super::connection::Phase;
 use super::event::Ending;
+use super::pacing::continues_unreliable;
 use super::sender::{Body, Queued, Receipt, Size};
 use super::{ConnectionModel, Digest, Env, Mask};
 use crate::report::{Checked, broken, require, require_eq};
+use crate::tables::rows::cipher;
+use crate::tables::rows::close::{self, State as Phase};
 
 impl ConnectionModel {
     fn context(&self) -> Context {
@@ -28,6 +30,9 @@ impl ConnectionModel {
         queued.is_before_key = channel == ChannelIndex::CONTROL && !self.has_key;
         let size = queued.unsent;
         self.sender.queue(channel, is_reliable, queued);
+        if !is_reliable {
+            self.pacing.note_unreliable(size.counted_bytes().1);
+        }
         let memory = &mut self.memory;
         memory.fragments += size.most;
         memory.spare_bytes += 2 * size.counted_bytes().0 + 64 * size.most;
@@ -56,6 +61,14 @@ impl ConnectionModel {
         self.queue(ChannelIndex::CONTROL, true, queued);
     }
 
+    /// Whether a bunch must be pushed back, and whether it may be (R6, Q6).
+    fn is_full(&self, bunch: &WholeBunch, size: Size) -> (bool, bool) {
+        let limits = &self.config.limits;
+        let has_headroom = self.pacing.is_on() && bunch.channel == ChannelIndex::CONTROL;
+        let headroom = if has_headroom { limits.bunch_bytes } else { 0 };
+        self.sender.is_full(bunch, size, limits.send_bytes + headroom)
+    }
+
     /// Every reason for which the endpoint must refuse this bunch, with its rule.
     fn refusals(&self, bunch: &WholeBunch, size: Size) -> Vec<(&'static str, CallError)> {
         let limits = &self.config.limits;
@@ -78,7 +91,7 @@ impl ConnectionModel {
         if bunch.payload.len() > limits.bunch_bytes * 8 {
             refusals.push(("R13", CallError::TooLarge));
         }
-        if self.sender.is_full(bunch, size, limits).0 {
+        if self.is_full(bunch, size).0 {
             refusals.push(("R6", CallError::Full));
         }
         refusals
@@ -99,8 +112,7 @@ impl ConnectionModel {
         let export_bits = bunch.exports.iter().map(|export| export.bits.len()).sum();
         let size = Size::of(bunch.payload.len(), bunch.exports.len(), export_bits, &self.config);
         let refusals = self.refusals(bunch, size);
-        let may_be_full =
-            || self.is_open() && self.sender.is_full(bunch, size, &self.config.limits).1;
+        let may_be_full = || self.is_open() && self.is_full(bunch, size).1;
         let receipt = match (result, refusals.first()) {
             (Ok(receipt), None) => receipt.map(Receipt::Application),
             (Err(error), _) if refusals.iter().any(|refusal| refusal.1 == error) => {
@@ -130,17 +142,23 @@ impl ConnectionModel {
         if self.link.unresolved() >= 8190 {
             self.abort("L8", Violation::NoAcks, env);
         }
-        let has_waited = env.now >= self.since + self.config.timers.linger / 2;
-        if self.phase == Phase::Flushing && (has_waited || self.sender.other_channels_are_idle()) {
-            self.phase = Phase::Closing;
-            self.is_backing_off = false;
-            self.queue_message("E4", Body::Close, env);
+        if self.phase == Phase::Flushing {
+            let is_paced = self.pacing.is_on();
+            let may_extend = is_paced && env.now < self.ended_at + self.config.timers.silence;
+            if std::mem::take(&mut self.sender.has_progressed) && may_extend {
+                self.since = env.now;
+            }
+            let is_flushed = self.sender.other_channels_are_idle()
+                && !(is_paced && self.sender.has_unreliable());
+            if is_flushed || env.now >= self.since + self.config.timers.linger / 2 {
+                self.step_close(close::Input::Flushed, None, env);
+            }
         }
         self.is_backing_off &= !self.is_keep_alive_due(env);
     }
 
     /// Checks a data packet that the endpoint has sent.
-    pub fn check_sent(&mut self, datagram: &Datagram<'_>, env: &mut Env) -> Checked {
+    pub fn check_sent(&mut self, datagram: &Datagram<'_>, bytes: usize, env: &mut Env) -> Checked {
         self.prepare_to_send(env);
         let rule = if self.link.unresolved() >= 8190 { "L8" } else { "E1" };
         require!(
@@ -151,7 +169,7 @@ impl ConnectionModel {
         );
         require!("E2", self.may_send(), "silence until a control bunch has come", "a packet");
         let Datagram::Opaque(opaque) = datagram else {
-            return self.check_packet(datagram, false, env);
+            return self.check_packet(datagram, bytes, false, env);
         };
         require!("S9", self.has_key, "a clear packet, since no key was given", "an encrypted one");
         let cx = self.context();
@@ -159,12 +177,13 @@ impl ConnectionModel {
         let datagram = Datagram::decode(&clear, &cx);
         let datagram =
             datagram.map_err(|error| broken!("S9", "a packet that decrypts", "{error}"))?;
-        self.check_packet(&datagram, true, env)
+        self.check_packet(&datagram, bytes, true, env)
     }
 
     fn check_packet(
         &mut self,
         datagram: &Datagram<'_>,
+        bytes: usize,
         is_encrypted: bool,
         env: &mut Env,
     ) -> Checked {
@@ -172,6 +191,7 @@ impl ConnectionModel {
             return Err(broken!("S9", "a data packet", "{datagram:?}"));
         };
         require_eq!("H11", "the ids", self.ids, packet.ids);
+        self.pacing.check_sent(packet, bytes, self.link.unresolved(), env.now)?;
         let was_congested = self.link.is_congested();
         let number = self.link.check_sent(packet, self.is_keep_alive_due(env), env.now)?;
         if packet.records.bunch_count() == 0 {
@@ -196,7 +216,7 @@ impl ConnectionModel {
     /// A server keeps in clear what the client must read before it can have the key (S9).
     fn must_encrypt(&self, is_before_key: bool) -> bool {
         let peer_may_lack_key = self.side == Side::Server
-            && !self.peer_encrypts
+            && self.cipher != cipher::State::Encrypted
             && self.sender.has_control_from_before_key();
         self.has_key && !(is_before_key && peer_may_lack_key)
     }
@@ -212,6 +232,12 @@ impl ConnectionModel {
         let timed_fragments = if self.side == Side::Client { 8 } else { 0 };
         let dialect = (&self.context(), &self.config.limits);
         let passed = self.sender.check_sent(bunch, packet, timed_fragments, dialect, env)?;
+        let is_new_data = !passed.is_retransmission && bunch.channel != ChannelIndex::CONTROL;
+        if is_new_data && self.pacing.governs_all_data() {
+            let may_overtake = continues_unreliable(bunch) || !self.sender.has_lost_data();
+            require!("Q7", may_overtake, "retransmissions first", "a new bunch");
+            self.pacing.check_share(bunch, || self.sender.has_new_data_besides(bunch.channel))?;
+        }
         let may_go = passed.is_retransmission || !was_congested;
         require!("L7", may_go, "no new bunch while 255 packets are unresolved", "a new bunch");
         require_eq!("S9", "encrypted:", self.must_encrypt(passed.is_before_key), is_encrypted);
@@ -231,14 +257,44 @@ impl ConnectionModel {
         self.link.check_quiet()?;
         require!("L6", !self.is_keep_alive_due(env), "a keep-alive", "silence");
         if self.phase != Phase::Parting && !self.is_backing_off {
-            self.sender.check_quiet(self.link.is_congested())?;
+            let data_may_wait =
+                self.pacing.is_on() && self.paced_data_is_due_by().is_none_or(|due| env.now < due);
+            self.sender.check_quiet(self.link.is_congested(), data_may_wait)?;
+            self.pacing.has_unpaced_data &= self.link.is_congested();
             let is_overdue = env.now >= self.opening_sent + self.config.timers.resend;
             require!("R12", self.control_is_open || !is_overdue, "Hello again", "silence");
         }
-        if self.phase == Phase::Parting || self.has_lingered(env.now) {
-            self.drain();
+        self.step_close(close::Input::AckSent, None, env);
+        if self.has_lingered(env.now) {
+            self.step_close(close::Input::LingerOver, None, env);
         }
         Ok(())
+    }
+
+    /// By when data that waits for the pacer must go out; `None` if something else holds it up (Q5).
+    fn paced_data_is_due_by(&self) -> Option<Instant> {
+        self.pacing
+            .data_is_due_by()
+            .filter(|_| self.link.unresolved() < 240 && !self.is_backing_off)
+    }
+
+    /// Checks that an endpoint which sleeps until `wakes_at` keeps the times of Q2 and Q5.
+    pub fn check_wakes_in_time(&self, wakes_at: Option<Instant>, now: Instant) -> Checked {
+        let has_data = || {
+            self.sender.has_lost_data() || self.sender.has_new_data_besides(ChannelIndex::CONTROL)
+        };
+        let paced = self.paced_data_is_due_by().filter(|_| has_data());
+        for (rule, due) in [("Q2", self.reorder_wait_ends()), ("Q5", paced)] {
+            let is_in_time = self.is_drained()
+                || due.is_none_or(|due| wakes_at.is_some_and(|at| at <= due.max(now)));
+            require!(rule, is_in_time, "a timer by {due:?}", "{wakes_at:?}");
+        }
+        Ok(())
+    }
+
+    /// How many bytes the pacer may still have to let through.
+    pub fn paced_backlog(&self) -> usize {
+        if self.pacing.is_on() { self.sender.backlog.counted_bytes().1 } else { 0 }
     }
 
     /// Checks what the endpoint says of the connection, but for its path and its login.
@@ -247,7 +303,8 @@ impl ConnectionModel {
         require_eq!("L3", "the counters", self.link.stats, info.stats);
         require_eq!("S9", "encrypted:", self.has_key, info.encrypted);
         if self.is_open() {
-            require_eq!("R3", "receive_bytes:", self.channels.waiting_bytes, info.receive_bytes);
+            let waiting_bytes = self.channels.waiting_bytes + self.early_bytes();
+            require_eq!("R3", "receive_bytes:", waiting_bytes, info.receive_bytes);
             let (least, most) = self.sender.backlog.counted_bytes();
             let counted = info.send_bytes;
             require!(

@@ -50,14 +50,14 @@ pub(super) enum Scale {
 const SERVER_CALLS: &[Call] = {
     use Call::*;
     &[Yes, Yes, Yes, Close, Encrypt, AcceptHello, Upgrade, AcceptLogin, AcceptLoginBadly, AcceptJoin,
-      Refuse, Yes, SetTimers, CloseAll]
+      Refuse, Yes, SetTimers, CloseAll, PaceSlowly, PaceQuickly, StopPacing]
 };
 
 #[rustfmt::skip]
 const CLIENT_CALLS: &[Call] = {
     use Call::*;
     &[Yes, Yes, Yes, Close, Encrypt, Login, MapLoaded, MapFailed, MapFailed, OldMapLoaded, Unresolved,
-      SetTimers]
+      SetTimers, PaceSlowly, PaceQuickly, StopPacing]
 };
 
 /// The messages that a login turns on. The others are drawn less often.

@@ -79,7 +79,7 @@ impl Focus {
 }
 
 /// Each switch, and once in how many scenarios it is on.
-const SWITCHES: [(Switch, u8); 14] = [
+const SWITCHES: [(Switch, u8); 19] = [
     (Switch::SmallLimits, 3),
     (Switch::ClientNearWrap, 20),
     (Switch::ServerNearWrap, 20),
@@ -94,6 +94,11 @@ const SWITCHES: [(Switch, u8); 14] = [
     (Switch::TightMemory, 5),
     (Switch::DefaultTimers, 40),
     (Switch::LargeBuffers, 24),
+    (Switch::Reorder, 4),
+    (Switch::Pacing, 4),
+    (Switch::Evict, 6),
+    (Switch::DropUnauthenticated, 2),
+    (Switch::ClientsRequireEncryption, 16),
 ];
 
 fn setup(bytes: &[u8], focus: Focus) -> Setup {

@@ -80,6 +80,16 @@ pub enum Switch {
     DefaultTimers,
     /// At each step the applications recycle 1 MiB in buffers of 64 KiB.
     LargeBuffers,
+    /// Both ends have a reorder wait of 60 ms.
+    Reorder,
+    /// Both ends pace to Netspeed.
+    Pacing,
+    /// The server has room for one pending login, and evicts it after 1 s of silence.
+    Evict,
+    /// An encrypted connection drops what does not decode or decrypt.
+    DropUnauthenticated,
+    /// The clients require encryption, if the profile allows it.
+    ClientsRequireEncryption,
 }
 
 /// How the ends are configured, and where they start.
@@ -129,6 +139,12 @@ pub enum Call {
     CloseAll,
     /// Gives the connection shorter deadlines and a longer silence.
     SetTimers,
+    /// Paces the connection to 2,500 bytes per second.
+    PaceSlowly,
+    /// Paces it to 400,000.
+    PaceQuickly,
+    /// Turns its pacing off.
+    StopPacing,
 }
 
 /// A bunch by a few numbers, as version 1 of the format has it.

@@ -7,7 +7,8 @@ pub(crate) mod rows;
 
 pub(crate) use define::{Machine, Transition};
 pub use rows::{
-    ADMISSION, ALL, ASSEMBLY, CLIENT_LOGIN, HANDSHAKE_CLIENT, LINK, SERVER_LOGIN, TRAVEL,
+    ADMISSION, ALL, ASSEMBLY, CIPHER, CLIENT_LOGIN, CLOSE, HANDSHAKE_CLIENT, LINK, SERVER_LOGIN,
+    TRAVEL,
 };
 
 /// One transition.

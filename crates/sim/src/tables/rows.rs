@@ -199,7 +199,7 @@ machines! {
             OwnLogin "login" EncryptionAck "EncryptionAck for our token" Encrypt "encrypt"
             Welcome "Welcome" Join "join" JoinAcked "Ack of Join" OtherMessage "Other message"
             Failure "Failure" Upgrade "Upgrade" UnknownMessage "Unknown message"
-            OtherEnding "Other ending"
+            OtherEnding "Other ending" ChallengeWithoutKey "Challenge, without the required key"
         }
         actions {
             SendLogin "send Login" TellChallenge "tell Challenge" TellNeedKey "tell NeedKey"
@@ -230,6 +230,7 @@ machines! {
                 UnknownMessage => Ended [EndViolation] S10;
             [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined]
                 OtherEnding => Ended [] E1;
+            [AwaitChallenge] ChallengeWithoutKey => Ended [EndViolation] X4;
         }
     }
 
@@ -280,6 +281,50 @@ machines! {
             [ConnectingHome WelcomedHome] ConnectionLost => Local [Fail] T7;
             [Connecting Welcomed Loading Loaded Playing Seamless] Close => Nowhere [Disconnect] T7;
             [ConnectingHome WelcomedHome] Close => Local [Disconnect] T7;
+        }
+    }
+
+    /// The phases of a connection's close.
+    CLOSE "close" in close {
+        states { Open Flushing Closing Parting Drained }
+        inputs {
+            Ending "ending" Abort "ending with no linger" PeerClose "close of the peer"
+            Flushed "flushed" CloseAcked "close acked" LingerOver "linger over" AckSent "ack sent"
+        }
+        actions { TellClosed "tell Closed" TellDrained "tell Drained" SendClose "send close" }
+        rows {
+            [Open] Ending => Flushing [TellClosed] E4;
+            [Flushing] Flushed => Closing [SendClose] E4;
+            [Closing] CloseAcked => Drained [TellDrained] E4;
+            [Closing] LingerOver => Drained [TellDrained] E4;
+            [Open] PeerClose => Parting [TellClosed] E9;
+            [Flushing Closing] PeerClose => Parting [] E4;
+            [Parting] AckSent => Drained [TellDrained] E4;
+            [Open] Abort => Drained [TellClosed TellDrained] E1;
+            [Flushing Closing Parting] Abort => Drained [TellDrained] E1;
+        }
+    }
+
+    /// Whether a connection is encrypted, and what it then does with a data datagram.
+    CIPHER "cipher" in cipher {
+        states { Clear Keyed Encrypted }
+        inputs {
+            Key "key" ClearPacket "clear packet" EncryptedPacket "encrypted packet"
+            Undecryptable "undecryptable packet" Malformed "malformed datagram"
+            Unauthenticated "unauthenticated datagram"
+        }
+        actions { Read "read" ReadAcks "read acks" Drop "drop" EndViolation "end Violation" }
+        rows {
+            [Clear] Key => Keyed [] X1;
+            [Clear] ClearPacket => _ [Read] X1;
+            [Keyed] ClearPacket => _ [ReadAcks] S9;
+            [Encrypted] ClearPacket => _ [Drop] X2;
+            [Clear] EncryptedPacket => _ [Drop] X1;
+            [Keyed] EncryptedPacket => Encrypted [Read] X1;
+            [Encrypted] EncryptedPacket => _ [Read] X1;
+            [Keyed Encrypted] Undecryptable => _ [EndViolation] E7;
+            [Clear Keyed Encrypted] Malformed => _ [EndViolation] E7;
+            [Encrypted] Unauthenticated => _ [Drop] X3;
         }
     }
 }

@@ -1,11 +1,12 @@
 //! The applications' calls, each made on an endpoint and on its model.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use uewire_proto::codec::Side;
 use uewire_proto::codec::message::{ControlMessage, Login, Message, Welcome};
 use uewire_proto::codec::url::TravelType;
-use uewire_proto::{CallError, ConnectionId, EndReason, Timers};
+use uewire_proto::{CallError, ConnectionId, EndReason, Pacing, Timers};
 
 use super::{EndId, Player, World};
 use crate::Network;
@@ -22,6 +23,16 @@ fn other_timers(mut timers: Timers) -> Timers {
     timers.stage = Duration::from_secs(7);
     timers.join = Duration::from_secs(11);
     timers
+}
+
+/// The pacing that a call asks for, if it is such a call.
+fn pacing_of(call: Call) -> Option<Pacing> {
+    match call {
+        Call::PaceSlowly => NonZeroU32::new(2500).map(Pacing::Rate),
+        Call::PaceQuickly => NonZeroU32::new(400_000).map(Pacing::Rate),
+        Call::StopPacing => Some(Pacing::Off),
+        _ => None,
+    }
 }
 
 fn check_result(
@@ -163,6 +174,10 @@ impl World {
         self.story.tell(|| format!("      server, {id}, calls {call:?}"));
         let Self { server, model, env, profile, .. } = self;
         let mut connection = model.peers.get_mut(&serial).map(|peer| &mut peer.connection);
+        if let Some(pacing) = pacing_of(call) {
+            let is_open = connection.is_some_and(|it| it.set_pacing(pacing));
+            return check_result("Q4", call, is_open, server.with(|it| it.set_pacing(id, pacing)));
+        }
         let (input, message, result) = match call {
             Call::AcceptHello => (Input::AcceptHello, None, server.with(|it| it.accept_hello(id))),
             Call::Encrypt => (Input::Encrypt, None, server.with(|it| it.encrypt(id, Mask))),
@@ -213,6 +228,10 @@ impl World {
         self.story.tell(|| format!("      client {index} calls {call:?}"));
         let Self { players, env, profile, .. } = self;
         let Player { client, model, asked, .. } = &mut players[index];
+        if let Some(pacing) = pacing_of(call) {
+            let is_open = model.connection_mut().is_some_and(|it| it.set_pacing(pacing));
+            return check_result("Q4", call, is_open, client.with(|it| it.set_pacing(pacing)));
+        }
         let (rule, is_allowed, result) = match call {
             Call::Encrypt => {
                 let connection = model.connection_mut().filter(|_| profile.handler_bits() > 0);

@@ -45,7 +45,10 @@ impl World {
         self.settle()?;
         // That is longer than all the deadlines of a login together.
         let timers = self.model.config.common.timers;
-        self.run_until(6 * timers.stage + timers.join, Self::is_at_rest)?;
+        // No scenario paces to less than a byte in each millisecond.
+        let backlog = self.open_ends().map(|(_, connection)| connection.paced_backlog()).max();
+        let paced = Duration::from_millis(backlog.unwrap_or(0) as u64);
+        self.run_until(6 * timers.stage + timers.join + paced, Self::is_at_rest)?;
         require!("E3", self.logins_are_over(), "each login to join or fail", "one that goes on");
         self.has_checked_delivery =
             self.ledgers.check(&self.open_ends().map(|end| end.0).collect())?;
@@ -60,7 +63,9 @@ impl World {
         // A handshake packet that is still on its way would make a new connection.
         self.server.with(|server| server.set_accepting(false));
         self.model.is_accepting = false;
-        let has_drained = self.run_until(timers.linger, Self::has_drained)?;
+        // The model knows the moment. A paced close may go on for as long as a silence (Q8).
+        let longest = timers.linger + 2 * timers.silence;
+        let has_drained = self.run_until(longest, Self::has_drained)?;
         require!(
             "E4",
             has_drained,

@@ -39,9 +39,13 @@ fn check_timer(due: Option<Instant>, has_connection: bool, now: Instant) -> Chec
 }
 
 impl Player {
-    fn check_states(&self) -> Checked {
+    fn check_states(&self, now: Instant) -> Checked {
         let Self { client, model, .. } = self;
         check_connection(model.connection(), client.info().as_ref())?;
+        if let Some(connection) = model.connection() {
+            connection.check_drops(client.connection_drops())?;
+            connection.check_wakes_in_time(client.poll_timeout(), now)?;
+        }
         // The product keeps apart from its state whether a local world stands behind a pending game.
         check_state("T1", model.state.name().trim_end_matches("Home"), client.travel_state())?;
         let state = client.handshake_state();
@@ -65,6 +69,8 @@ impl World {
             check_connection(Some(&peer.connection), info.as_ref())?;
             if let Some(info) = info {
                 require_eq!("H12", "the address", peer.address, info.path.remote);
+                peer.connection.check_drops(self.server.connection_drops(id))?;
+                peer.connection.check_wakes_in_time(self.server.poll_timeout(), now)?;
             }
         }
         if is_all_polled {
@@ -73,7 +79,7 @@ impl World {
         self.check_server_heap()?;
 
         for player in &mut self.players {
-            player.check_states()?;
+            player.check_states(now)?;
             if is_all_polled {
                 check_timer(player.client.poll_timeout(), player.model.session.is_some(), now)?;
             }

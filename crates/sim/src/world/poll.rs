@@ -100,7 +100,7 @@ impl World {
                     let peer = serial.and_then(|serial| self.model.peers.get_mut(&serial));
                     let peer = peer.ok_or_else(|| broken!("E1", "silence", "data to {address}"))?;
                     require_eq!("H12", "data to", peer.address, address);
-                    peer.connection.check_sent(&datagram, &mut self.env)?;
+                    peer.connection.check_sent(&datagram, bytes.len(), &mut self.env)?;
                     serial.map(|serial| (EndId::Server(serial), peer.connection.cookie))
                 }
             };
@@ -175,7 +175,7 @@ impl World {
             let Some(path) = announced(due, now, polled)? else { break };
             let bytes = self.datagram.clone();
             let datagram = decode_sent(&bytes, &cx)?;
-            model.check_sent(path.remote, &datagram, &mut self.env)?;
+            model.check_sent(path.remote, &datagram, bytes.len(), &mut self.env)?;
             let connection =
                 model.connection().filter(|_| !matches!(datagram, Datagram::Handshake(_)));
             let origin = connection.map(|it| (EndId::Client(index, model.serial), it.cookie));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use uewire_proto::codec::{NetworkVersion, Side};
 use uewire_proto::{
-    Client, ClientConfig, Config, ConfigError, Instant, SeededRng, Server, ServerConfig,
+    Client, ClientConfig, Config, ConfigError, Instant, Pacing, SeededRng, Server, ServerConfig,
     SharedSecret,
 };
 
@@ -37,10 +37,21 @@ impl Setup {
         self.switches.contains(&switch)
     }
 
+    fn can_encrypt(&self) -> bool {
+        self.profile.has_encryption_token() && self.profile.handler_bits() > 0
+    }
+
     fn common_config(&self) -> Config {
         let mut config = Config::new(self.profile, NetworkVersion(1));
         config.unknown_messages = self.has(Switch::UnknownMessages);
+        config.drop_unauthenticated = self.has(Switch::DropUnauthenticated);
+        if self.has(Switch::Pacing) {
+            config.pacing = Pacing::Netspeed;
+        }
         let Config { timers, limits, .. } = &mut config;
+        if self.has(Switch::Reorder) {
+            timers.reorder = Duration::from_millis(60);
+        }
         if !self.has(Switch::DefaultTimers) {
             timers.keep_alive = Duration::from_millis(1900);
             timers.stage = Duration::from_secs(20);
@@ -66,10 +77,10 @@ impl Setup {
         config.common = self.common_config();
         config.secret = Some(SharedSecret::new([self.seed; 64], Instant::ZERO));
         config.judge_every_hello = self.has(Switch::JudgeEveryHello);
-        config.require_encryption = self.has(Switch::RequireEncryption)
-            && self.profile.has_encryption_token()
-            && self.profile.handler_bits() > 0;
-        if self.has(Switch::SmallLimits) {
+        config.require_encryption = self.has(Switch::RequireEncryption) && self.can_encrypt();
+        // This is shorter than the time between keep-alives, so that honest clients are evicted too.
+        config.evict_after = self.has(Switch::Evict).then_some(Duration::from_secs(1));
+        if self.has(Switch::SmallLimits) || self.has(Switch::Evict) {
             config.pending_logins = 1;
         }
         if self.has(Switch::TightMemory) {
@@ -83,6 +94,8 @@ impl Setup {
         let mut config = ClientConfig::new(self.profile, NetworkVersion(1));
         config.common = self.common_config();
         config.common.network_version.0 += u32::from(is_last && self.has(Switch::OtherBuild));
+        config.require_encryption =
+            self.has(Switch::ClientsRequireEncryption) && self.can_encrypt();
         config.own_login = self.has(Switch::OwnLogin);
         config
     }

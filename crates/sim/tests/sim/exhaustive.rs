@@ -141,13 +141,14 @@ fn the_client_login_follows_its_table() {
         |login, input| {
             let (mut config, mut out) = (config.clone(), Vec::new());
             config.own_login = input.ends_with("own Login");
+            config.require_encryption = input.ends_with("required key");
             match input {
                 "login" => _ = login.login(message("Login", &profile), &mut out),
                 "encrypt" => _ = login.key_supplied(),
                 "join" => _ = login.join(&config, &mut out),
                 "Ack of Join" => login.handle_join_ack(&mut out),
                 "Other ending" => login.handle_close(),
-                _ if input.contains(" for our ")
+                _ if (input.contains(" for our ") || config.require_encryption)
                     && login.state() != ClientLoginState::AwaitChallenge =>
                 {
                     return None;

@@ -33,6 +33,7 @@ mod scopes;
 mod spec;
 mod stateful;
 mod texts;
+mod transport_tables;
 mod travel;
 
 use std::time::Duration;

@@ -8,6 +8,7 @@ use uewire_proto::codec::{ChannelSeq, Ids};
 
 use crate::*;
 
+#[derive(Clone)]
 pub struct RawPeer {
     pub server: Server,
     pub now: Instant,
@@ -81,6 +82,15 @@ impl RawPeer {
         let records = bunches.iter().cloned().map(Record::Bunch);
         let packet = Packet::new(self.ids, self.header, records);
         encode(&Datagram::Packet(packet), self.profile, Side::Client)
+    }
+
+    /// Has the packets to come ack all of the server's up to the one in this datagram.
+    pub fn ack(&mut self, datagram: &[u8]) {
+        let cx = Context::new(self.profile, Side::Server);
+        let Ok(Datagram::Packet(packet)) = Datagram::decode(datagram, &cx) else { panic!() };
+        let feedback = self.header.feedback.as_mut().unwrap();
+        feedback.acked = packet.header.seq;
+        feedback.history = codec::packet::AckHistory::new(&[u32::MAX]).unwrap();
     }
 
     pub fn deliver(&mut self, datagram: &[u8]) {
