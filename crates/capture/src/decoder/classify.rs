@@ -164,7 +164,11 @@ impl Decoder {
         if payloads.iter().any(|payload| proxy::unread_len(payload.bytes, &earlier.profile) > 0) {
             return None;
         }
-        dialect::confirm(&earlier, &payloads)
+        // The login alone is most often enough.
+        let head = &payloads[..payloads.len().min(WINDOW / 6)];
+        let quick = dialect::confirm(&earlier, head).filter(|it| it.is_conclusive && it.flaws == 0);
+        quick
+            .or_else(|| dialect::confirm(&earlier, &payloads))
             .map(|dialect| Finding::New(dialect, Some((client, server))))
     }
 

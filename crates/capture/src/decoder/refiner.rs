@@ -12,6 +12,8 @@ use crate::plausible::{first_kind, is_plausible, reads_well};
 const MAX_REFINEMENTS: u8 = 12;
 /// How many packets with a partial or a closing bunch the ties are tested on.
 const MAX_TIE_TESTS: u8 = 16;
+/// Once no tie is left, how many actor bunches besides openings are still tested.
+const MAX_BLOCK_TESTS: u8 = 32;
 
 fn decode<'a>(
     bytes: &'a [u8],
@@ -26,6 +28,7 @@ fn decode<'a>(
 pub(super) struct Refiner {
     refinements: u8,
     tie_tests: u8,
+    block_tests: u8,
     /// Datagrams that a better profile must read as this one does.
     witnesses: Vec<(Side, Vec<u8>)>,
     /// Whether there is a witness with a bunch, with a partial bunch, and with a close.
@@ -141,6 +144,12 @@ impl Refiner {
 
     /// Takes a whole bunch that the server sent on an actor channel.
     pub fn read_actor(&mut self, conversation: &mut Conversation, bunch: &WholeBunch) {
+        if !bunch.open && conversation.also.is_empty() {
+            if self.block_tests == MAX_BLOCK_TESTS {
+                return;
+            }
+            self.block_tests += 1;
+        }
         if let Some(better) =
             self.actors.weigh(bunch, &conversation.profile, &mut conversation.also)
         {
