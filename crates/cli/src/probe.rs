@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use uewire_codec::handshake::VersionHeader;
 use uewire_codec::profile::Release;
-use uewire_codec::{Context, Datagram, NetworkVersion, Profile, Side};
+use uewire_codec::{Context, Datagram, Framing, NetworkVersion, Profile, Side};
 use uewire_proto::handshake::{HandshakeClient, HandshakeEvent, HandshakeState};
 use uewire_proto::{Config, EndReason, Instant};
 
@@ -114,9 +114,12 @@ impl Probe<'_> {
         self.handle_event(event);
         if let Some(initial) = self.handshake.poll_transmit(now, &self.config) {
             let mut bytes = Vec::new();
-            initial
-                .packet()
-                .encode(&Context::new(self.config.profile, Side::Client), &mut bytes)?;
+            let profile = self.config.profile;
+            let prefix = vec![0; profile.prefix_len(Side::Client)];
+            let suffix = vec![0; profile.suffix_len(Side::Client)];
+            let mut packet = initial.packet();
+            packet.framing = Framing::new(&prefix, &suffix);
+            packet.encode(&Context::new(profile, Side::Client), &mut bytes)?;
             self.sent_at = reactor.now();
             self.socket.send(&bytes);
         }

@@ -23,6 +23,12 @@ pub struct Connect {
     pub network_version: Option<Setting<NetworkVersion>>,
     #[command(flatten)]
     pub features: Features,
+    /// The bytes before each datagram, if the dialect has a client-prefix [default: zeros]
+    #[arg(long, value_name = "HEX", value_parser = bytes)]
+    pub prefix: Option<Box<[u8]>>,
+    /// The bytes after each datagram, such as a proxy's token, if it has a client-suffix [default: zeros]
+    #[arg(long, value_name = "HEX", value_parser = bytes)]
+    pub suffix: Option<Box<[u8]>>,
     /// The player's name, in which {n} stands for the client's number [default: the URL's, or Player; Player{n} for many]
     #[arg(long, value_name = "PATTERN")]
     pub name: Option<String>,
@@ -116,4 +122,9 @@ fn allowance(text: &str) -> Result<Allowance, &'static str> {
         return chance(text).map(Allowance::Share);
     }
     text.parse().map(Allowance::Clients).or(Err("not a number of clients, nor a percentage"))
+}
+
+fn bytes(text: &str) -> Result<Box<[u8]>, &'static str> {
+    let byte = |at: usize| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
+    (0..text.len()).step_by(2).map(byte).collect::<Option<_>>().ok_or("not pairs of hex digits")
 }

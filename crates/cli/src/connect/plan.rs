@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use uewire_codec::primitive::PlayerId;
-use uewire_codec::{NetworkVersion, Profile, RuntimeFeatures};
+use uewire_codec::{Framing, NetworkVersion, Profile, RuntimeFeatures, Side};
 use uewire_proto::player::PlayerClient;
 use uewire_proto::{Client, ClientConfig};
 
@@ -29,6 +29,18 @@ impl Plan<'_> {
     pub fn config(&self) -> ClientConfig {
         let mut config = ClientConfig::recommended(self.profile, self.network_version);
         config.common.features = self.features;
+        let zeros = |len: usize| vec![0; len].into_boxed_slice();
+        let prefix = self
+            .args
+            .prefix
+            .clone()
+            .unwrap_or_else(|| zeros(self.profile.prefix_len(Side::Client)));
+        let suffix = self
+            .args
+            .suffix
+            .clone()
+            .unwrap_or_else(|| zeros(self.profile.suffix_len(Side::Client)));
+        config.common.framing = Framing::new(&prefix, &suffix);
         // `--timeout` is for the whole login, so no stage has a deadline of its own.
         let timers = &mut config.common.timers;
         timers.stage = Duration::MAX;

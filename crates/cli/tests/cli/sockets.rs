@@ -282,3 +282,31 @@ fn runtime_features_must_agree_and_can_be_adopted() {
     let ran = run(&["connect", &server.address, "--features", "iris"]);
     assert!(ran.code == 2 && ran.err.contains("the dialect 4.21 has none"), "{ran:?}");
 }
+
+#[test]
+fn connect_sends_the_token_that_it_is_given() {
+    let engine = "5.3,client-suffix=3,server-prefix=7";
+    let server = Serving::start("127.0.0.1:0", &["--engine", engine]);
+    assert_eq!(run(&["ping", &server.address, "--engine", engine]).code, 0);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.hex");
+    let connect = |token| {
+        run(&[
+            "connect",
+            &server.address,
+            "--engine",
+            engine,
+            "--suffix",
+            token,
+            "--record",
+            path.to_str().unwrap(),
+        ])
+    };
+    assert_eq!(connect("c0ffee").code, 0);
+    let text = std::fs::read_to_string(&path).unwrap();
+    assert!(
+        text.starts_with('C')
+            && text.lines().all(|line| line.starts_with('S') || line.ends_with("c0ffee"))
+    );
+    assert!(connect("c0ff").err.contains("must have the lengths"));
+}
