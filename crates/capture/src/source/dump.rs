@@ -49,7 +49,7 @@ impl DumpLine {
         let has_bars = rest.ends_with('|')
             && rest.find('|').is_some_and(|at| rest.len() - at == bytes.len() + 2);
         let may_run_on = digits.len() == 8 && !has_colon && !has_bars;
-        Ok(is_dump.then(|| Self { offset, bytes, may_run_on }))
+        Ok(is_dump.then_some(Self { offset, bytes, may_run_on }))
     }
 
     pub fn is_empty(&self) -> bool {
