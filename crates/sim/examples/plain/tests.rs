@@ -50,6 +50,7 @@ const SERVER_FAULTS: &[Row] = &[
     (Fault::SecondJoinSpawns, "second_join", "S6"),
     (Fault::PanicsOnEmptyDatagram, "garbage_from_stranger", "E11"),
     (Fault::NoRetransmission, "reply_lost", "R4"),
+    (Fault::SendsUnreliably, "challenge_lost", "R4"),
 ];
 
 const CLIENT_FAULTS: &[Row] = &[

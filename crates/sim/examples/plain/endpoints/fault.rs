@@ -28,6 +28,7 @@ pub enum Fault {
     PacketsStartAtZero,
     BunchesStartAtOne,
     NoRetransmission,
+    SendsUnreliably,
     IgnoresAcks,
     DeliversDuplicates,
     DeliversAcrossGaps,

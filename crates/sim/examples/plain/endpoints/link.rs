@@ -98,6 +98,9 @@ impl Link {
         bunch.open = self.side == Side::Client && self.next_bunch == self.first_bunch;
         bunch.kind = Some(ChannelKind::Control);
         bunch.reliable = Some(self.next_bunch);
+        if self.settings.has(Fault::SendsUnreliably) {
+            (bunch.reliable, bunch.kind) = (None, None);
+        }
         self.next_bunch = self.next_bunch.offset(1);
         bunch
     }
@@ -230,7 +233,7 @@ impl Link {
             unacked.packets.push(seq);
             unacked.due = now + RETRANSMIT;
             records.push(Record::Bunch(unacked.bunch.clone()));
-            if self.settings.has(Fault::NoRetransmission) {
+            if self.settings.has(Fault::NoRetransmission) || unacked.bunch.reliable.is_none() {
                 self.unacked.remove(index);
             }
         }

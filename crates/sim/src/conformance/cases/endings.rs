@@ -14,6 +14,7 @@ pub(super) const CASES: &[Case] = &[
     case!(BOTH bunch_after_close "E9" "Nothing is delivered after a close"),
     case!(SERVER close_spares_others "E10" "One client's close leaves another's connection alone"),
     case!(SERVER idle_connection "E10" "A player who only sends keep-alives stays for 63 s").slow(),
+    case!(SERVER pause "E5" "A player who is silent for 45 s is still there").slow(),
     case!(SERVER timeout "E5" "A player who is silent for 63 s is gone").slow(),
     case!(CLIENT bunch_cut_short "E7" "A packet that does not decode ends the connection"),
     case!(SERVER bunch_cut_short "E7" "A packet that does not decode ends the connection").alone(),
@@ -57,6 +58,16 @@ async fn idle_connection(t: Tester) -> Outcome {
     }
     let outcome = peer.expect_alive().await;
     peer.unless_refused(outcome)
+}
+
+async fn pause(t: Tester) -> Outcome {
+    let mut peer = t.joined().await?;
+    peer.idle(t.quiet()).await;
+    prepared(peer.expect_alive().await)?;
+    peer.is_mute = true;
+    peer.idle(Duration::from_secs(45)).await;
+    peer.is_mute = false;
+    peer.expect_alive().await
 }
 
 async fn timeout(t: Tester) -> Outcome {

@@ -16,7 +16,7 @@ use crate::conformance::tester::{Outcome, Tester, prepared};
 pub(super) const CASES: &[Case] = &[
     case!(SERVER amplification_by_short_initial "H28" "A short initial packet draws no larger reply")
         .alone(),
-    case!(SERVER message_cut_short "S13" "A Login that is cut short is not welcomed").alone(),
+    case!(SERVER message_cut_short "S13" "A Login that is cut short ends the connection").alone(),
     case!(SERVER garbage_from_stranger "E11" "Empty, unterminated and random datagrams do no harm")
         .alone(),
     case!(SERVER garbage_handshakes "E11" "Cut and corrupted handshake packets do no harm").alone(),
@@ -99,7 +99,7 @@ async fn message_cut_short(t: Tester) -> Outcome {
     payload.truncate(8 * 12);
     let bunch = peer.link.control_bunch(payload);
     peer.send(&[bunch])?;
-    peer.forbid_reply("for a Login that is cut short").await
+    peer.expect_end("an end to the connection after a Login that is cut short").await
 }
 
 async fn garbage_from_stranger(t: Tester) -> Outcome {
