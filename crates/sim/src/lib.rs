@@ -16,6 +16,7 @@ mod rules;
 pub mod scenario;
 pub mod tables;
 mod watching;
+mod wire;
 mod world;
 
 pub use uewire_proto as proto;

@@ -9,6 +9,7 @@ use uewire_proto::{
     Client, ClientConfig, ConfigError, Instant, Path, SeededRng, Server, ServerConfig,
 };
 
+use crate::wire::{self, Flight, Wire};
 use crate::{Bot, Conditions, Host};
 
 /// More steps than this at one moment mean that an endpoint's timer does not move forward, or that
@@ -41,7 +42,7 @@ pub struct Transit {
     pub server: SocketAddr,
     /// The payload.
     pub bytes: Vec<u8>,
-    /// In the log: whether the middlebox or the network dropped it.
+    /// In the log: whether the network dropped it, or the middlebox did not pass it on at once.
     pub lost: bool,
 }
 
@@ -91,9 +92,7 @@ pub struct Network<C = Bot, S = Host, M = ()> {
     aliases: BTreeMap<SocketAddr, usize>,
     /// Each server that has spoken first to another, such as a gateway, and that other.
     dialled: BTreeSet<(SocketAddr, SocketAddr)>,
-    /// By arrival, then by the order of sending.
-    in_flight: BTreeMap<(Instant, u64), Transit>,
-    sent: u64,
+    pub(crate) wire: Wire<()>,
     rng: SeededRng,
     now: Instant,
 }
@@ -144,8 +143,7 @@ impl<C, S> Network<C, S> {
             server_addresses: Vec::new(),
             aliases: BTreeMap::new(),
             dialled: BTreeSet::new(),
-            in_flight: BTreeMap::new(),
-            sent: 0,
+            wire: Wire::new(),
             rng: SeededRng::new(seed),
             now: Instant::ZERO,
         }
@@ -164,8 +162,7 @@ impl<C, S, M> Network<C, S, M> {
             server_addresses,
             aliases,
             dialled,
-            in_flight,
-            sent,
+            wire,
             rng,
             now,
             ..
@@ -180,8 +177,7 @@ impl<C, S, M> Network<C, S, M> {
             server_addresses,
             aliases,
             dialled,
-            in_flight,
-            sent,
+            wire,
             rng,
             now,
         }
@@ -214,6 +210,10 @@ impl<C, S, M> Network<C, S, M> {
         self.client_addresses[index] = address;
     }
 
+    pub(crate) fn client_address(&self, index: usize) -> SocketAddr {
+        self.client_addresses[index]
+    }
+
     /// The time.
     pub fn now(&self) -> Instant {
         self.now
@@ -230,8 +230,7 @@ impl<C, S, M> Network<C, S, M> {
     }
 
     fn launch(&mut self, transit: Transit, delay: Duration) {
-        self.sent += 1;
-        self.in_flight.insert((self.now + delay, self.sent), transit);
+        self.wire.launch(self.now + delay, Flight { transit, origin: None });
     }
 
     fn fraction(&mut self) -> f64 {
@@ -255,13 +254,14 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
     ///
     /// If the endpoints keep the clock from moving.
     pub fn run_until(&mut self, limit: Duration, mut done: impl FnMut(&mut Self) -> bool) -> bool {
-        let (end, mut buffer, mut steps) = (self.now + limit, Vec::new(), 0);
+        let end = self.now + limit;
+        let mut steps = 0;
         loop {
-            self.collect(&mut buffer);
+            self.collect();
             if done(self) {
                 return true;
             }
-            let arrival = self.in_flight.keys().next().map(|key| key.0);
+            let arrival = self.wire.next_arrival();
             let timers = self
                 .clients
                 .iter()
@@ -279,25 +279,26 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
             steps = if next > self.now { 0 } else { steps + 1 };
             assert!(steps < MOST_STEPS_AT_ONCE, "the clock is stuck at {:?}", self.now);
             self.now = self.now.max(next);
-            match self
-                .in_flight
-                .first_entry()
-                .filter(|entry| entry.key().0 <= self.now)
-                .map(|entry| entry.remove())
-            {
-                Some(transit) => self.deliver(&transit),
-                None => {
-                    self.clients.iter_mut().for_each(|client| client.handle_timeout(self.now));
-                    self.servers.iter_mut().for_each(|server| server.handle_timeout(self.now));
-                    let mut released = Vec::new();
-                    self.middlebox.handle_timeout(self.now, &mut released);
-                    self.carry(released);
-                }
+            match self.wire.take_arrived(self.now) {
+                Some(flight) => self.deliver(&flight.transit),
+                None => self.jump(Duration::ZERO),
             }
         }
     }
 
-    fn collect(&mut self, buffer: &mut Vec<u8>) {
+    /// Moves the clock at once, whatever is on its way or falls due meanwhile.
+    pub(crate) fn jump(&mut self, duration: Duration) {
+        self.now += duration;
+        self.clients.iter_mut().for_each(|client| client.handle_timeout(self.now));
+        self.servers.iter_mut().for_each(|server| server.handle_timeout(self.now));
+        let mut released = Vec::new();
+        self.middlebox.handle_timeout(self.now, &mut released);
+        self.carry(released);
+    }
+
+    /// Puts all that the endpoints have to send on its way.
+    pub(crate) fn collect(&mut self) {
+        let buffer = &mut Vec::new();
         let mut count = 0;
         let mut count_datagram = || {
             count += 1;
@@ -341,12 +342,13 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
     fn send(&mut self, sender: Side, client: SocketAddr, server: SocketAddr, bytes: &[u8]) {
         let transit =
             Transit { time: self.now, sender, client, server, bytes: bytes.to_vec(), lost: false };
-        let (logged, before, mut forwarded) =
-            (self.log.is_some().then(|| transit.clone()), self.sent, Vec::new());
+        let logged = self.log.is_some().then(|| transit.clone());
+        let before = self.wire.len();
+        let mut forwarded = Vec::new();
         self.middlebox.forward(transit, &mut forwarded);
         self.carry(forwarded);
         if let Some((log, transit)) = self.log.as_mut().zip(logged) {
-            log.push(Transit { lost: self.sent == before, ..transit });
+            log.push(Transit { lost: self.wire.len() == before, ..transit });
         }
     }
 
@@ -362,8 +364,7 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
 
     fn buffet(&mut self, mut transit: Transit) {
         if self.happens(self.conditions.corruption) && !transit.bytes.is_empty() {
-            let bit = self.rng.next_u64() as usize % (transit.bytes.len() * 8);
-            transit.bytes[bit / 8] ^= 1 << (bit % 8);
+            wire::flip(&mut transit.bytes, self.rng.next_u64() as usize);
         }
         let (least, most) = self.conditions.delay.clone().into_inner();
         let held_back = if self.happens(self.conditions.reordering) {
@@ -375,7 +376,7 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
         self.launch(transit, delay);
     }
 
-    fn deliver(&mut self, transit: &Transit) {
+    pub(crate) fn deliver(&mut self, transit: &Transit) {
         let (from, to) = match transit.sender {
             Side::Client => (transit.client, transit.server),
             Side::Server => (transit.server, transit.client),

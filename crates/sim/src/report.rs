@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// How many lines of its story a failure prints.
 const STORY_LINES: usize = 30;
@@ -101,6 +102,15 @@ macro_rules! require_eq {
 }
 
 pub(crate) use {broken, require, require_eq};
+
+/// Runs a check, and makes a failure of a panic in it.
+pub(crate) fn catch_panic(check: impl FnOnce() -> Checked) -> Checked {
+    catch_unwind(AssertUnwindSafe(check)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
+        Err(broken!("panic", "no panic", "{text}"))
+    })
+}
 
 /// The first `most` characters of `text`, with those escaped that a terminal would act on.
 pub(crate) fn printable(text: &str, most: usize) -> String {

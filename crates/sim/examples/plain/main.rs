@@ -12,6 +12,8 @@
 
 mod endpoints;
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;
 
 use std::error::Error;

@@ -1,7 +1,8 @@
-//! The first two tests are all that an implementer needs. The others show that the cases notice.
+//! The first three tests are all that an implementer needs. The others show that the checks notice.
 
 use uewire_proto::codec::Side;
 use uewire_sim::conformance::{Reports, Suite};
+use uewire_sim::scenario::{Focus, Scenario};
 
 use crate::endpoints::{Fault, PlainClient, PlainServer, Settings, VERSION};
 
@@ -24,6 +25,41 @@ fn the_server_keeps_every_must() {
 #[test]
 fn the_client_keeps_every_must() {
     ERAS.iter().for_each(|era| check(Side::Client, era, None).assert_musts());
+}
+
+#[test]
+fn both_withstand_the_adversary() {
+    let count = std::env::var("N").map_or(600, |n| n.parse().unwrap());
+    (0..count as u32).for_each(|seed| crate::fuzz::check(&seed.to_le_bytes()));
+}
+
+#[test]
+fn the_adversary_finds_faults_and_tells_them_in_a_few_steps() {
+    for (fault, focus, rule) in [
+        (Fault::NoCookieCheck, Focus::Listener, "H4"),
+        (Fault::CookieIgnoresPort, Focus::Listener, "H4"),
+        (Fault::CookieNeverExpires, Focus::Listener, "H4"),
+        (Fault::ChallengesTwice, Focus::Listener, "H28"),
+        (Fault::ConnectsOnData, Focus::Listener, "H5"),
+        (Fault::JoinWithoutLogin, Focus::Server, "S2"),
+        (Fault::AcksEverything, Focus::Channel, "L13"),
+        (Fault::JoinBeforeWelcome, Focus::Client, "K8"),
+    ] {
+        let settings = Settings { profile: "5.3".parse().unwrap(), fault: Some(fault) };
+        let suite = Suite::new(settings.profile, VERSION);
+        let attack = |scenario: &Scenario| match focus {
+            Focus::Client => suite.attack_client(scenario, |at| PlainClient::new(settings, at)),
+            _ => suite.attack_server(scenario, || PlainServer::new(settings, &[7; 64])),
+        };
+        let mut scenarios =
+            (0..20_000_u32).map(|seed| Scenario::from_bytes(&seed.to_le_bytes(), focus));
+        let breach = scenarios.find_map(|scenario| attack(&scenario).err());
+        let breach = breach.unwrap_or_else(|| panic!("{fault:?} was not found"));
+        println!("{fault:?}, {} scenarios left: {breach}", scenarios.len());
+        assert!(breach.failure.rule == rule && breach.scenario.steps.len() <= 6, "{breach}");
+        let saved: Scenario = breach.scenario.to_string().parse().unwrap();
+        assert_eq!(attack(&saved).unwrap_err().failure.what, breach.failure.what);
+    }
 }
 
 /// Each fault, the case that it fails, and the rules that are then blamed: the case's, and any

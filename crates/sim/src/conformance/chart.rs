@@ -92,45 +92,50 @@ fn datagram_in_words(bytes: &[u8], cx: &Context) -> String {
     }
 }
 
-/// Writes a row for each datagram. Those numbered in `marked`, from 1, are starred and never cut.
-pub(super) fn write(
-    exchange: &[Transit],
-    marked: &[u64],
-    profile: Profile,
-    f: &mut fmt::Formatter<'_>,
-) -> fmt::Result {
-    let Some(first) = exchange.first() else { return writeln!(f, "    (no datagram)") };
-    writeln!(f, "       n      time  client  server")?;
-    let mut clients: Vec<SocketAddr> = Vec::new();
-    let mut is_cutting = false;
-    for (place, transit) in exchange.iter().enumerate() {
-        // Each of the client's addresses gets a letter.
-        if !clients.contains(&transit.client) {
-            clients.push(transit.client);
-        }
-        let letter = ('A'..='Z').zip(&clients).find(|(_, client)| **client == transit.client);
-        let letter = letter.map_or('?', |(letter, _)| letter);
+/// An exchange, which displays with a row for each datagram.
+pub(super) struct Chart<'a> {
+    pub exchange: &'a [Transit],
+    /// The datagrams with these numbers, from 1, are starred and never cut.
+    pub marked: &'a [u64],
+    pub profile: Profile,
+}
 
-        let number = place + 1;
-        let is_marked = marked.contains(&(number as u64));
-        let is_cut = !is_marked && place >= ROWS && place + ROWS < exchange.len();
-        if is_cut && !is_cutting {
-            writeln!(f, "     ...")?;
+impl fmt::Display for Chart<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { exchange, marked, profile } = *self;
+        let Some(first) = exchange.first() else { return writeln!(f, "    (no datagram)") };
+        writeln!(f, "       n      time  client  server")?;
+        let mut clients: Vec<SocketAddr> = Vec::new();
+        let mut is_cutting = false;
+        for (place, transit) in exchange.iter().enumerate() {
+            // Each of the client's addresses gets a letter.
+            if !clients.contains(&transit.client) {
+                clients.push(transit.client);
+            }
+            let letter = ('A'..='Z').zip(&clients).find(|(_, client)| **client == transit.client);
+            let letter = letter.map_or('?', |(letter, _)| letter);
+
+            let number = place + 1;
+            let is_marked = marked.contains(&(number as u64));
+            let is_cut = !is_marked && place >= ROWS && place + ROWS < exchange.len();
+            if is_cut && !is_cutting {
+                writeln!(f, "     ...")?;
+            }
+            is_cutting = is_cut;
+            if is_cut {
+                continue;
+            }
+            let arrow = match (transit.sender, transit.lost) {
+                (Side::Client, false) => "├──────▶│",
+                (Side::Client, true) => "├─ lost │",
+                (Side::Server, false) => "│◀──────┤",
+                (Side::Server, true) => "│ lost ─┤",
+            };
+            let star = if is_marked { '*' } else { ' ' };
+            let seconds = (transit.time - first.time).as_secs_f64();
+            let words = datagram_in_words(&transit.bytes, &Context::new(profile, transit.sender));
+            writeln!(f, "  {star}{number:>5} {seconds:>7.3} s  {letter} {arrow}  {words}")?;
         }
-        is_cutting = is_cut;
-        if is_cut {
-            continue;
-        }
-        let arrow = match (transit.sender, transit.lost) {
-            (Side::Client, false) => "├──────▶│",
-            (Side::Client, true) => "├─ lost │",
-            (Side::Server, false) => "│◀──────┤",
-            (Side::Server, true) => "│ lost ─┤",
-        };
-        let star = if is_marked { '*' } else { ' ' };
-        let seconds = (transit.time - first.time).as_secs_f64();
-        let words = datagram_in_words(&transit.bytes, &Context::new(profile, transit.sender));
-        writeln!(f, "  {star}{number:>5} {seconds:>7.3} s  {letter} {arrow}  {words}")?;
+        Ok(())
     }
-    Ok(())
 }

@@ -1,7 +1,6 @@
 //! Running cases in memory, on a virtual clock.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use uewire_proto::Instant;
@@ -10,6 +9,7 @@ use uewire_proto::codec::Side;
 use super::tester::{Tester, fail};
 use super::trial::Script;
 use super::{Case, Report, Reports, Suite, Trial};
+use crate::report::catch_panic;
 use crate::{Conditions, Endpoint, Network};
 
 /// How long a datagram takes.
@@ -85,8 +85,9 @@ fn play<C: Endpoint, S: Endpoint>(
 ) -> Option<String> {
     network.log = None;
     network.conditions = Conditions::delayed(DELAY);
-    let run = AssertUnwindSafe(|| network.run_until(LONGEST, has_ended));
-    let payload = panic::catch_unwind(run).err()?;
-    let text = payload.downcast_ref::<String>().map(String::as_str);
-    Some(text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default().into())
+    let ran = catch_panic(|| {
+        network.run_until(LONGEST, has_ended);
+        Ok(())
+    });
+    ran.err().map(|failure| failure.actual)
 }

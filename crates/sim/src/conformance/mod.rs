@@ -1,22 +1,6 @@
-//! Conformance cases: short scripts that hold anyone's server or client to the rules of `spec/`.
-//!
-//! ```
-//! use uewire_sim::conformance::Suite;
-//! use uewire_sim::proto::codec::{NetworkVersion, Profile};
-//! use uewire_sim::proto::{Instant, SeededRng, Server, ServerConfig};
-//!
-//! let (profile, version) = (Profile::default(), NetworkVersion(7));
-//! // Anything that implements `Endpoint` can stand here. Each case gets a new one.
-//! let new_server = || {
-//!     let config = ServerConfig::new(profile, version);
-//!     uewire_sim::Host::new(Server::new(config, Instant::ZERO, &mut SeededRng::new(1)).unwrap())
-//! };
-//! Suite::new(profile, version).check_server(new_server).assert_musts();
-//! ```
-//!
-//! [`Suite`] runs the cases in memory, on a virtual clock. A [`Trial`]
-//! is one case as a sans-IO machine, which is how `uewire check` runs them over UDP.
+#![doc = include_str!("../../CONFORMANCE.md")]
 
+mod attack;
 mod cases;
 mod chart;
 mod link;
@@ -26,6 +10,7 @@ mod report;
 mod stages;
 mod tester;
 mod trial;
+mod watched;
 
 use std::time::Duration;
 
@@ -33,6 +18,7 @@ use uewire_proto::codec::message::Login;
 use uewire_proto::codec::primitive::PlayerId;
 use uewire_proto::codec::{Framing, NetworkVersion, Profile, RuntimeFeatures, Side};
 
+pub use attack::Breach;
 pub use cases::{Case, Pace};
 pub use report::{Report, Reports, Verdict};
 pub use trial::Trial;

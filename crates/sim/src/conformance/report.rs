@@ -5,8 +5,9 @@ use std::fmt;
 use uewire_proto::codec::message::Upgrade;
 use uewire_proto::codec::{Profile, Side};
 
+use super::Case;
+use super::chart::Chart;
 use super::tester::{Outcome, Stop};
-use super::{Case, chart};
 use crate::monitor::{Coverage, Finding, Monitor};
 use crate::{Level, Rule, Transit};
 
@@ -156,7 +157,8 @@ impl fmt::Display for Report {
                 writeln!(f, "  rule      {}", self.rule)?;
                 writeln!(f, "  expected  {expected}")?;
                 writeln!(f, "  got       {got}")?;
-                chart::write(&self.exchange, &self.marked, self.profile, f)
+                Chart { exchange: &self.exchange, marked: &self.marked, profile: self.profile }
+                    .fmt(f)
             }
         }
     }

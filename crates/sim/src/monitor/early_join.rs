@@ -60,6 +60,11 @@ impl EarlyJoin {
         }
     }
 
+    /// Notes a valid response. If the server had ended the connection, it may now make it again.
+    pub fn note_response(&mut self) {
+        self.is_over |= !self.bunches.is_empty();
+    }
+
     /// Stops following, since a datagram could not be read.
     pub fn give_up(&mut self) {
         self.is_over = true;

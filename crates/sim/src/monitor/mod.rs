@@ -200,6 +200,9 @@ impl Monitor {
             Ok(Datagram::Handshake(packet)) => {
                 let progress = conversation.admission.note(now, self.datagrams, &packet, cx);
                 conversation.sent.follow(progress);
+                if progress != Progress::None {
+                    conversation.early_join.note_response();
+                }
                 if let Progress::Claims(original) = progress {
                     self.carry_over(original, client);
                 }

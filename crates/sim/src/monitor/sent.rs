@@ -91,14 +91,15 @@ impl Sent {
             if bunch.channel != ChannelIndex::CONTROL {
                 continue;
             }
-            if let Some(number) = bunch.reliable
-                && let Some(first) = self.first_number.take().filter(|&first| first != number)
+            let first = self.first_number.take_if(|_| bunch.reliable.is_some());
+            if let Some((number, first)) = bunch.reliable.zip(first)
+                && number != first
             {
                 let got = format_args!("bunch {number} where the cookie says {first}");
                 judge.report("R1", None, "reliable numbers that start from the cookie", got);
             }
             if bunch.partial.is_none() {
-                self.judge_messages(&bunch, received, judge);
+                self.judge_messages(&bunch, first.is_some(), received, judge);
             }
         }
     }
@@ -182,13 +183,19 @@ impl Sent {
         self.reliable.insert(slot, this);
     }
 
-    fn judge_messages(&mut self, bunch: &Bunch<'_>, received: &Received, judge: &mut Judge<'_>) {
+    fn judge_messages(
+        &mut self,
+        bunch: &Bunch<'_>,
+        is_first: bool,
+        received: &Received,
+        judge: &mut Judge<'_>,
+    ) {
         use MessageKind::{Challenge, Hello, Join, Login, Welcome};
         // A game may change its messages, so one that we cannot read proves nothing.
         let Ok(messages) = Messages::decode(&bunch.payload, judge.cx) else { return };
         let mut kinds = messages.list.iter().filter_map(|message| message.body.kind()).peekable();
         if judge.cx.sender == Side::Client
-            && bunch.open
+            && is_first
             && let Some(first) = kinds.peek().filter(|&&first| first != Hello)
         {
             judge.report("K1", None, "Hello as the first message", first.name());

@@ -3,11 +3,14 @@
 //! Every scenario can be run: a step that has nothing to act on does nothing, and a number that
 //! picks one of several things wraps.
 
+pub(crate) mod adversary;
 mod content;
 mod dice;
 mod draw;
 mod generate;
+mod minimise;
 pub(crate) mod mutate;
+pub(crate) mod payloads;
 pub(crate) mod steps;
 mod text;
 mod version1;

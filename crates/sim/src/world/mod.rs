@@ -1,21 +1,19 @@
 //! Runs a scenario: real endpoints, their models, and the wire between them.
 
-mod adversary;
 mod bunches;
 mod calls;
+mod delivery;
+mod forging;
 mod healing;
 pub(crate) mod heap;
 mod invariants;
 mod ledger;
-mod minimise;
+mod monitors;
 mod poll;
 mod setup;
 mod story;
-mod wire;
 
-use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use uewire_proto::codec::Profile;
@@ -24,12 +22,15 @@ use uewire_proto::travel::TravelId;
 use uewire_proto::{Client, ConnectionId, Server};
 
 use crate::model::{ClientModel, ConnectionModel, Env, Serial, ServerModel};
-use crate::report::{Checked, Failure, Outcome, broken};
+use crate::report::{Checked, Failure, Outcome, catch_panic};
+use crate::scenario::adversary::Adversary;
+use crate::scenario::payloads::Payloads;
 use crate::scenario::{Pause, Scenario, Step};
+use crate::wire::Wire;
 use heap::Metered;
-use ledger::Ledgers;
+use ledger::{Ledgers, Origin};
+use monitors::Monitors;
 use story::Story;
-use wire::Flight;
 
 /// How many steps a story tells at most.
 const NARRATED_STEPS: usize = 1000;
@@ -72,16 +73,15 @@ struct World {
     cookies: [Cookie; 2],
     map_changes: usize,
     players: Vec<Player>,
-    wire: VecDeque<Flight>,
-    /// The first datagrams that were sent, which steps can duplicate.
-    history: Vec<Flight>,
+    wire: Wire<Origin>,
+    monitors: Monitors,
     /// The buffer that endpoints write to. It never grows, so it is no part of their heap.
     datagram: Vec<u8>,
     ledgers: Ledgers,
     is_answering: bool,
     recycles_large_buffers: bool,
     pause: Pause,
-    payloads: u32,
+    payloads: Payloads,
     has_joined: bool,
     has_checked_delivery: bool,
     story: Story,
@@ -102,6 +102,19 @@ impl Scenario {
         }
     }
 
+    /// A scenario that breaks the same rule with as few steps, switches and repeats as could be
+    /// found, and how it fails. `None` if this one passes.
+    pub fn minimised(&self) -> Option<(Self, Failure)> {
+        let (steps, failure) = self.play(None).err()?;
+        let mut best = self.upgraded();
+        best.steps.truncate(steps);
+        let breaks_the_rule =
+            |smaller: &Self| smaller.play(None).is_err_and(|(_, other)| other.rule == failure.rule);
+        let best = best.shrunk(breaks_the_rule);
+        let failure = best.run().err()?;
+        Some((best, failure))
+    }
+
     fn narrate_up_to(&self, steps: usize) -> Result<Outcome, Failure> {
         self.play(Some(steps.saturating_sub(NARRATED_STEPS))).map_err(|(_, failure)| *failure)
     }
@@ -110,7 +123,7 @@ impl Scenario {
     fn play(&self, story_from: Option<usize>) -> Result<Outcome, (usize, Box<Failure>)> {
         let mut world = World::new(&self.setup).map_err(|failure| (0, failure))?;
         let mut begun = 0;
-        let run = AssertUnwindSafe(|| {
+        let result = catch_panic(|| {
             world.story.is_told = story_from == Some(0);
             world.start(&self.setup)?;
             for step in &self.steps {
@@ -119,11 +132,6 @@ impl Scenario {
                 world.step(step.upgraded(&self.setup.profile))?;
             }
             world.heal()
-        });
-        let result = catch_unwind(run).unwrap_or_else(|payload| {
-            let text = payload.downcast_ref::<String>().map(String::as_str);
-            let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
-            Err(broken!("panic", "no panic", "{text}"))
         });
         let story = world.story.into_lines();
         match result {
@@ -165,12 +173,16 @@ impl World {
         }
         self.recycle_large_buffers();
         match step {
-            Step::Deliver(pick) => return self.deliver_picked(pick),
+            Step::Deliver(pick) => {
+                return self.wire.take(pick).map_or(Ok(()), |it| self.deliver(it));
+            }
             Step::Flush(more) => return self.flush(usize::from(more) + 1),
-            Step::Repeat(pick) => return self.duplicate(pick),
-            Step::Drop(pick) => self.lose(pick),
-            Step::Swap(pick) => self.swap(pick),
-            Step::Corrupt(pick, bit) => self.corrupt(pick, bit),
+            Step::Repeat(pick) => {
+                return self.wire.duplicate(pick).map_or(Ok(()), |it| self.deliver(it));
+            }
+            Step::Drop(pick) => _ = self.wire.take(pick),
+            Step::Swap(pick) => self.wire.swap(pick),
+            Step::Corrupt(pick, bit) => self.wire.corrupt(pick, bit),
             Step::Wait(millis) => {
                 let wait = Duration::from_millis(millis.into()).min(LONGEST_WAIT);
                 return self.tick(self.env.now + wait);

@@ -5,7 +5,7 @@ use uewire_proto::codec::bunch::ChannelIndex;
 use uewire_proto::codec::{Context, Datagram, Side};
 use uewire_proto::{ClientEvent, ConnectionId, Instant, ServerEvent, WholeBunch};
 
-use super::{EndId, Flight, Pause, Player, World};
+use super::{EndId, Pause, Player, World};
 use crate::Network;
 use crate::model::Event;
 use crate::report::{Checked, broken, require, require_eq};
@@ -104,7 +104,9 @@ impl World {
                     serial.map(|serial| (EndId::Server(serial), peer.connection.cookie))
                 }
             };
-            self.launch(Flight { sender: Side::Server, address, bytes, origin });
+            let flight = self.flight(Side::Server, address, bytes, origin);
+            self.monitors.show_server(&flight.transit)?;
+            self.wire.launch(now, flight);
         }
         self.model.check_quiet(&mut self.env)?;
         self.take_server_events()
@@ -182,8 +184,10 @@ impl World {
             drop(datagram);
             // There is no other server, so what goes elsewhere is lost.
             if path.remote == Network::SERVER {
-                let flight = Flight { sender: Side::Client, address: *address, bytes, origin };
-                self.launch(flight);
+                let address = *address;
+                let flight = self.flight(Side::Client, address, bytes, origin);
+                self.monitors.show_client(index, &flight.transit)?;
+                self.wire.launch(now, flight);
             }
         }
         self.players[index].model.check_quiet(&mut self.env)?;

@@ -1,6 +1,5 @@
 //! The world before the first step.
 
-use std::collections::VecDeque;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use uewire_proto::{
     SharedSecret,
 };
 
-use super::{Metered, Player, World};
+use super::{Metered, Monitors, Payloads, Player, Wire, World};
 use crate::model::{ClientModel, Env, ServerModel};
 use crate::report::{Checked, Failure, broken};
 use crate::scenario::steps::{How, Place};
@@ -137,14 +136,14 @@ impl World {
             cookies: Default::default(),
             map_changes: 0,
             players,
-            wire: VecDeque::new(),
-            history: Vec::new(),
+            wire: Wire::for_steps(),
+            monitors: Monitors::new(setup.profile, last + 1),
             datagram: Vec::with_capacity(4096),
             ledgers: Default::default(),
             is_answering: !setup.has(Switch::Manual),
             recycles_large_buffers: setup.has(Switch::LargeBuffers),
             pause: Default::default(),
-            payloads: 0,
+            payloads: Payloads::new(setup.profile, NetworkVersion(1)),
             has_joined: false,
             has_checked_delivery: false,
             story: Default::default(),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use uewire_sim::conformance::{Case, Pace, Reports, Suite, Verdict};
+use uewire_sim::scenario::{Focus, Scenario};
 
 use crate::*;
 
@@ -97,4 +98,22 @@ fn the_rules_that_the_checks_cite_are_the_specs() {
     }
     let cited = Rule::all().map(|rule| format!("{} {} {}\n", rule.id, rule.level, rule.text));
     assert!(cited.collect::<String>() == rules, "run this test with UPDATE_SPEC=1");
+}
+
+proptest::proptest! {
+    #![proptest_config(codec::strategy::seeded(200))]
+
+    #[test]
+    fn our_server_withstands_the_adversary(scenario in Scenario::strategy(Focus::Server)) {
+        let suite = Suite::new(scenario.setup.profile, VERSION);
+        let result = suite.attack_server(&scenario, || host(suite.profile));
+        result.unwrap_or_else(|breach| panic!("{breach}"));
+    }
+
+    #[test]
+    fn our_client_withstands_the_adversary(scenario in Scenario::strategy(Focus::Client)) {
+        let suite = Suite::new(scenario.setup.profile, VERSION);
+        let result = suite.attack_client(&scenario, |server| bot(suite.profile, server));
+        result.unwrap_or_else(|breach| panic!("{breach}"));
+    }
 }

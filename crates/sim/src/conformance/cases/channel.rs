@@ -74,7 +74,8 @@ fn send_each(peer: &mut Peer, bunches: impl IntoIterator<Item = Bunch<'static>>)
 /// Fails unless a bunch that we have treated as lost this often still arrives.
 async fn expect_retransmission(peer: &mut Peer, losses: u32, kind: MessageKind) -> Outcome {
     let patience = peer.tester.patience();
-    let is_sent = |peer: &Peer| peer.lose < losses || peer.link.count(kind) > 0 || peer.link.has_ended();
+    let is_sent =
+        |peer: &Peer| peer.lose < losses || peer.link.count(kind) > 0 || peer.link.has_ended();
     prepared(peer.expect_within(peer.tester.loading_time(), kind.name(), is_sent).await)?;
     let is_unreliable = peer.lose == losses && peer.link.count(kind) > 0;
     require(!is_unreliable, format_args!("{kind} in a reliable bunch"), "an unreliable one")?;

@@ -2,63 +2,83 @@
 
 use uewire_proto::codec::bits::{self, BitBuf};
 use uewire_proto::codec::bunch::{Bunch, ChannelIndex, CloseReason, Partial};
+use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::handshake::{Handshake, Step, Ticket, Timestamp, VersionHeader};
 use uewire_proto::codec::packet::{
     AckHistory, Feedback, FrameTime, InlineAck, Packet, PacketHeader, PacketInfo, Record,
 };
 use uewire_proto::codec::profile::PacketFormat;
 use uewire_proto::codec::{
-    ChannelSeq, Context, Datagram, Ids, NetworkVersion, PacketSeq, RuntimeFeatures, Side,
+    ChannelSeq, Datagram, Ids, NetworkVersion, PacketSeq, Profile, RuntimeFeatures, Side,
 };
 
-use super::{EndId, Flight, World};
-use crate::model::Mask;
+use super::payloads::Payloads;
+use super::steps::{Ack, Flaw, Greeting};
+use super::{ForgedHandshake, ForgedPacket};
 use crate::report::Checked;
-use crate::scenario::steps::{Ack, Flaw, Greeting};
-use crate::scenario::{ForgedHandshake, ForgedPacket};
 
 /// More than the header of a forged bunch takes.
 const BUNCH_HEADER_BITS: usize = 160;
 
 /// The bunches that a step has made and not yet sent.
 #[derive(Default)]
-struct Batch {
+pub(crate) struct Batch {
     bunches: Vec<Bunch<'static>>,
     bits: usize,
 }
 
-impl World {
-    /// Delivers a datagram from the victim's peer. One that the dialect cannot express is not sent.
-    fn inject(
+/// Where a victim's link stands. The numbers may be wrapped or not.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Numbers {
+    pub ids: Option<Ids>,
+    /// The last packet that it accepted, the next that it sends, and the last that was acked or lost.
+    pub last_in: i64,
+    pub next_out: i64,
+    pub last_resolved: i64,
+}
+
+/// What the adversary has picked up from real handshakes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Loot {
+    pub ticket: Option<Ticket>,
+    /// The cookies of the server's latest connection, and of the one before.
+    pub cookie: Cookie,
+    pub earlier_cookie: Option<Cookie>,
+    pub ids: Ids,
+}
+
+/// Forges the datagrams of a step. What it knows of its victim, and how it gets a datagram there,
+/// is up to the run that it is part of.
+pub(crate) trait Adversary {
+    /// One end of one connection.
+    type Victim: Copy;
+
+    fn profile(&self) -> Profile;
+    fn payloads(&mut self) -> &mut Payloads;
+    /// The end that a step names, if it has a connection.
+    fn victim(&mut self, side: Side, client: u8) -> Option<Self::Victim>;
+    /// The reliable number that the victim expects on a channel, unless its connection has gone.
+    fn due_bunch(&mut self, victim: Self::Victim, channel: ChannelIndex) -> Option<i64>;
+    fn numbers(&mut self, victim: Self::Victim) -> Option<Numbers>;
+    fn loot(&self, forged: &ForgedHandshake) -> Loot;
+    fn send_packet(
         &mut self,
-        victim: Side,
-        client: u8,
-        datagram: &Datagram<'_>,
-        is_encrypted: bool,
-    ) -> Checked {
-        let cx = Context::new(self.profile, victim.peer());
-        let mut clear = Vec::new();
-        if datagram.encode(&cx, &mut clear).is_err() {
-            return Ok(());
-        }
-        let bytes = if is_encrypted { Mask::encrypt(&clear, &cx) } else { Some(clear) };
-        let address = self.players[self.player(client)].address;
-        bytes.map_or(Ok(()), |bytes| {
-            self.deliver(&Flight { sender: cx.sender, address, bytes, origin: None })
-        })
-    }
+        victim: Self::Victim,
+        forged: &ForgedPacket,
+        packet: Datagram<'_>,
+    ) -> Checked;
+    fn send_handshake(&mut self, forged: &ForgedHandshake, packet: Datagram<'_>) -> Checked;
 
     /// The bits of bunches that a forged packet has room for.
     fn packet_room(&self) -> usize {
-        (self.profile.max_packet() - 80) * 8
+        (self.profile().max_packet() - 80) * 8
     }
 
-    pub(super) fn forge_packets(&mut self, forged: &ForgedPacket) -> Checked {
-        let Some(victim) = self.end_of(forged.to.into(), forged.client) else { return Ok(()) };
+    fn forge_packets(&mut self, forged: &ForgedPacket) -> Checked {
+        let Some(victim) = self.victim(forged.to.into(), forged.client) else { return Ok(()) };
         let mut batch = Batch::default();
         for channel in forged.repeat.channels(forged.bunch.channel) {
-            let Some(connection) = self.connection(victim) else { break };
-            let due = connection.channels.next_reliable(channel);
+            let Some(due) = self.due_bunch(victim, channel) else { break };
             let skipped = i64::from(forged.skip_bunches);
             let gap = if forged.fill_gap { skipped.max(0) } else { 0 };
             let mut number = due + skipped;
@@ -92,11 +112,12 @@ impl World {
     ) -> Vec<Bunch<'static>> {
         let ForgedPacket { bunch: spec, repeat, .. } = forged;
         let room = self.packet_room();
-        let payload = self.payload(&spec.content, Side::from(forged.to).peer(), room as u32);
+        let payload =
+            self.payloads().payload(&spec.content, Side::from(forged.to).peer(), room as u32);
         let mut bunch = Bunch::new(channel, payload);
         bunch.open = spec.open && (is_first || repeat.reopen);
         bunch.close = (spec.close && (is_last || repeat.reopen)).then_some(CloseReason::DESTROYED);
-        bunch.kind = (bunch.open || !spec.unreliable).then(|| spec.kind.on_wire(&self.profile));
+        bunch.kind = (bunch.open || !spec.unreliable).then(|| spec.kind.on_wire(&self.profile()));
         bunch.exports = spec.exports;
         bunch.paused = spec.paused;
         bunch.must_be_mapped = spec.must_be_mapped;
@@ -104,7 +125,7 @@ impl World {
             let last = fragment.last && (is_last || repeat.reopen);
             let mut partial = Partial::new(fragment.first && is_first, last);
             partial.ends_custom_exports =
-                fragment.ends_custom_exports && self.profile.has_custom_exports();
+                fragment.ends_custom_exports && self.profile().has_custom_exports();
             partial
         });
         if bunch.payload.len() <= room {
@@ -124,27 +145,31 @@ impl World {
         batch: &mut Batch,
         mut bunch: Bunch<'static>,
         number: i64,
-        victim: EndId,
+        victim: Self::Victim,
         forged: &ForgedPacket,
     ) -> Checked {
         let bits = bunch.payload.len() + BUNCH_HEADER_BITS;
         if !forged.packed || batch.bits + bits > self.packet_room() {
             self.send_batch(batch, victim, forged)?;
         }
-        let seq = ChannelSeq::wrapping(number as u16, &self.profile);
+        let seq = ChannelSeq::wrapping(number as u16, &self.profile());
         bunch.reliable = (!forged.bunch.unreliable).then_some(seq);
         batch.bunches.push(bunch);
         batch.bits += bits;
         Ok(())
     }
 
-    fn send_batch(&mut self, batch: &mut Batch, victim: EndId, forged: &ForgedPacket) -> Checked {
+    fn send_batch(
+        &mut self,
+        batch: &mut Batch,
+        victim: Self::Victim,
+        forged: &ForgedPacket,
+    ) -> Checked {
         let Batch { bunches, .. } = std::mem::take(batch);
-        let format = self.profile.packet();
-        let Some(connection) = self.connection(victim).filter(|_| !bunches.is_empty()) else {
+        let format = self.profile().packet();
+        let Some(link) = self.numbers(victim).filter(|_| !bunches.is_empty()) else {
             return Ok(());
         };
-        let link = &connection.link;
         let seq = PacketSeq::wrapping((link.last_in + 1 + i64::from(forged.skip_packets)) as u16);
         let acked = PacketSeq::wrapping(match forged.ack {
             Ack::Newest => link.next_out - 1,
@@ -163,31 +188,28 @@ impl World {
         let header = PacketHeader::new(seq, info.map(|info| Feedback::new(acked, history, info)));
         let inline_ack = info.is_none().then(|| Record::Ack(InlineAck::new(acked)));
         let records = inline_ack.into_iter().chain(bunches.into_iter().map(Record::Bunch));
-        let packet = Packet::new(connection.ids, header, records);
-        let is_encrypted = connection.has_key && !forged.clear;
-        self.inject(forged.to.into(), forged.client, &Datagram::Packet(packet), is_encrypted)
+        let packet = Packet::new(link.ids, header, records);
+        self.send_packet(victim, forged, Datagram::Packet(packet))
     }
 
-    pub(super) fn forge_handshakes(&mut self, forged: &ForgedHandshake) -> Checked {
+    fn forge_handshakes(&mut self, forged: &ForgedHandshake) -> Checked {
         let datagram = Datagram::Handshake(self.forge_handshake(forged));
-        (0..=forged.more)
-            .try_for_each(|_| self.inject(forged.to.into(), forged.client, &datagram, false))
+        (0..=forged.more).try_for_each(|_| self.send_handshake(forged, datagram.clone()))
     }
 
     fn forge_handshake(&self, forged: &ForgedHandshake) -> Handshake<'static> {
-        let profile = self.profile;
+        let profile = self.profile();
         let blank = Ticket::blank(&profile);
-        let mut ticket = self.model.cookies.recent(forged.cookie_age.into()).unwrap_or(blank);
-        let mut original = self.cookies[0];
-        let session = self.players[self.player(forged.client)].model.session.as_ref();
-        let mut client_id = session.and_then(|session| session.ids).map_or(0, Ids::client);
-        let mut session_id = self.model.session;
+        let loot = self.loot(forged);
+        let mut ticket = loot.ticket.unwrap_or(blank);
+        let mut original = loot.cookie;
+        let mut client_id = loot.ids.client();
+        let mut session_id = loot.ids.session();
         let mut versions = profile.handshake().version().map(|version| (1, version));
         let mut padding = 12;
         match forged.flaw {
             None => {}
-            Some(Flaw::EarlierConnection) if self.model.next_serial.0 < 2 => {}
-            Some(Flaw::EarlierConnection) => original = self.cookies[1],
+            Some(Flaw::EarlierConnection) => original = loot.earlier_cookie.unwrap_or(original),
             Some(Flaw::OtherSecret) => ticket.secret_id ^= true,
             Some(Flaw::AlteredCookie) => ticket.cookie.0[19] ^= 1,
             Some(Flaw::LaterTimestamp) => {

@@ -9,98 +9,60 @@ use uewire_proto::codec::{Context, Side};
 use super::ledger::Origin;
 use super::story::describe;
 use super::{EndId, World};
-use crate::Network;
 use crate::model::one_spelling;
 use crate::report::{Checked, require, require_eq};
+use crate::wire::Flight;
+use crate::{Network, Transit};
 
 /// More datagrams than this at one moment are two ends answering each other without end.
 const MOST_AT_ONCE: usize = 100_000;
-/// Past this many datagrams on their way, the oldest is lost.
-const MOST_ON_WIRE: usize = 20_000;
-/// How many datagrams can be duplicated.
-const HISTORY: usize = 256;
-
-#[derive(Clone, Debug)]
-pub(super) struct Flight {
-    pub sender: Side,
-    /// The client's address.
-    pub address: SocketAddr,
-    pub bytes: Vec<u8>,
-    /// `None` unless it is a data packet that no one has tampered with.
-    pub origin: Option<Origin>,
-}
 
 impl World {
-    pub(super) fn launch(&mut self, flight: Flight) {
-        if self.history.len() < HISTORY {
-            self.history.push(flight.clone());
-        }
-        if self.wire.len() == MOST_ON_WIRE {
-            self.wire.pop_front();
-        }
-        self.wire.push_back(flight);
+    /// A datagram to or from the address `client`, sent now. `origin` is `None` unless it is a
+    /// data packet that no one has tampered with.
+    pub(super) fn flight(
+        &self,
+        sender: Side,
+        client: SocketAddr,
+        bytes: Vec<u8>,
+        origin: Option<Origin>,
+    ) -> Flight<Origin> {
+        let time = self.env.now;
+        let server = Network::SERVER;
+        Flight { transit: Transit { time, sender, client, server, bytes, lost: false }, origin }
     }
 
-    /// The place on the wire that a step's number picks.
-    fn picked(&self, pick: u8) -> usize {
-        usize::from(pick) % self.wire.len().max(1)
-    }
-
-    pub(super) fn deliver_picked(&mut self, pick: u8) -> Checked {
-        self.wire.remove(self.picked(pick)).map_or(Ok(()), |flight| self.deliver(&flight))
-    }
-
-    pub(super) fn lose(&mut self, pick: u8) {
-        self.wire.remove(self.picked(pick));
-    }
-
-    pub(super) fn swap(&mut self, pick: u8) {
-        let place = self.picked(pick);
-        if place + 1 < self.wire.len() {
-            self.wire.swap(place, place + 1);
-        }
-    }
-
-    pub(super) fn corrupt(&mut self, pick: u8, bit: u16) {
-        if let Some(flight) = self.wire.get_mut(self.picked(pick)) {
-            let bit = usize::from(bit) % (flight.bytes.len() * 8);
-            flight.bytes[bit / 8] ^= 1 << (bit % 8);
-            flight.origin = None;
-        }
-    }
-
-    /// Numbers below 128 pick from the start, where the handshake is, and the others from the end.
-    pub(super) fn duplicate(&mut self, pick: u8) -> Checked {
-        let pick = usize::from(pick);
-        let len = self.history.len().max(1);
-        let place = if pick < 128 { pick % 12 % len } else { len - 1 - pick % len };
-        self.history.get(place).cloned().map_or(Ok(()), |flight| self.deliver(&flight))
-    }
-
-    pub(super) fn deliver(&mut self, flight: &Flight) -> Checked {
-        let Flight { sender, address, bytes, .. } = flight;
+    pub(super) fn deliver(&mut self, mut flight: Flight<Origin>) -> Checked {
+        // The monitors go by when a datagram arrives.
+        flight.transit.time = self.env.now;
+        let Transit { sender, client, bytes, .. } = &flight.transit;
         let cx = Context::new(self.profile, *sender);
-        self.story.tell(|| format!("    {sender} {}, client at {address}", describe(bytes, &cx)));
+        self.story.tell(|| format!("    {sender} {}, client at {client}", describe(bytes, &cx)));
         match sender {
-            Side::Client => self.deliver_to_server(flight)?,
-            Side::Server => self.deliver_to_clients(flight),
+            Side::Client => self.deliver_to_server(&flight)?,
+            Side::Server => self.deliver_to_clients(&flight)?,
         }
         self.settle()
     }
 
-    fn deliver_to_server(&mut self, flight: &Flight) -> Checked {
+    fn deliver_to_server(&mut self, flight: &Flight<Origin>) -> Checked {
+        self.monitors.show_server(&flight.transit)?;
         let now = self.env.now;
-        let was_stranger = self.model.at(flight.address).is_none();
+        let was_stranger = self.model.at(flight.transit.client).is_none();
         let old_heap = self.server.bytes();
-        if let Some(serial) = self.model.receive(flight.address, &flight.bytes, &mut self.env)? {
+        if let Some(serial) =
+            self.model.receive(flight.transit.client, &flight.transit.bytes, &mut self.env)?
+        {
             let cookie = self.model.peers[&serial].connection.cookie;
             self.ledgers.note_accepted((EndId::Server(serial), cookie), flight.origin);
         }
-        self.server.with(|server| server.handle_datagram(now, flight.address, &flight.bytes));
+        self.server.with(|server| {
+            server.handle_datagram(now, flight.transit.client, &flight.transit.bytes)
+        });
 
         match self
             .model
-            .at(flight.address)
+            .at(flight.transit.client)
             .map(|serial| self.model.peers[&serial].connection.cookie)
         {
             None if was_stranger => {
@@ -114,26 +76,28 @@ impl World {
         Ok(())
     }
 
-    fn deliver_to_clients(&mut self, flight: &Flight) {
+    fn deliver_to_clients(&mut self, flight: &Flight<Origin>) -> Checked {
         let now = self.env.now;
         for (index, player) in self.players.iter_mut().enumerate() {
-            if one_spelling(player.address) != one_spelling(flight.address) {
+            if one_spelling(player.address) != one_spelling(flight.transit.client) {
                 continue;
             }
+            self.monitors.show_client(index, &flight.transit)?;
             let end = EndId::Client(index, player.model.serial);
             let cookie = player.model.connection().map(|connection| connection.cookie);
-            if player.model.receive(Network::SERVER, &flight.bytes, &mut self.env) {
+            if player.model.receive(Network::SERVER, &flight.transit.bytes, &mut self.env) {
                 self.ledgers.note_accepted((end, cookie.unwrap_or_default()), flight.origin);
             }
             player
                 .client
-                .with(|client| client.handle_datagram(now, Network::SERVER, &flight.bytes));
+                .with(|client| client.handle_datagram(now, Network::SERVER, &flight.transit.bytes));
         }
+        Ok(())
     }
 
     pub(super) fn flush(&mut self, exchanges: usize) -> Checked {
         for _ in 0..exchanges {
-            std::mem::take(&mut self.wire).iter().try_for_each(|flight| self.deliver(flight))?;
+            self.wire.take_all().try_for_each(|flight| self.deliver(flight))?;
         }
         Ok(())
     }
@@ -162,7 +126,7 @@ impl World {
         let end = self.env.now + limit;
         loop {
             let mut count = 0;
-            while let Some(flight) = self.wire.pop_front() {
+            while let Some(flight) = self.wire.take(0) {
                 count += 1;
                 require!(
                     "E8",
@@ -170,7 +134,7 @@ impl World {
                     "a pause",
                     "ends that answer each other for ever"
                 );
-                self.deliver(&flight)?;
+                self.deliver(flight)?;
             }
             if is_done(self) || self.env.now >= end {
                 return Ok(is_done(self));

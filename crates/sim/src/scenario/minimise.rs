@@ -2,20 +2,19 @@
 
 use uewire_proto::codec::Profile;
 
-use crate::report::Failure;
-use crate::scenario::{Scenario, Start, Step};
+use super::{Scenario, Start, Step};
 
 /// How many smaller scenarios are tried at most.
 const MOST_TRIES: usize = 1000;
 
-struct Search {
+struct Search<F> {
     best: Scenario,
-    rule: &'static str,
+    fails: F,
     tries: usize,
 }
 
-impl Search {
-    /// Keeps a change if the scenario then breaks the same rule, and says whether it did.
+impl<F: FnMut(&Scenario) -> bool> Search<F> {
+    /// Keeps a change if the scenario then still fails, and says whether it did.
     fn try_change(&mut self, change: impl FnOnce(&mut Scenario)) -> bool {
         let mut candidate = self.best.clone();
         change(&mut candidate);
@@ -23,7 +22,7 @@ impl Search {
             return false;
         }
         self.tries += 1;
-        let fails = candidate.play(None).is_err_and(|(_, failure)| failure.rule == self.rule);
+        let fails = (self.fails)(&candidate);
         if fails {
             self.best = candidate;
         }
@@ -82,18 +81,13 @@ fn counts(step: &mut Step) -> Vec<&mut u16> {
 }
 
 impl Scenario {
-    /// A scenario that breaks the same rule with as few steps, switches and repeats as could be
-    /// found, and how it fails. `None` if this one passes.
-    pub fn minimised(&self) -> Option<(Self, Failure)> {
-        let (steps, failure) = self.play(None).err()?;
-        let mut best = self.upgraded();
-        best.steps.truncate(steps);
-        let mut search = Search { best, rule: failure.rule, tries: 0 };
+    /// The smallest scenario that could be found for which `fails` still holds.
+    pub(crate) fn shrunk(self, fails: impl FnMut(&Self) -> bool) -> Self {
+        let mut search = Search { best: self, fails, tries: 0 };
         search.delete_steps();
         search.simplify_setup();
         search.shorten_steps();
         search.delete_steps();
-        let failure = search.best.run().err()?;
-        Some((search.best, failure))
+        search.best
     }
 }
