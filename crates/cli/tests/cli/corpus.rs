@@ -2,11 +2,15 @@
 
 #[path = "../../../sim/examples/proxy/joins.rs"]
 mod joins;
+#[path = "../../../sim/examples/plain/fuzz.rs"]
+mod plain;
 #[path = "../../../sim/examples/proxy/fuzz.rs"]
 mod proxy;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use crate::endpoints;
 
 type Check = fn(&[u8]);
 
@@ -27,6 +31,7 @@ const TARGETS: &[(&str, Check)] = &[
     ("listener", uewire_sim::fuzz::listener),
     ("observer", uewire_sim::fuzz::observer),
     ("player", |data| _ = uewire_sim::player::check(data)),
+    ("plain", plain::check),
     ("proxy", proxy::check),
     ("pair", uewire_sim::fuzz::pair),
     ("server", uewire_sim::fuzz::server),

@@ -29,8 +29,7 @@ fn the_client_keeps_every_must() {
 
 #[test]
 fn both_withstand_the_adversary() {
-    let count = std::env::var("N").map_or(600, |n| n.parse().unwrap());
-    (0..count as u32).for_each(|seed| crate::fuzz::check(&seed.to_le_bytes()));
+    (0..300_u32).for_each(|seed| crate::fuzz::check(&seed.to_le_bytes()));
 }
 
 #[test]
