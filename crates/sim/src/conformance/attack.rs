@@ -169,6 +169,7 @@ impl<'a, E: Endpoint> Siege<'a, E> {
             for index in 0..=usize::from(setup.other_clients.min(2)) {
                 let mut config = ClientConfig::new(suite.profile, suite.network_version);
                 config.common.features = suite.features;
+                config.common.framing = suite.framing_for(Side::Client);
                 config.player_id = suite.player_id.clone();
                 let mut bot = Bot::new(Client::new(config, rng).map_err(unworkable)?);
                 connect(&mut bot, suite);
@@ -177,6 +178,7 @@ impl<'a, E: Endpoint> Siege<'a, E> {
         } else {
             let mut config = ServerConfig::new(suite.profile, suite.network_version);
             config.common.features = suite.features;
+            config.common.framing = suite.framing_for(Side::Server);
             let mut host = Host::new(Server::new(config, Instant::ZERO, rng).map_err(unworkable)?);
             host.welcome.map = suite.map.as_str().into();
             network.add_server(Network::SERVER, Party::Host(Box::new(host)));

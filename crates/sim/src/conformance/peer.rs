@@ -257,7 +257,10 @@ impl Peer {
 
     /// The most payload that is sure to fit in a packet, in bits.
     pub fn room(&self) -> usize {
-        (self.tester.profile().max_packet() - HEADER_BYTES) * 8
+        let profile = self.tester.profile();
+        let side = self.tester.subject.peer();
+        let framing = profile.prefix_len(side) + profile.suffix_len(side);
+        profile.max_packet().saturating_sub(HEADER_BYTES + framing).max(32) * 8
     }
 
     /// Sends a message reliably, in fragments if it is long.

@@ -24,7 +24,11 @@ fn bot(profile: Profile, server: std::net::SocketAddr) -> Bot {
 
 /// Only what a dialect lacks excuses a case, and every case passes in some dialect.
 fn assert_passes(side: Side, check: impl Fn(Suite) -> Reports) {
-    let games = ["4.18,max-packet=512,reliable-bits=12", "4.26,magic=1110,handler-bits=2"];
+    let games = [
+        "4.18,max-packet=512,reliable-bits=12",
+        "4.26,magic=1110,handler-bits=2",
+        "5.4,client-prefix=8,server-suffix=4",
+    ];
     let mut passed = BTreeSet::new();
     for profile in eras().chain(games.map(profile)) {
         println!("{profile}");
