@@ -220,3 +220,20 @@ fn no_view_shows_a_redacted_password() {
         );
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_tree_is_written_in_large_blocks() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("logins.hex");
+    std::fs::write(&path, recorded("login.hex", &[]).repeat(50)).unwrap();
+    // A shell's counters include those of the children that it has waited for.
+    let script = r#""$0" decode --engine 4.21 "$1"; cat /proc/$$/io >&2"#;
+    let mut shell = Command::new("sh");
+    let output =
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_uewire")]).arg(path).output().unwrap();
+    let counters = String::from_utf8(output.stderr).unwrap();
+    let writes = counters.lines().find_map(|line| line.strip_prefix("syscw: ")).unwrap();
+    let bytes_per_write = output.stdout.len() / writes.parse::<usize>().unwrap();
+    assert!(bytes_per_write > 8192, "{bytes_per_write} bytes a write");
+}
