@@ -28,6 +28,7 @@ mod raw_peer;
 mod recorded;
 mod reference;
 mod reordering;
+mod scenario_files;
 mod scenarios;
 mod scopes;
 mod spec;

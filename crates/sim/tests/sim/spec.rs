@@ -20,14 +20,37 @@ fn texts(folder: &str) -> String {
     files(folder).iter().map(|path| fs::read_to_string(path).unwrap()).collect()
 }
 
+fn rules_in(spec: &str) -> BTreeSet<&str> {
+    let rules = spec.lines().filter_map(|line| line.strip_prefix("- **")?.split_once(".**"));
+    rules.map(|rule| rule.0).collect()
+}
+
+/// A check names its rule at the start of a string, and a row of a table in its last column.
+#[test]
+fn every_rule_has_a_check_that_a_fuzzer_runs_or_a_reason_why_not() {
+    let spec = texts("spec");
+    let rules = rules_in(&spec);
+    let folders = ["model", "world", "monitor", "player"];
+    let mut judges: String = folders.map(|it| texts(&format!("crates/sim/src/{it}"))).concat();
+    judges += concat!(include_str!("../../src/watching.rs"), include_str!("../../src/fuzz.rs"));
+    let is_checked = |rule: &str| {
+        let mut rows = tables::ALL.iter().flat_map(|table| table.rows);
+        let is_named = ['"', ':'].iter().any(|end| judges.contains(&format!("\"{rule}{end}")));
+        is_named || rows.any(|row| row.rule == rule)
+    };
+    let unchecked: BTreeSet<_> = rules.iter().copied().filter(|rule| !is_checked(rule)).collect();
+
+    let manual = include_str!("../../../../fuzz/README.md");
+    let section = manual.split("## ").find(|section| section.starts_with("Rules")).unwrap();
+    let first_cells = section.lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" |"));
+    let listed: BTreeSet<_> = first_cells.skip(1).flat_map(|cell| cell.0.split(", ")).collect();
+    assert_eq!(unchecked, listed, "the rules with no check, and those that fuzz/README.md lists");
+}
+
 #[test]
 fn every_rule_has_a_test_and_every_citation_a_rule() {
     let (spec, tests) = (texts("spec"), texts("crates/sim/tests/sim"));
-    let rules: BTreeSet<_> = spec
-        .lines()
-        .filter_map(|line| line.strip_prefix("- **")?.split_once(".**"))
-        .map(|rule| rule.0)
-        .collect();
+    let rules = rules_in(&spec);
     let citations = tests
         .lines()
         .zip(tests.lines().skip(1))
