@@ -71,10 +71,12 @@ pub fn cipher(data: &[u8]) {
     SeededRng::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(data)).fill(&mut key);
     let [mut ours, mut theirs] = [1, 2].map(|seed| AesGcm::new(&key, &mut SeededRng::new(seed)));
     assert_eq!(theirs.unwrap(&mut data.to_vec()), Err(UnwrapError));
-    let [mut first, mut second] = [data.to_vec(), data.to_vec()];
+    let mut clone = ours.clone();
+    let [mut first, mut second, mut of_clone] = [(); 3].map(|()| data.to_vec());
     ours.wrap(&mut first);
+    clone.wrap(&mut of_clone);
     ours.wrap(&mut second);
-    assert_ne!(first, second, "an IV is used twice");
+    assert!(first != second && first != of_clone && second != of_clone, "X5: an IV is used twice");
     assert_eq!(first.len(), data.len() + ours.overhead());
     assert_eq!(theirs.unwrap(&mut first).map(|()| &first[..]), Ok(data));
     let bit = data.iter().map(|&byte| usize::from(byte)).sum::<usize>() % (second.len() * 8);

@@ -130,6 +130,7 @@ impl Client {
     }
 
     /// Takes a datagram. One that is not from the server is dropped, and [counted](Self::drops).
+    /// `spec/drops.md` lists every reason for a drop.
     #[inline]
     pub fn handle_datagram(&mut self, now: Instant, path: impl Into<Path>, bytes: &[u8]) {
         self.receive(now, &path.into(), bytes);

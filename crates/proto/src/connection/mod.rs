@@ -126,7 +126,8 @@ impl<R: Role> Connection<R> {
         transport.poll_transmit(now, out, resources, &mut driver)
     }
 
-    /// Lets time pass, and ends the connection if the peer is silent (E5) or its login stalls (E3).
+    /// Lets time pass. The connection ends at the idle timeout, if the peer is silent (E5), or when
+    /// its login stalls (E3).
     #[inline]
     pub fn handle_timeout(&mut self, now: Instant, shared: &mut Shared<R>) {
         self.session.deadline.start(now);

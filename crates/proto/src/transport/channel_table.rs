@@ -374,7 +374,8 @@ impl ChannelTable {
         }
     }
 
-    /// Whether `bunch` is reliable and has been delivered before.
+    /// Whether `bunch` is reliable and has been delivered before. This is for clear bunches after
+    /// the key; other duplicates are found in `ChannelReceiver::handle_bunch`.
     pub fn is_duplicate(&self, bunch: &Bunch<'_>) -> bool {
         let channel = self.get(bunch.channel);
         let due = channel.map_or(self.first_incoming, |channel| channel.receiver.next_seq());

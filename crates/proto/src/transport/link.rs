@@ -202,7 +202,8 @@ impl Link {
         self.last_received.offset(1)
     }
 
-    /// How far a packet is ahead of the last one, unless it is stale (L1) or acks the impossible (L2).
+    /// How far a packet is ahead of the last one, unless it is a duplicate or stale (L1), or
+    /// acks the impossible (L2).
     #[inline]
     pub(crate) fn check(&self, header: &PacketHeader) -> Result<u16, Dropped> {
         let step = header.seq.since(self.last_received);

@@ -135,7 +135,7 @@ impl Channels {
         for arrival in &mut arrivals {
             if let Arrival::Whole(whole) = arrival {
                 match channel.misfit(whole, peer) {
-                    Some(error) => *arrival = Arrival::Violation("R10", error),
+                    Some(error) => *arrival = Arrival::Violation("R17", error),
                     None => channel.apply(whole),
                 }
             }
@@ -162,7 +162,7 @@ impl Channels {
     ) -> Result<&mut Channel, Arrival> {
         let index = bunch.channel;
         if index.0 >= limits.channels {
-            return Err(Arrival::Violation("R10", ChannelError::IndexTooLarge));
+            return Err(Arrival::Violation("R17", ChannelError::IndexTooLarge));
         }
         let stands_alone = bunch.reliable.is_some()
             || (bunch.open && (bunch.close.is_some() || bunch.partial.is_some()));
@@ -171,7 +171,7 @@ impl Channels {
             && !self.all.contains_key(&index)
         {
             if let Some(error) = peer.refusal(kind) {
-                return Err(Arrival::Violation("R10", error));
+                return Err(Arrival::Violation("R17", error));
             }
             let opens_unasked = self.lead(bunch) == Some(0) && !bunch.open;
             self.insert(index, kind.to_static(), opens_unasked);

@@ -282,7 +282,7 @@ impl ConnectionModel {
         self.control_is_open = self.control_is_open || self.sender.has_acked_control();
         for &(receipt, is_delivered) in &settled {
             if let Receipt::Application(id) = receipt {
-                self.expected.push("R4", Event::Receipt { id, is_delivered });
+                self.expected.push("R15", Event::Receipt { id, is_delivered });
             }
         }
         settled.contains(&(Receipt::Join, true))
@@ -303,7 +303,7 @@ impl ConnectionModel {
         let arrivals = if self.may_send() {
             self.channels.receive(bunch, packet, peer, &self.config.limits, env)
         } else {
-            vec![Arrival::Violation("R10", ChannelError::BeforeControl)]
+            vec![Arrival::Violation("R17", ChannelError::BeforeControl)]
         };
 
         let mut is_taken = true;
@@ -468,13 +468,13 @@ impl ConnectionModel {
 
     fn peer_closed(&mut self, env: &mut Env) {
         let reason = EndReason::Peer(self.peer_reason.take());
-        self.step_close(close::Input::PeerClose, Some(("E4", reason.into())), env);
+        self.step_close(close::Input::PeerClose, Some(("E9", reason.into())), env);
     }
 
     fn report_drained(&mut self) {
         for receipt in self.sender.open_receipts() {
             if let Receipt::Application(id) = receipt {
-                self.expected.push("R4", Event::Receipt { id, is_delivered: false });
+                self.expected.push("R15", Event::Receipt { id, is_delivered: false });
             }
         }
         self.expected.push("E4", Event::Drained { complete: self.sender.is_complete() });

@@ -113,7 +113,7 @@ impl Cookies {
             );
             return Ok(());
         }
-        require_eq!("H3", "as from a replica,", self.ticket_for(to, now), Some(ticket));
+        require_eq!("H30", "as from a replica,", self.ticket_for(to, now), Some(ticket));
         self.challenges.push_back(Challenge { to, ticket, issued: now });
         if self.challenges.len() > EXPIRED_CHALLENGES
             && now - self.challenges[0].issued > self.timers.cookie_life

@@ -196,9 +196,11 @@ impl Event {
     fn rule_if_unexpected(&self) -> &'static str {
         match self {
             Self::Bunch(_) | Self::Message(_) => "R2",
-            Self::Receipt { .. } => "R4",
+            Self::Receipt { .. } => "R15",
+            Self::Closed(Ending::Is(EndReason::Timeout { .. })) => "E10",
             Self::Connected(_) => "H4",
-            Self::Moved(_) | Self::Restarted => "H13",
+            Self::Moved(_) => "H29",
+            Self::Restarted => "H24",
             Self::Closed(_) | Self::Drained { .. } | Self::Other(_) => "E1",
             Self::Resolve(..) | Self::LoadMap(..) | Self::TravelFailed(_) => "T1",
             Self::MustTravel(_) => "S8",
@@ -235,7 +237,11 @@ impl Expected {
             return Err(broken!(actual.rule_if_unexpected(), "no such event", "{actual:?}"));
         };
         let (rule, expected) = &self.0[place];
-        require!(*rule, expected.allows(actual), "{expected:?}", "{actual:?}");
+        let rule = match (expected, actual) {
+            (Event::Closed(Ending::Timeout { .. }), Event::Closed(_)) => "E12",
+            _ => *rule,
+        };
+        require!(rule, expected.allows(actual), "{expected:?}", "{actual:?}");
         match actual {
             Event::Drained { .. } => {
                 let mut passed = self.0.range(..place).map(|(_, event)| event.lane());

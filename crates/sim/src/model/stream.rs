@@ -103,10 +103,10 @@ impl Reassembly {
             }
             Action::Skip => return Some(Arrival::Skipped),
             Action::Violation if input == Input::ReliableLater => {
-                return Some(Arrival::Violation(row.rule, ChannelError::NoFirstPiece));
+                return Some(Arrival::Violation("R14", ChannelError::NoFirstPiece));
             }
             Action::Violation => {
-                return Some(Arrival::Violation(row.rule, ChannelError::Interrupted));
+                return Some(Arrival::Violation("R14", ChannelError::Interrupted));
             }
             Action::Begin => begun_by(bunch, BitBuf::new()),
             Action::Append => self.so_far.take()?.0,

@@ -255,7 +255,7 @@ impl ConnectionModel {
             return Ok(());
         }
         self.link.check_quiet()?;
-        require!("L6", !self.is_keep_alive_due(env), "a keep-alive", "silence");
+        require!("L14", !self.is_keep_alive_due(env), "a keep-alive", "silence");
         if self.phase != Phase::Parting && !self.is_backing_off {
             let data_may_wait =
                 self.pacing.is_on() && self.paced_data_is_due_by().is_none_or(|due| env.now < due);

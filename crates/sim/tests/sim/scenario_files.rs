@@ -18,7 +18,10 @@ fn each_step_of_version_1_keeps_its_meaning() {
         (r#"{"repeat":200}"#, r#"{"step":"duplicate","earlier_datagram":200}"#),
         (r#"{"corrupt":[1,77]}"#, r#"{"step":"corrupt","datagram":1,"bit":77}"#),
         (r#"{"hold":[1,true,false]}"#, r#"{"step":"hold","client":1,"load":true}"#),
-        (r#"{"call":[["client",2],"close"]}"#, r#"{"step":"call","by":"client","client":2,"call":"close"}"#),
+        (
+            r#"{"call":[["client",2],"close"]}"#,
+            r#"{"step":"call","by":"client","client":2,"call":"close"}"#,
+        ),
         (r#"{"move":[1,9]}"#, r#"{"step":"move","client":1,"to":"mapped"}"#),
         (r#"{"travel":[0,17]}"#, r#"{"step":"travel","url":"Next","how":"seamless"}"#),
         (
@@ -61,7 +64,9 @@ fn k16_any_line_ending_and_a_byte_order_mark_give_the_same_scenario() {
     for steps in ["1\n{}\n# lost\n{\"drop\":0}\n", "2\n{}\n\n{\"step\":\"drop\"}\n"] {
         let clean = format!("uewire-scenario {steps}");
         assert_eq!(parsed(&clean).steps.len(), 1);
-        for saved in [clean.replace('\n', "\r"), clean.replace('\n', "\r\n"), format!("\u{feff}{clean}")] {
+        for saved in
+            [clean.replace('\n', "\r"), clean.replace('\n', "\r\n"), format!("\u{feff}{clean}")]
+        {
             assert_eq!(parsed(&saved), parsed(&clean), "{saved:?}");
         }
     }
@@ -91,8 +96,12 @@ fn k16_the_memory_of_a_run_does_not_grow_with_its_length() {
 fn a_failure_is_minimised_and_names_its_rule() {
     let steps = "{\"step\":\"run\",\"seconds\":1}\n".repeat(40);
     let setup = r#"{"profile":"5.3,payload=opaque","other_clients":2,"switches":["token"]}"#;
-    let (smallest, failure) = parsed(&format!("uewire-scenario 2\n{setup}\n{steps}")).minimised().unwrap();
-    assert_eq!((smallest.steps.len(), smallest.setup.switches.len(), smallest.setup.other_clients), (0, 0, 0));
+    let (smallest, failure) =
+        parsed(&format!("uewire-scenario 2\n{setup}\n{steps}")).minimised().unwrap();
+    assert_eq!(
+        (smallest.steps.len(), smallest.setup.switches.len(), smallest.setup.other_clients),
+        (0, 0, 0)
+    );
     assert_eq!(failure.rule, "setup");
     assert!(failure.to_string().contains("\n  actual:   with payload=opaque"), "{failure}");
     assert!(parsed("uewire-scenario 2\n{}").minimised().is_none());

@@ -72,8 +72,9 @@ impl ChannelReceiver {
         held + self.reassembly.allocated_bytes()
     }
 
-    /// Takes a bunch that came in `packet`. Then call [`poll_released`](Self::poll_released) until
-    /// it gives `None`. After an error the bunch under reassembly is gone, and the receiver goes on.
+    /// Takes a bunch that came in `packet`, unless it is a duplicate. Then call
+    /// [`poll_released`](Self::poll_released) until it gives `None`. After an error the bunch under
+    /// reassembly is gone, and the receiver goes on.
     #[inline]
     pub fn handle_bunch(
         &mut self,

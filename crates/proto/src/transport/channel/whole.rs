@@ -1,6 +1,7 @@
 //! A bunch as the application sees it: how it is fragmented, and what memory it takes.
 
 use alloc::vec::Vec;
+use core::fmt;
 
 use uewire_codec::PacketSeq;
 use uewire_codec::bits::{BitBuf, CowBits, Cursor};
@@ -45,13 +46,21 @@ pub(super) struct PartialBunch {
 }
 
 /// A block of exports that travels ahead of a bunch's payload.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Export {
     /// Whether these are custom exports (from 5.5), not the package map's.
     pub custom: bool,
     /// The block. One of the package map's must fit a single fragment.
     pub bits: BitBuf,
+}
+
+/// The block prints as bytes, where a `BitBuf` would print each bit.
+impl fmt::Debug for Export {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bits = CowBits::from(&self.bits);
+        f.debug_struct("Export").field("custom", &self.custom).field("bits", &bits).finish()
+    }
 }
 
 impl Export {
@@ -74,7 +83,7 @@ impl Export {
 }
 
 /// A bunch as the application sends and receives it, however many fragments it takes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct WholeBunch {
     /// The channel.
@@ -100,6 +109,25 @@ pub struct WholeBunch {
     pub exports: Vec<Export>,
     /// The data.
     pub payload: BitBuf,
+}
+
+/// The payload prints as bytes, where a `BitBuf` would print each bit.
+impl fmt::Debug for WholeBunch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WholeBunch")
+            .field("channel", &self.channel)
+            .field("kind", &self.kind)
+            .field("reliable", &self.reliable)
+            .field("open", &self.open)
+            .field("close", &self.close)
+            .field("paused", &self.paused)
+            .field("must_be_mapped", &self.must_be_mapped)
+            .field("inline_exports", &self.inline_exports)
+            .field("extra_flags", &self.extra_flags)
+            .field("exports", &self.exports)
+            .field("payload", &CowBits::from(&self.payload))
+            .finish()
+    }
 }
 
 impl WholeBunch {

@@ -1,4 +1,4 @@
-//! Pacing: a leaky bucket that holds data to a rate. The rules are in `spec/pacing.md`.
+//! Pacing, the rate limit on sending: a leaky bucket. The rules are in `spec/pacing.md`.
 
 use core::num::NonZeroU32;
 use core::time::Duration;
