@@ -25,5 +25,8 @@ pub fn run(args: &Replay) -> anyhow::Result<Outcome> {
         Err(failure) => writeln!(out, "{failure}")?,
     }
     out.flush()?;
+    if result.is_ok() && !cfg!(feature = "heap") {
+        crate::note("the heap was not checked; for that, build the command with --features heap");
+    }
     Ok(Outcome::fine_if(result.is_ok()))
 }

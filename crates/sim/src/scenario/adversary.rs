@@ -121,6 +121,12 @@ pub(crate) trait Adversary {
         bunch.exports = spec.exports;
         bunch.paused = spec.paused;
         bunch.must_be_mapped = spec.must_be_mapped;
+        if !is_last && forged.fragment.is_some_and(|fragment| fragment.mixed_flags) {
+            bunch.close = (!spec.close).then_some(CloseReason::DORMANCY);
+            bunch.paused = !spec.paused;
+            bunch.must_be_mapped = !spec.must_be_mapped;
+            bunch.extra_flags = (1 << self.profile().bunch_bits()) - 1;
+        }
         bunch.partial = forged.fragment.map(|fragment| {
             let last = fragment.last && (is_last || repeat.reopen);
             let mut partial = Partial::new(fragment.first && is_first, last);

@@ -271,9 +271,14 @@ impl StepDrawer {
             first: !dice.one_in(3),
             last: dice.one_in(2),
             ends_custom_exports: dice.one_in(8),
+            mixed_flags: dice.one_in(2),
         });
         // A forged bunch is cut to what a packet holds.
-        let repeat = self.repeats(bits_of(&bunch).min(4000), dice);
+        let mut repeat = self.repeats(bits_of(&bunch).min(4000), dice);
+        // Most fragments that are both first and last are made into a run, which reassembles.
+        if fragment.is_some_and(|it| it.first && it.last) && repeat.more == 0 {
+            repeat.more = dice.pick(&[0, 1, 1, 2]);
+        }
         let is_flood = repeat.more > 20;
         let has_gap = dice.one_in(if is_flood { 2 } else { 5 });
         let skip_bunches = if has_gap { dice.pick(&[1, 1, 1, 1, 2, -1, 5, 511, 512]) } else { 0 };
@@ -375,7 +380,7 @@ fn control_content(dice: &mut Dice<'_>) -> Content {
             message.features = if dice.one_in(8) { dice.word() } else { 0 };
         }
         MessageKind::Upgrade => message.features = dice.word(),
-        MessageKind::Login if dice.one_in(12) => message.more_options = dice.pick(&[1025, 1023]),
+        MessageKind::Login if dice.one_in(6) => message.more_options = dice.pick(&[1025, 1023]),
         _ => {}
     }
     message.then = dice.one_in(8).then(|| content::Kind(kind(dice)));

@@ -115,6 +115,8 @@ fields! {
         pub first: bool,
         pub last: bool,
         pub ends_custom_exports: bool,
+        /// Whether each fragment but the last has the opposite of the flags that the last decides.
+        pub mixed_flags: bool,
     }
 
     /// Which of its victim's packets a forged one acks.

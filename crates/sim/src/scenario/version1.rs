@@ -193,6 +193,7 @@ fn forged_packet(
         first: !shape.flag(6),
         last: shape.flag(7),
         ends_custom_exports: shape.size > 220,
+        mixed_flags: false,
     };
     ForgedPacket {
         bunch,

@@ -35,17 +35,27 @@ pub(crate) struct Metered<T> {
     /// The most that past connections and recycled bunches can have added to its spare buffers.
     pub(super) spare_bytes: usize,
     peak_connections: usize,
+    /// Whether it has been polled dry and checked since the last call.
+    pub(super) is_settled: bool,
 }
 
 impl<T> Metered<T> {
     pub fn new(value: T) -> Self {
-        Self { value, bytes: 0, peak_events: 0, spare_bytes: 0, peak_connections: 0 }
+        Self {
+            value,
+            bytes: 0,
+            peak_events: 0,
+            spare_bytes: 0,
+            peak_connections: 0,
+            is_settled: false,
+        }
     }
 
     /// Makes a call. What it returns counts until that is dropped in another such call.
     pub fn with<R>(&mut self, call: impl FnOnce(&mut T) -> R) -> R {
         let (result, grown) = measure(|| call(&mut self.value));
         self.bytes += grown;
+        self.is_settled = false;
         result
     }
 

@@ -39,6 +39,14 @@ fn check_timer(due: Option<Instant>, has_connection: bool, now: Instant) -> Chec
 }
 
 impl Player {
+    pub(super) fn check(&mut self, is_all_polled: bool, now: Instant) -> Checked {
+        self.check_states(now)?;
+        if is_all_polled {
+            check_timer(self.client.poll_timeout(), self.model.session.is_some(), now)?;
+        }
+        self.check_heap()
+    }
+
     fn check_states(&self, now: Instant) -> Checked {
         let Self { client, model, .. } = self;
         check_connection(model.connection(), client.info().as_ref())?;
@@ -58,9 +66,8 @@ impl Player {
 }
 
 impl World {
-    pub(super) fn check_invariants(&mut self) -> Checked {
+    pub(super) fn check_server(&mut self, is_all_polled: bool) -> Checked {
         let now = self.env.now;
-        let is_all_polled = !self.pause.events && !self.pause.datagrams;
         let live = self.model.peers.values().filter(|peer| !peer.connection.is_drained()).count();
         require_eq!("H4", "connections:", live, self.server.connections());
         for peer in self.model.peers.values() {
@@ -76,15 +83,6 @@ impl World {
         if is_all_polled {
             check_timer(self.server.poll_timeout(), live > 0, now)?;
         }
-        self.check_server_heap()?;
-
-        for player in &mut self.players {
-            player.check_states(now)?;
-            if is_all_polled {
-                check_timer(player.client.poll_timeout(), player.model.session.is_some(), now)?;
-            }
-            player.check_heap()?;
-        }
-        Ok(())
+        self.check_server_heap()
     }
 }

@@ -50,9 +50,19 @@ impl World {
     /// Takes all that the endpoints have to tell and to send, checks the invariants, and answers.
     pub(super) fn settle(&mut self) -> Checked {
         for _ in 0..MOST_ROUNDS {
-            self.poll_server()?;
-            (0..self.players.len()).try_for_each(|index| self.poll_client(index))?;
-            self.check_invariants()?;
+            let is_all_polled = !self.pause.events && !self.pause.datagrams;
+            if !self.server.is_settled {
+                self.poll_server()?;
+                self.check_server(is_all_polled)?;
+                self.server.is_settled = is_all_polled;
+            }
+            for index in 0..self.players.len() {
+                if !self.players[index].client.is_settled {
+                    self.poll_client(index)?;
+                    self.players[index].check(is_all_polled, self.env.now)?;
+                    self.players[index].client.is_settled = is_all_polled;
+                }
+            }
             if self.pause.events || !self.is_answering || !self.answer_all()? {
                 return Ok(());
             }
