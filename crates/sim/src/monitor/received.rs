@@ -18,6 +18,8 @@ pub(super) struct Received {
     /// A bit for each packet number, in words by the number's high bits.
     packets: BTreeMap<u16, u64>,
     newest: Option<PacketSeq>,
+    /// How far `newest` has moved in all, which does not wrap.
+    progress: i64,
     messages: MessageSet,
     has_control_bunch: bool,
     has_leapt: bool,
@@ -40,6 +42,7 @@ impl Received {
         self.has_leapt |= ahead.abs() > LEAP;
         if ahead > 0 {
             self.newest = Some(seq);
+            self.progress += i64::from(ahead);
         }
     }
 
@@ -67,6 +70,18 @@ impl Received {
     /// Whether a packet this new, or a newer one, may have come.
     pub fn may_have_reached(&self, seq: PacketSeq) -> bool {
         self.may_have_leapt() || self.newest.is_some_and(|newest| seq.since(newest) <= 0)
+    }
+
+    /// Where a packet that has come lies on a count that does not wrap.
+    pub fn position(&self, seq: PacketSeq) -> i64 {
+        let age = self.newest.map_or(0, |newest| newest.since(seq));
+        self.progress - i64::from(age.rem_euclid(1 << PacketSeq::BITS))
+    }
+
+    /// Whether the peer has used under half of all numbers since that position. Only then can an
+    /// ack that goes ahead be told from one that goes back.
+    pub fn is_near(&self, position: i64) -> bool {
+        self.progress - position < 1 << (PacketSeq::BITS - 1)
     }
 
     pub fn may_have_message(&self, kind: MessageKind) -> bool {

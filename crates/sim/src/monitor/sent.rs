@@ -27,6 +27,8 @@ pub(super) struct Sent {
     newest_bytes: Vec<u8>,
     /// What that packet's header acked.
     acked: Option<PacketSeq>,
+    /// Where that packet lies among the peer's.
+    acked_position: i64,
     /// A bunch's slot follows from its number, so a later bunch evicts it before the number recurs.
     reliable: BTreeMap<u32, Transmission>,
     /// The number of the bunch with the server's Welcome, and its datagram's.
@@ -144,6 +146,11 @@ impl Sent {
         let Some(feedback) = packet.header.feedback else { return };
         let acked = feedback.acked;
         let previous = self.acked.replace(acked);
+        let previous_position =
+            std::mem::replace(&mut self.acked_position, received.position(acked));
+        if !received.is_near(previous_position) {
+            return;
+        }
         if let Some(previous) = previous.filter(|&previous| acked.since(previous) < 0)
             && !received.may_have_leapt()
         {

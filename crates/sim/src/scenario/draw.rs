@@ -177,9 +177,16 @@ impl StepDrawer {
             (0, 4),
         ];
         let (more, more_channels) = match self.scale {
-            Scale::Large if dice.one_in(3) => {
-                dice.pick(&[(70, 0), (254, 0), (300, 0), (600, 0), (0, 300), (1, 260), (30, 10)])
-            }
+            Scale::Large if dice.one_in(3) => dice.pick(&[
+                (70, 0),
+                (254, 0),
+                (300, 0),
+                (600, 0),
+                (0, 300),
+                (1, 260),
+                (40, 25),
+                (100, 10),
+            ]),
             Scale::Huge if dice.one_in(3) => dice.pick(&[
                 (1100, 0),
                 (4200, 0),
@@ -278,6 +285,15 @@ impl StepDrawer {
         // Most fragments that are both first and last are made into a run, which reassembles.
         if fragment.is_some_and(|it| it.first && it.last) && repeat.more == 0 {
             repeat.more = dice.pick(&[0, 1, 1, 2]);
+        }
+        // A sweep over many channels shows most if nothing in it ends the connection early.
+        if repeat.more > 20 && repeat.more_channels > 0 && !is_control && !dice.one_in(3) {
+            let bunch = BunchSpec { open: true, unreliable: false, ..bunch };
+            let skip_bunches = dice.pick(&[1, 1, 0]);
+            let fill_gap = !dice.one_in(4);
+            let plain =
+                ForgedPacket { to, client, bunch, repeat, packed: true, ..Default::default() };
+            return ForgedPacket { skip_bunches, fill_gap, ..plain };
         }
         let is_flood = repeat.more > 20;
         let has_gap = dice.one_in(if is_flood { 2 } else { 5 });

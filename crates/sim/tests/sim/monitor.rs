@@ -124,3 +124,14 @@ fn two_payloads_under_one_number_are_found_in_a_capture_too() {
     let found = findings(profile, Side::Server, Coverage::Partial, &log);
     assert_eq!(found.iter().map(|found| found.rule.id).collect::<Vec<_>>(), ["R4"]);
 }
+
+#[test]
+fn an_ack_does_not_go_back_when_the_peer_has_used_over_half_of_all_numbers_since_the_last() {
+    // None of these packets is acked, since their bunches are skipped.
+    let text = r#"uewire-scenario 2
+        {"profile":"5.5","start":"joined"}
+        {"step":"forge_packet","bunch":{"channel":9,"unreliable":true},"repeat":{"more":8300}}
+        {"step":"run","seconds":2}"#;
+    let outcome = text.parse::<uewire_sim::scenario::Scenario>().unwrap().run();
+    assert!(outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
+}
