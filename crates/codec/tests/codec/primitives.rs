@@ -182,11 +182,16 @@ fn cookies_match_the_computed_check_values() {
         secret.cookie(Timestamp::F64(1.0), address).to_string(),
         "64d02945f35ea9860e530ec6a48a702b78c56f87"
     );
-    // From Python's hmac, over the text "[::1]:0".
-    assert_eq!(
-        secret.cookie(Timestamp::F64(1.0), "[::1%3]:0".parse().unwrap()).to_string(),
-        "74d66c4b205537d4f42ccbe93760784f69a08c0a"
-    );
+    // From Python's hmac, over these texts.
+    for (address, cookie) in [
+        ("[::1]:0", "74d66c4b205537d4f42ccbe93760784f69a08c0a"),
+        ("[::1%3]:0", "715fbd53f54cd64b8df76c1b994d7f55b198b0c6"),
+    ] {
+        assert_eq!(
+            secret.cookie(Timestamp::F64(1.0), address.parse().unwrap()).to_string(),
+            cookie
+        );
+    }
     assert_eq!(format!("{secret:?}"), "Secret(..)");
 }
 
