@@ -16,9 +16,12 @@ use uewire_proto::{ClientConfig, ConnectionId, Instant, SeededRng, Server, Serve
 
 use super::judge::{Call, Judge, Serial};
 use super::{PlayerBot, PlayerHost, pair_with};
+use crate::scenario::filled_up;
 use crate::{Conditions, Network};
 
 const MAX_STEPS: usize = 64;
+/// A fuzzer starts with a few bytes, which would make too few steps to close and call an actor.
+const LEAST_BYTES: usize = 80;
 /// The bound of every class but the controller's.
 const BOUND: FieldBound = FieldBound(13);
 /// No stock RPC has this index.
@@ -108,12 +111,14 @@ pub struct Reached {
 }
 
 /// What the `player` fuzz target runs: a dialect, a bad network, and two bytes for each step.
+/// Input that is short seeds more steps.
 ///
 /// # Panics
 ///
 /// If a rule of `spec/player.md` is broken.
 pub fn check(data: &[u8]) -> Reached {
-    let mut u = Unstructured::new(data);
+    let data = filled_up(data, LEAST_BYTES);
+    let mut u = Unstructured::new(&data);
     let mut scenario = Scenario::new(&mut u);
     for &bytes in u.take_rest().as_chunks().0.iter().take(MAX_STEPS) {
         let step = Step::from_bytes(bytes);
