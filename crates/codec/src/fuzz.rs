@@ -17,6 +17,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::Debug;
+use core::net::{IpAddr, SocketAddr};
 
 use arbitrary::Unstructured;
 use nom::Input;
@@ -178,8 +179,12 @@ pub fn handshake_with(data: &[u8], judge: Judge<'_, [u8]>) {
 
 fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unstructured<'_>) {
     let mut address = || {
-        let ip = u.arbitrary().unwrap_or(core::net::IpAddr::from([127, 0, 0, 1]));
-        core::net::SocketAddr::new(ip.to_canonical(), u.arbitrary().unwrap_or(0))
+        let mut ip = u.arbitrary().unwrap_or(IpAddr::from([127, 0, 0, 1]));
+        // Random groups seldom have leading zeros or form a run of zeros, which both print shorter.
+        if let IpAddr::V6(v6) = ip {
+            ip = v6.segments().map(|group| group.unbounded_shr(u32::from(group % 8) * 4)).into();
+        }
+        SocketAddr::new(ip.to_canonical(), u.arbitrary().unwrap_or(0))
     };
     let here = address();
     let there = address();

@@ -196,6 +196,21 @@ fn cookies_match_the_computed_check_values() {
 }
 
 #[test]
+fn cookie_spells_every_run_of_zeros_as_the_standard_library_does() {
+    use hmac::{Hmac, KeyInit, Mac};
+    for zeros in 0..=255 {
+        let groups = [0x1, 0x2f, 0x3e0, 0x4d00, 0xf, 0x10, 0x100, 0xfffe];
+        let groups: [u16; 8] = std::array::from_fn(|at| groups[at] * (zeros >> at & 1));
+        let address = std::net::SocketAddr::from((groups, 7777));
+        let text = format!("{address}\0");
+        let input = [&1.0_f32.to_le_bytes(), &(text.len() as u32).to_le_bytes(), text.as_bytes()];
+        let expected = Hmac::<sha1::Sha1>::new(&[7; 64].into()).chain_update(input.concat());
+        let cookie = Secret::new(&[7; 64]).cookie(Timestamp::F32(1.0), address);
+        assert!(expected.verify_slice(&cookie.0).is_ok(), "{address}");
+    }
+}
+
+#[test]
 fn first_sequences_come_from_the_cookie() {
     let mut cookie = Cookie::default();
     cookie.0[..4].copy_from_slice(&[0x01, 0xc2, 0x03, 0x44]);

@@ -1,7 +1,9 @@
 //! Cookies: how a server knows, with no state, that a client can receive at its address.
 
-use core::fmt::{self, Write as _};
-use core::net::{IpAddr, SocketAddr};
+mod mac_input;
+
+use core::fmt;
+use core::net::SocketAddr;
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha1::Sha1;
@@ -10,6 +12,7 @@ use crate::bits::{Cursor, Writer};
 use crate::primitive::{Wire, uint};
 use crate::timestamp::Timestamp;
 use crate::{Context, EncodeFault, PacketSeq, Parsed, Profile, Side};
+use mac_input::MacInput;
 
 /// Twenty bytes that a client must echo. Only the server that made them can check them.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -89,99 +92,14 @@ impl Secret {
 
     #[inline(always)]
     fn mac(&self, timestamp: Timestamp, address: SocketAddr) -> Hmac<Sha1> {
-        let mut input = MacInput { bytes: [0; 80], len: 0 };
-        input.push(timestamp.to_bits().to_le_bytes(), timestamp.width() as usize / 8);
+        let mut input = MacInput::new(timestamp);
         input.address(address);
-        self.0.clone().chain_update(&input.bytes[..input.len])
+        self.0.clone().chain_update(input.as_bytes())
     }
 }
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secret(..)")
-    }
-}
-
-/// What the HMAC is taken of. The longest has 71 bytes.
-struct MacInput {
-    bytes: [u8; 80],
-    len: usize,
-}
-
-impl MacInput {
-    /// Keeps the first `len` of `bytes`. Writing them all costs less than counting them out.
-    #[inline]
-    fn push<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
-        self.bytes[self.len..][..N].copy_from_slice(&bytes);
-        self.len += len;
-    }
-
-    /// `a.b.c.d:port` or `[address%scope]:port`, as a string: its length, its bytes and a NUL.
-    #[inline(always)]
-    fn address(&mut self, address: SocketAddr) {
-        let start = self.len + 4;
-        self.len = start;
-        match address.ip().to_canonical() {
-            // `core::fmt` would cost about as much as the HMAC.
-            IpAddr::V4(ip) => {
-                for (octet, after) in ip.octets().into_iter().zip(*b"...:") {
-                    self.number(octet.into(), true);
-                    self.push([after], 1);
-                }
-            }
-            // Writing to this type never fails.
-            IpAddr::V6(ip) => {
-                _ = match address {
-                    // The same link-local address on another link is another client.
-                    SocketAddr::V6(v6) if v6.scope_id() != 0 => {
-                        write!(self, "[{ip}%{}]:", v6.scope_id())
-                    }
-                    _ => write!(self, "[{ip}]:"),
-                }
-            }
-        }
-        // The table stops at 655, so the port is printed as its hundreds and the rest.
-        let high = usize::from(address.port() / 100);
-        let low = usize::from(address.port() % 100);
-        self.number(high, high > 0);
-        self.push([b'0'], usize::from(high > 0 && low < 10));
-        self.number(low, true);
-        self.push([0], 1);
-        let length = (self.len - start) as u32;
-        self.bytes[start - 4..start].copy_from_slice(&length.to_le_bytes());
-    }
-
-    /// Appends the digits of a number up to 655, unless `is_wanted` is false.
-    #[inline]
-    fn number(&mut self, number: usize, is_wanted: bool) {
-        let digits @ [.., len] = DIGITS[number];
-        self.push(digits, if is_wanted { len.into() } else { 0 });
-    }
-}
-
-/// For each number, its digits in three bytes, then their count.
-static DIGITS: [[u8; 4]; 656] = {
-    let mut table = [[0; 4]; 656];
-    let mut number = 0;
-    while number < table.len() {
-        let [a, b, c] = [
-            b'0' + (number / 100) as u8,
-            b'0' + (number / 10 % 10) as u8,
-            b'0' + (number % 10) as u8,
-        ];
-        table[number] = match number {
-            0..10 => [c, 0, 0, 1],
-            10..100 => [b, c, 0, 2],
-            _ => [a, b, c, 3],
-        };
-        number += 1;
-    }
-    table
-};
-
-impl fmt::Write for MacInput {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        text.bytes().for_each(|byte| self.push([byte], 1));
-        Ok(())
     }
 }
