@@ -167,6 +167,8 @@ pub(super) struct Sender {
     in_flight: VecDeque<(i64, Carried)>,
     /// The fragments that must be retransmitted.
     lost: BTreeSet<(ChannelIndex, i64)>,
+    /// How many control fragments were acked while the first one was not.
+    acked_before_first: i64,
     /// The tracked unreliable bunches that have lost a fragment.
     incomplete: BTreeSet<Receipt>,
     /// All that waits to be sent or acked.
@@ -187,6 +189,7 @@ impl Sender {
             waiting: BTreeSet::new(),
             in_flight: VecDeque::new(),
             lost: BTreeSet::new(),
+            acked_before_first: 0,
             incomplete: BTreeSet::new(),
             backlog: Size::default(),
             unacked_elsewhere: Size::default(),
@@ -315,6 +318,8 @@ impl Sender {
         let Some(sent) = self.unacked(index, number) else { return };
         sent.is_acked = true;
         self.lost.remove(&(index, number));
+        let is_before_first = number > self.first && !self.has_acked_control();
+        self.acked_before_first += i64::from(index == ChannelIndex::CONTROL && is_before_first);
         while let Some(channel) = self.channels.get_mut(&index)
             && channel.window.front().is_some_and(|sent| sent.is_acked)
             && let Some(sent) = channel.window.pop_front()
@@ -338,8 +343,8 @@ impl Sender {
         }))
     }
 
-    /// Checks a bunch that the endpoint has put in a packet. The first `timed_fragments` of the
-    /// control channel may be retransmitted before they are lost (R12).
+    /// Checks a bunch that the endpoint has put in a packet. Until the control channel's first
+    /// fragment is acked, `timed_fragments` unacked ones may be retransmitted though not lost (R12).
     pub fn check_sent(
         &mut self,
         bunch: &Bunch<'_>,
@@ -357,8 +362,9 @@ impl Sender {
             let number = extend(seq.get(), next, seq.bits());
             self.in_flight.push_back((packet, Carried::Reliable(index, number)));
             if number < next {
-                let is_timed =
-                    index == ChannelIndex::CONTROL && number < self.first + timed_fragments;
+                let is_timed = index == ChannelIndex::CONTROL
+                    && timed_fragments > 0
+                    && number < self.first + self.acked_before_first + timed_fragments;
                 return self.check_retransmission(digest, number, is_timed);
             }
             require_eq!("R1", "on channel {index} the reliable number", next, number);

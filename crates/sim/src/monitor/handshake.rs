@@ -260,7 +260,9 @@ impl Admission {
         let is_first = std::mem::take(&mut self.awaits_first_packet);
         let Some(packet) = packet else { return };
         self.judge_ids(packet.ids, judge);
-        let Some(cookie) = self.cookie.filter(|_| is_first) else { return };
+        // In a dialect with no ack, one that comes anyway begins nothing.
+        let has_ack = profile.handshake().has_ack();
+        let Some(cookie) = self.cookie.filter(|_| is_first && has_ack) else { return };
         let first = cookie.first_seq(side, profile);
         if !(0..MOST_LOST).contains(&packet.header.seq.since(first)) {
             let got = format_args!("packet {} where the cookie says {first}", packet.header.seq);

@@ -37,7 +37,8 @@ impl Received {
         }
     }
 
-    fn advance(&mut self, seq: PacketSeq) {
+    /// Notes that the peer's numbers have reached `seq`.
+    pub fn advance(&mut self, seq: PacketSeq) {
         let ahead = self.newest.map_or(1, |newest| seq.since(newest));
         self.has_leapt |= ahead.abs() > LEAP;
         if ahead > 0 {

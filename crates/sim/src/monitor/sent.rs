@@ -62,7 +62,7 @@ impl Sent {
         packet: &Packet<'_>,
         bytes: &[u8],
         cookie: Option<Cookie>,
-        received: &Received,
+        received: &mut Received,
         judge: &mut Judge<'_>,
     ) {
         let profile = &judge.cx.profile;
@@ -133,9 +133,19 @@ impl Sent {
         packet: &Packet<'_>,
         previous_datagram: Option<u64>,
         cookie: Option<Cookie>,
-        received: &Received,
+        received: &mut Received,
         judge: &mut Judge<'_>,
     ) {
+        // Until a packet has come, a header acks the number before the peer's first.
+        let before_first = cookie
+            .map(|cookie| cookie.first_seq(judge.cx.sender.peer(), &judge.cx.profile).offset(-1));
+        if let Some(feedback) = packet.header.feedback
+            && self.acked.is_none()
+            && before_first.is_none_or(|before_first| feedback.acked == before_first)
+        {
+            // The peer's very first packet can be a leap from there.
+            received.advance(feedback.acked);
+        }
         let check = |seq: PacketSeq, judge: &mut Judge<'_>| {
             if judge.is_complete && !received.may_have_packet(seq) {
                 let got = format_args!("an ack of packet {seq}, which never came");
@@ -158,9 +168,7 @@ impl Sent {
             judge.report("L13", previous_datagram, "an acked number that never goes back", got);
         }
         // The peer reads only the bits for packets that no earlier header has covered.
-        let first =
-            cookie.map(|cookie| cookie.first_seq(judge.cx.sender.peer(), &judge.cx.profile));
-        let Some(covered) = previous.or(first.map(|first| first.offset(-1))) else { return };
+        let Some(covered) = previous.or(before_first) else { return };
         if judge.is_complete && acked != covered && !received.may_have_reached(acked) {
             let got = format_args!("{acked}, which is ahead of every packet that came");
             judge.report("L13", None, "an acked number that the peer has used", got);

@@ -135,3 +135,14 @@ fn an_ack_does_not_go_back_when_the_peer_has_used_over_half_of_all_numbers_since
     let outcome = text.parse::<uewire_sim::scenario::Scenario>().unwrap().run();
     assert!(outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
 }
+
+#[test]
+fn an_ack_does_not_go_back_when_the_first_packet_of_the_peer_leaps_over_half_of_all_numbers() {
+    // The first packet is not acked, since its channel is not open, so one header covers both.
+    let text = r#"uewire-scenario 2
+        {"profile":"5.1","start":{"after":5}}
+        {"step":"forge_packet","to":"client","bunch":{"channel":5,"unreliable":true},"skip_packets":8190,"packed":true}
+        {"step":"forge_packet","to":"client","bunch":{"channel":0,"kind":"control","open":true,"close":true}}"#;
+    let outcome = text.parse::<uewire_sim::scenario::Scenario>().unwrap().run();
+    assert!(!outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
+}
