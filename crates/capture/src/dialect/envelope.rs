@@ -138,7 +138,15 @@ pub(super) fn suffixes(handshakes: &[(&[u8], usize)], packets: &[&[u8]]) -> Vec<
         let from_tail = common_tail.map(|tail| tail.abs_diff(len));
         (Reverse(terminated(len)), len > 0, !handshakes.iter().all(is_usual), from_tail, len)
     });
-    lengths.truncate(2);
+    // Few packets may all seem to end inside a suffix of random bytes. Past its start, the shortest
+    // packet soon runs out, so the true length is among the longest that fit.
+    if handshakes.is_empty() && common_tail.is_none() {
+        let best = lengths.first().map(|&len| terminated(len));
+        let start = usize::from(lengths.first() == Some(&0));
+        let end = lengths.partition_point(|&len| Some(terminated(len)) == best);
+        lengths[start..end].reverse();
+    }
+    lengths.truncate(if handshakes.is_empty() { 6 } else { 2 });
     if may_be_bare && !lengths.contains(&0) {
         lengths.push(0);
     }

@@ -62,6 +62,13 @@ impl Sighting {
         }
     }
 
+    /// Whether `other`, which has the same place and shape, has this one's time but not its cookie.
+    fn has_other_cookie_for_time(&self, other: &Self, payloads: &[Payload<'_>]) -> bool {
+        let agrees =
+            |at: usize| payloads[self.index].field(at, 32) == payloads[other.index].field(at, 32);
+        agrees(self.cookie_at - 32) && !(self.cookie_at..self.end).step_by(32).all(agrees)
+    }
+
     /// The length of the suffix, if the packet has no padding that could hide one.
     fn suffix(&self, payload: &Payload<'_>) -> usize {
         payload.bytes.len().saturating_sub(self.end / 8 + 1)
@@ -191,10 +198,14 @@ pub(super) fn readings(payloads: &[Payload<'_>], may_swap: bool, budget: &Budget
             scan(payload, index, &mut sightings);
         }
     }
-    // A likely time alone is chance, unless another datagram has one in the same place.
+    // A likely time alone is chance, unless another datagram has one in the same place. One time
+    // gives one cookie, so the same time with another cookie is only a constant prefix.
     let is_lone = |it: &Sighting| {
-        let is_like = |other: &&Sighting| (other.shape, other.flag_at) == (it.shape, it.flag_at);
-        it.weight() == 1 && sightings.iter().filter(is_like).count() < 2
+        let is_like = |other: &&Sighting| {
+            (other.shape, other.flag_at) == (it.shape, it.flag_at)
+                && !it.has_other_cookie_for_time(other, payloads)
+        };
+        it.weight() == 1 && sightings.iter().filter(is_like).take(2).count() < 2
     };
     let mut sightings: Vec<Sighting> =
         sightings.iter().copied().filter(|it| !is_lone(it)).collect();

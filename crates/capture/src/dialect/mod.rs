@@ -235,8 +235,9 @@ impl<'a> Search<'a> {
         let fresh = best
             .filter_map(|it| (!std::mem::replace(&mut it.is_refined, true)).then(|| it.clone()));
         for mut best in fresh.collect::<Vec<_>>() {
-            if self.is_settled() {
-                break;
+            // One with fewer changes may yet read all as well, from another release.
+            if self.is_settled() && best.changes >= self.candidates[0].changes {
+                continue;
             }
             loop {
                 // Another release may have as stock what is a change to this one.

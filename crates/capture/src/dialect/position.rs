@@ -19,6 +19,8 @@ const SEQ_IN_HISTORY_HEADER: usize = 18;
 const MAX_SEQ_AT: usize = MAX_FLAG_AT + 1 + MAX_HANDLER_BITS as usize + SEQ_IN_HISTORY_HEADER;
 /// How many offsets at which something counts are followed up. Acks and reliable numbers count too.
 const MAX_OFFSETS: usize = 4;
+/// How many pairs of suffixes are tried with layouts that no release has.
+const LIKELY_SUFFIXES: usize = 4;
 
 /// A place where packet headers may start.
 pub(super) struct Position<'a> {
@@ -233,7 +235,7 @@ pub(super) fn without_handshake<'a>(
         }));
     };
 
-    if !offsets.is_empty() {
+    if let Some(likeliest) = offsets.first() {
         // A flow of one or two lengths, as most voice and video is, could never convince.
         let mut lengths: Vec<usize> = payloads.iter().map(|it| it.bytes.len()).collect();
         lengths.sort_unstable();
@@ -241,15 +243,20 @@ pub(super) fn without_handshake<'a>(
         let has_variety = lengths.len() > 2 || lengths.last() <= Some(&32);
         let suffixes = SIDES.map(|side| {
             let sent = payloads.iter().filter(|it| it.side() == side && !it.is_cut);
-            envelope::suffixes(&[], &sent.map(|it| it.bytes).take(PROBED).collect::<Vec<_>>())
+            // No packet ends before its sequence number does.
+            let start = (likeliest[side as usize] + PacketSeq::BITS as usize) / 8;
+            let tails = sent.map(|it| it.bytes.get(start..).unwrap_or(it.bytes));
+            envelope::suffixes(&[], &tails.take(PROBED).collect::<Vec<_>>())
         });
-        for suffix in envelope::pairs(&suffixes).into_iter().take(4) {
+        for (rank, suffix) in envelope::pairs(&suffixes).into_iter().enumerate() {
             // Random bytes end in two terminators only half of the time.
             let whole = || payloads.iter().filter(|it| !it.is_cut);
             let ends_well =
                 |it: &&Payload<'_>| envelope::ends_as_packet(it.bytes, suffix[it.side() as usize]);
             let is_terminated = whole().filter(ends_well).count() * 4 >= whole().count() * 3;
-            let effort = if has_hello || (has_variety && is_terminated) {
+            let effort = if rank >= LIKELY_SUFFIXES {
+                Effort::Stock
+            } else if has_hello || (has_variety && is_terminated) {
                 Effort::Full
             } else {
                 Effort::OneChange

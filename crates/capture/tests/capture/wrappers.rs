@@ -49,6 +49,42 @@ proptest! {
 }
 
 #[test]
+fn k4_a_prefix_that_gives_keep_alives_the_size_of_a_challenge_makes_no_handshake() {
+    // The last prefix begins as a challenge does, with a set flag and a likely time.
+    for seed in [1, 2, 983] {
+        let mut prefix = [0; 14];
+        SeededRng::new(seed).fill(&mut prefix);
+        let mut log = login("5.1");
+        for transit in log.iter_mut().filter(|transit| transit.sender == Side::Server) {
+            transit.bytes.splice(..0, prefix);
+        }
+        let read = read(pcapng(&log[4..]));
+        assert_eq!(read.story(), LOGIN, "seed {seed}");
+        assert_eq!(read.report().engine.to_string(), "5.7,server-prefix=14");
+    }
+}
+
+#[test]
+fn k4_ids_behind_a_prefix_are_not_taken_for_a_magic_header() {
+    // Ids of zero read as a magic header too, at the cost of two more changes.
+    let mut log = login("5.1");
+    for transit in &mut log {
+        transit.bytes[0] &= !0b1_1111;
+        if transit.sender == Side::Server {
+            transit.bytes.splice(..0, *b"a routing token");
+        }
+    }
+    for len in 7..=14 {
+        let engine = read(pcapng(&log[4..][..len])).report().engine;
+        assert_eq!(
+            (engine.magic(), engine.prefix_len(Side::Server)),
+            (None, 15),
+            "{len} datagrams"
+        );
+    }
+}
+
+#[test]
 fn k4_a_token_after_unanswered_initial_packets_is_found() {
     for (profile, named) in [("4.21", "4.21"), ("4.26", "5.0"), ("5.3", "5.7")] {
         let mut net = network(profile);
