@@ -42,6 +42,9 @@ pub(super) struct Admission {
     acks: Vec<Cookie>,
     /// The cookie of the connection, where that is certain.
     cookie: Option<Cookie>,
+    /// The cookie of the first valid response, and whether a later one has had another.
+    first_valid: Option<Cookie>,
+    has_rival: bool,
     /// Valid responses for which the server has not yet made a connection.
     valid_responses: u64,
     /// The latest response that was not valid: its datagram, and what was wrong with it.
@@ -142,6 +145,7 @@ impl Admission {
             Some(_) => {
                 self.valid_responses += 1;
                 self.is_verified = true;
+                self.has_rival |= *self.first_valid.get_or_insert(ticket.cookie) != ticket.cookie;
                 return true;
             }
         };
@@ -260,9 +264,10 @@ impl Admission {
         let is_first = std::mem::take(&mut self.awaits_first_packet);
         let Some(packet) = packet else { return };
         self.judge_ids(packet.ids, judge);
-        // In a dialect with no ack, one that comes anyway begins nothing.
-        let has_ack = profile.handshake().has_ack();
-        let Some(cookie) = self.cookie.filter(|_| is_first && has_ack) else { return };
+        // In a dialect with no ack, one that comes anyway begins nothing. A busy server may drop an
+        // ack unsent, so after two valid cookies the data may be that of either.
+        let is_certain = profile.handshake().has_ack() && !self.has_rival;
+        let Some(cookie) = self.cookie.filter(|_| is_first && is_certain) else { return };
         let first = cookie.first_seq(side, profile);
         if !(0..MOST_LOST).contains(&packet.header.seq.since(first)) {
             let got = format_args!("packet {} where the cookie says {first}", packet.header.seq);

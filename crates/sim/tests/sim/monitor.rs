@@ -146,3 +146,20 @@ fn an_ack_does_not_go_back_when_the_first_packet_of_the_peer_leaps_over_half_of_
     let outcome = text.parse::<uewire_sim::scenario::Scenario>().unwrap().run();
     assert!(!outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
 }
+
+#[test]
+fn data_may_follow_the_cookie_of_a_response_whose_ack_was_never_sent() {
+    // The first connection ends, and the queue of replies has no room for the second one's ack.
+    let text = r#"uewire-scenario 2
+        {"profile":"4.21","other_clients":1,"start":"asking","switches":["tight_memory"]}
+        {"step":"wait","milliseconds":5001}
+        {"step":"deliver","datagram":0}
+        {"step":"deliver","datagram":1}
+        {"step":"wait","milliseconds":1000}
+        {"step":"flush","more_rounds":1}
+        {"step":"forge_packet","to":"server","bunch":{"channel":1,"kind":"voice","unreliable":true,"exports":true},"clear":true}
+        {"step":"pause","events":true,"datagrams":true,"steps":8}
+        {"step":"flush","more_rounds":3}"#;
+    let outcome = text.parse::<uewire_sim::scenario::Scenario>().unwrap().run();
+    assert!(outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
+}
