@@ -14,7 +14,7 @@ for target in $(cargo fuzz list); do
   zip -qj "$OUT/${target}_seed_corpus.zip" "corpus/$target"/*
   echo '[libfuzzer]' >"$OUT/$target.options"
   if grep -qxF "$target" fuzz/simulations; then
-    printf 'entropic = 0\nmax_len = 1056\n' >>"$OUT/$target.options"
+    printf 'entropic = 0\nreduce_inputs = 0\nmax_len = 1056\n' >>"$OUT/$target.options"
   fi
   if [[ -f fuzz/dictionaries/$target.dict ]]; then
     cp "fuzz/dictionaries/$target.dict" "$OUT/"

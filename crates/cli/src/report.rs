@@ -40,7 +40,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         };
         writeln!(
             out,
-            "from the {side}: {datagrams} datagrams{duplicates}, {lost} packets lost, {resent} bunches resent{undecoded}"
+            "from the {side}: {datagrams} datagrams{duplicates}, {lost} packets lost or not acked, {resent} bunches resent{undecoded}"
         )?;
     }
     report

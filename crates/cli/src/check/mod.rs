@@ -102,10 +102,16 @@ impl Session<'_> {
             return self.keep_if_fatal(finished);
         }
         let exit = finished.exit.map(|status| format!("; the client ended with {status}"));
+        let hint = match &self.runner.target {
+            Target::Server(server) => {
+                format!("`uewire ping {server}` tells a closed port from another dialect")
+            }
+            Target::Client(_) => "if the client speaks another, name it with --engine".into(),
+        };
         self.progress.finish_and_clear();
         _ = output::write(self.args, &[(&finished.report, finished.time)]);
         bail!(
-            "not even a clean handshake works in the dialect {}: {cause}{}",
+            "not even a clean handshake works in the dialect {}: {cause}{}\n{hint}",
             self.args.engine.profile,
             exit.unwrap_or_default()
         )
@@ -264,11 +270,18 @@ pub fn run(args: &Check) -> anyhow::Result<Outcome> {
     if let Some(junit) = junit {
         junit.write(args, &shown)?;
     }
-    let outcome = Outcome::fine_if(!shown.iter().any(|(report, _)| args.is_failure(report)));
-    match output::write(args, &shown) {
+    let has_failed = shown.iter().any(|(report, _)| args.is_failure(report));
+    let written = output::write(args, &shown);
+    if has_failed {
+        note(format_args!(
+            "the cases spoke {}; a near release fails only a few of them, so confirm --engine first",
+            args.engine.profile
+        ));
+    }
+    match written {
         // A reader that has seen enough must not turn a failure into a success.
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(outcome),
+        _ => Ok(Outcome::fine_if(!has_failed)),
     }
 }
 

@@ -147,6 +147,7 @@ fn no_handshake_and_bad_usage_exit_with_2() {
     let uewire = env!("CARGO_BIN_EXE_uewire");
     for (args, complaint) in [
         (&[&address, "--patience", "0.2"][..], "not even a clean handshake works"),
+        (&[&address, "--patience", "0.2"], &format!("`uewire ping {address}`")),
         (&[&address, "--case", "nothing"], "--list shows them"),
         (&["--client"], "needs a command"),
         (
