@@ -213,3 +213,12 @@ fn a_paced_close_ends_when_acks_stop_or_after_a_minute() {
         assert!(server_events(&net).contains(&ServerEvent::Lost(receipt)));
     }
 }
+
+#[test]
+fn channel_names_given_as_text_do_not_spill_a_turn_into_a_second_datagram() {
+    let text = r#"uewire-scenario 2
+        {"profile":"4.26,packet=p1,channel-index=bounded,max-packet=256,handler-bits=1","start":"joined","switches":["pacing"]}
+        {"step":"send","from":"client","bunch":{"channel":5,"kind":"custom","unreliable":true,"open":true,"close":true,"content":{"bits":37}},"repeat":{"more_channels":275},"persist":true}"#;
+    let outcome = text.parse::<uewire_sim::scenario::Scenario>().unwrap().run();
+    assert!(outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
+}

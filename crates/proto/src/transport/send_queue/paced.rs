@@ -5,7 +5,8 @@
 use alloc::boxed::Box;
 use core::num::NonZeroU32;
 
-use uewire_codec::bunch::Bunch;
+use uewire_codec::bunch::{Bunch, ChannelKind};
+use uewire_codec::primitive::Name;
 
 use super::pacer::Pacer;
 use super::{Entry, SendQueue};
@@ -27,8 +28,17 @@ pub(super) struct Paced {
 }
 
 impl Paced {
+    /// The most that a fragment takes in a packet. Were it more, one turn could spill into two datagrams.
     fn size_bits(&self, fragment: &Bunch<'_>) -> usize {
-        self.max_header_bits + 8 * name_bytes(fragment.kind.as_ref()) + fragment.payload.len()
+        /// A name that is given as text also has a length, a terminator and a number.
+        const AROUND_TEXT: usize = 32 + 16 + 32;
+        let name = match &fragment.kind {
+            kind @ Some(ChannelKind::Name(Name::Text { .. })) => {
+                AROUND_TEXT + 8 * name_bytes(kind.as_ref())
+            }
+            _ => 0,
+        };
+        self.max_header_bits + name + fragment.payload.len()
     }
 
     pub fn is_on(&self) -> bool {
