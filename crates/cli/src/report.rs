@@ -38,9 +38,12 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         } else {
             String::new()
         };
+        let datagrams = counted(datagrams, "datagram", "datagrams");
+        let lost = counted(lost, "packet", "packets");
+        let resent = counted(resent, "bunch", "bunches");
         writeln!(
             out,
-            "from the {side}: {datagrams} datagrams{duplicates}, {lost} packets lost or not acked, {resent} bunches resent{undecoded}"
+            "from the {side}: {datagrams}{duplicates}, {lost} lost or not acked, {resent} resent{undecoded}"
         )?;
     }
     report
@@ -82,6 +85,10 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         report.text,
         frames.join(", ")
     )
+}
+
+fn counted(count: u64, singular: &str, plural: &str) -> String {
+    format!("{count} {}", if count == 1 { singular } else { plural })
 }
 
 /// The steps of a conversation as arrows. `unit` heads the column of their numbers.

@@ -106,6 +106,9 @@ impl Session<'_> {
             Target::Server(server) => {
                 format!("`uewire ping {server}` tells a closed port from another dialect")
             }
+            Target::Client(_) if exit.is_some() => {
+                "the client's output is discarded; run it by hand to see why it ended".into()
+            }
             Target::Client(_) => "if the client speaks another, name it with --engine".into(),
         };
         self.progress.finish_and_clear();

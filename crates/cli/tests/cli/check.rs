@@ -154,6 +154,7 @@ fn no_handshake_and_bad_usage_exit_with_2() {
             &["--patience", "0.4", "--client", "--", uewire, "no-such-command"],
             "the client ended with",
         ),
+        (&["--patience", "0.4", "--client", "--", uewire, "no-such-command"], "run it by hand"),
     ] {
         let ran = run(&[&["check"], args].concat());
         assert!(ran.code == 2 && ran.err.contains(complaint), "{ran:?}");
