@@ -391,6 +391,14 @@ impl ChannelTable {
         }
     }
 
+    /// Discards every bunch that is held or under reassembly.
+    pub fn discard_buffered(&mut self) {
+        for channel in [&mut self.control].into_iter().chain(&mut self.others) {
+            channel.receiver = ChannelReceiver::new(channel.receiver.next_seq());
+        }
+        self.buffered_bytes = 0;
+    }
+
     /// The fast path, for a bunch that [`receive`](Self::receive) would only hand on: it is whole and
     /// in order, on an open channel that stays open. Says whether this is one; the caller delivers it.
     #[inline]

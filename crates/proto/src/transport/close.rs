@@ -123,6 +123,8 @@ impl Transport {
     fn end(&mut self, input: CloseInput, reason: EndReason, handler: &mut impl Handler) {
         if self.is_open() {
             handler.on_closed(self.path.remote, reason);
+            // Nothing more is delivered, so what waits need not take memory during the linger (E4).
+            self.channels.discard_buffered();
         }
         self.advance(input, handler);
     }

@@ -110,7 +110,7 @@ impl Transport {
     /// has been acked and will not come again, so it can be neither trusted nor dropped (S9).
     fn discard_clear_data(&mut self) -> bool {
         self.channels.discard_unreliable();
-        self.channels.buffered_bytes() == 0 || !self.is_open()
+        self.channels.buffered_bytes() == 0
     }
 
     /// Reads a packet now, or has it wait for those that it has overtaken. `datagram` is its clear form.

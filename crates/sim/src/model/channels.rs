@@ -116,6 +116,14 @@ impl Channels {
         }
     }
 
+    /// An ending leaves nothing waiting (E4).
+    pub(super) fn discard_waiting(&mut self) {
+        for Channel { stream, .. } in self.all.values_mut() {
+            *stream = Stream::new(stream.next);
+        }
+        self.waiting_bytes = 0;
+    }
+
     /// Takes a bunch from the peer. A violation, if there is one, is the last that comes of it.
     pub(super) fn receive(
         &mut self,

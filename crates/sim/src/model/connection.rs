@@ -441,6 +441,7 @@ impl ConnectionModel {
             match (action, ending.take()) {
                 (close::Action::TellClosed, Some((rule, ending))) => {
                     self.login.end(env);
+                    self.channels.discard_waiting();
                     self.expected.push(rule, Event::Closed(ending));
                     self.since = env.now;
                     self.ended_at = env.now;

@@ -302,9 +302,9 @@ impl ConnectionModel {
         require_eq!("L10", "the round trip", self.link.stats.rtt, info.stats.rtt);
         require_eq!("L3", "the counters", self.link.stats, info.stats);
         require_eq!("S9", "encrypted:", self.has_key, info.encrypted);
+        let waiting_bytes = self.channels.waiting_bytes + self.early_bytes();
+        require_eq!("R3", "receive_bytes:", waiting_bytes, info.receive_bytes);
         if self.is_open() {
-            let waiting_bytes = self.channels.waiting_bytes + self.early_bytes();
-            require_eq!("R3", "receive_bytes:", waiting_bytes, info.receive_bytes);
             let (least, most) = self.sender.backlog.counted_bytes();
             let counted = info.send_bytes;
             require!(

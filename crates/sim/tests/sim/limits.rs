@@ -71,9 +71,9 @@ fn a_server_that_does_not_poll_holds_the_peer_back() {
 // Rules: R3
 #[test]
 fn unfinished_bunches_of_all_channels_count_against_one_limit() {
-    let send = |lens: [usize; 2]| {
+    let send = |limit, lens: [usize; 2]| {
         let mut net =
-            pair_with(profile("4.26"), |client, _| client.common.limits.receive_bytes = 1280);
+            pair_with(profile("4.26"), |client, _| client.common.limits.receive_bytes = limit);
         join(&mut net);
         let pieces = lens.into_iter().zip(3..).map(|(len, index)| {
             let mut piece = Bunch::new(ChannelIndex(index), payload(len, 0));
@@ -86,7 +86,9 @@ fn unfinished_bunches_of_all_channels_count_against_one_limit() {
     };
     let full = Violation::Channel { channel: ChannelIndex(4), error: ChannelError::BufferFull };
     // Each counts 256 bytes and a buffer that is a power of two.
-    assert_eq!([send([500, 256]), send([500, 257])], [(1280, None), (1536, Some(full.into()))]);
+    assert_eq!(send(1280, [500, 256]), (1280, None));
+    assert_eq!(send(1536, [500, 257]), (1536, None));
+    assert_eq!(send(1535, [500, 257]), (0, Some(full.into())));
 }
 
 // Rules: R6

@@ -1,7 +1,7 @@
 //! The heap against the table in the README of `uewire-proto`, whatever the peer sends.
 
 use uewire_proto::channel::ChannelError;
-use uewire_proto::codec::bunch::Partial;
+use uewire_proto::codec::bunch::{CloseReason, Partial};
 use uewire_proto::codec::primitive::Name;
 use uewire_proto::observer::{Observation, Observer};
 
@@ -96,6 +96,40 @@ fn p1_a_peer_cannot_make_a_server_keep_more_than_its_limits() {
         assert!(heap <= bound, "{name}: {heap} bytes");
     }
     assert_eq!(overflows, ["gaps that stay", "empty exports", "long names"]);
+}
+
+// Rules: E4
+#[test]
+fn an_ending_frees_the_bunches_that_wait() {
+    type Ending = fn(&mut RawPeer, &Bunch<'static>);
+    let endings: [(&str, Ending); 3] = [
+        ("our close", |peer, _| peer.server.close_all()),
+        ("the peer's close", |peer, _| {
+            let mut close = peer.reliable(0, BitBuf::new());
+            close.close = Some(CloseReason::DESTROYED);
+            peer.send(&[close]);
+        }),
+        ("a violation while held bunches are released", |peer, late| {
+            let mut first_fragment = late.clone();
+            first_fragment.partial = Some(Partial::new(true, false));
+            peer.send(&[first_fragment]);
+        }),
+    ];
+    for (name, end) in endings {
+        let (net, id) = joined(profile("5.3"));
+        let mut peer = RawPeer::take_over(&net);
+        let held: Vec<_> = (0..200).map(|_| peer.reliable(2, payload(800, 0))).collect();
+        let unfinished = peer.fragments(3, &payload(20_000, 0));
+        for bunch in held[..1].iter().chain(&held[2..]).chain(&unfinished[..10]) {
+            peer.send(std::slice::from_ref(bunch));
+        }
+        assert!(peer.server.info(id).unwrap().receive_bytes > 198 * 800, "{name}");
+
+        end(&mut peer, &held[1]);
+        assert_eq!(peer.server.info(id).unwrap().receive_bytes, 0, "{name}");
+        let heap = heap_of(peer.server);
+        assert!(heap < 48 << 10, "{name}: {heap} bytes");
+    }
 }
 
 // Rules: O3
