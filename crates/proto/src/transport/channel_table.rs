@@ -9,6 +9,7 @@ use uewire_codec::{ChannelSeq, PacketSeq, Side};
 
 use super::channel::{Arrival, ChannelReceiver, ChannelSender, Pool, WholeBunch, name_bytes};
 use super::fair_queue::ChannelClock;
+use super::link::PacketPlace;
 use super::resources::Resources;
 use crate::config::Limits;
 use crate::error::{CallError, ChannelError};
@@ -56,6 +57,8 @@ pub(super) struct Channel {
     pub slot: ChannelSlot,
     pub sender: ChannelSender,
     receiver: ChannelReceiver,
+    /// The packet of the latest unreliable fragment.
+    last_fragment: PacketPlace,
     /// The kind that it has, or last had.
     pub kind: ChannelKind<'static>,
     is_open: bool,
@@ -74,6 +77,7 @@ impl Channel {
             slot: ChannelSlot::CONTROL,
             sender: ChannelSender::new(first_outgoing, limits.reliable_buffer),
             receiver: ChannelReceiver::new(first_incoming),
+            last_fragment: PacketPlace::default(),
             kind: ChannelKind::Control,
             is_open: true,
             opened_by_us: false,
@@ -93,6 +97,15 @@ impl Channel {
             self.is_open = false;
         }
         self.opened_by_us &= self.is_open;
+    }
+
+    /// The receiver knows adjacent packets by their numbers. A bunch that has waited until those may
+    /// have come round is discarded, or this fragment could pass for its next one (R8).
+    fn note_unreliable_fragment(&mut self, packet: PacketPlace) {
+        if packet.since(self.last_fragment) >= 1 << PacketSeq::BITS {
+            self.receiver.discard_unreliable();
+        }
+        self.last_fragment = packet;
     }
 
     /// Delivers what `bunch` completes, and then all that was held behind it. Returns whether the
@@ -425,6 +438,7 @@ impl ChannelTable {
         &mut self,
         bunch: &Bunch<'_>,
         packet: PacketSeq,
+        place: PacketPlace,
         opener: Opener,
         resources: &mut Resources,
         deliver: impl FnMut(WholeBunch),
@@ -433,6 +447,9 @@ impl ChannelTable {
         let Some(channel) = self.channel_for(bunch, opener, limits)? else { return Ok(false) };
         let old_buffered = channel.receiver.buffered_bytes();
         let old_name = name_bytes(Some(&channel.kind));
+        if bunch.partial.is_some() && bunch.reliable.is_none() {
+            channel.note_unreliable_fragment(place);
+        }
         let result = channel.receive(bunch, packet, opener, limits, &mut resources.pool, deliver);
         let new_buffered = channel.receiver.buffered_bytes();
         let new_name = name_bytes(Some(&channel.kind));

@@ -84,13 +84,25 @@ impl From<Dropped> for DropReason {
     }
 }
 
+/// A packet's place among all that the peer has sent. Its number comes round after 16,384 packets,
+/// so whatever remembers a packet for an unbounded time keeps this instead.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct PacketPlace(u32);
+
+impl PacketPlace {
+    /// How many packets later this one is.
+    pub fn since(self, earlier: Self) -> u32 {
+        self.0.wrapping_sub(earlier.0)
+    }
+}
+
 /// An ack that we have sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct SentAck {
     /// Our packet that it was in.
     carried_by: PacketSeq,
     /// The newest of the peer's packets that it covered.
-    up_to: PacketSeq,
+    up_to: PacketPlace,
 }
 
 /// One end of the packet link.
@@ -190,10 +202,16 @@ impl Link {
         // The peer has seen our acks up to there, so the history need not reach further back (L5).
         let is_resolved = |ack: &mut SentAck| self.last_resolved.since(ack.carried_by) >= 0;
         if let Some(ack) = self.ack_in_flight.take_if(is_resolved) {
-            let unseen = self.last_received.since(ack.up_to).try_into().unwrap_or(ACK_WINDOW);
+            let unseen = self.last_place().since(ack.up_to).try_into().unwrap_or(ACK_WINDOW);
             self.pending_acks = self.pending_acks.min(unseen);
         }
         Ok(())
+    }
+
+    /// The place of the last packet that was accepted.
+    #[inline]
+    pub(super) fn last_place(&self) -> PacketPlace {
+        PacketPlace((self.stats.received + self.stats.missed) as u32)
     }
 
     /// The number of the peer's next packet.
@@ -224,6 +242,14 @@ impl Link {
     pub fn acknowledge(&mut self, seq: PacketSeq, urgent: bool) {
         self.delivered.set(self.last_received.since(seq));
         self.ack_is_urgent |= urgent;
+    }
+
+    /// Acks an earlier packet at once, unless it has fallen out of the window, where no ack can name it.
+    pub(super) fn acknowledge_late(&mut self, packet: PacketPlace) {
+        let age = self.last_place().since(packet);
+        if age < ACK_WINDOW.into() {
+            self.acknowledge(self.last_received.offset(-(age as i32)), true);
+        }
     }
 
     /// Notes a sign of life other than a packet.
@@ -265,8 +291,8 @@ impl Link {
         };
         let feedback = info.map(|info| {
             self.ack_is_urgent = false;
-            self.ack_in_flight
-                .get_or_insert(SentAck { carried_by: seq, up_to: self.last_received });
+            let up_to = self.last_place();
+            self.ack_in_flight.get_or_insert(SentAck { carried_by: seq, up_to });
             Feedback::new(self.last_received, self.ack_history(), info)
         });
         if has_bunches {

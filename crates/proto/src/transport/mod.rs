@@ -37,7 +37,7 @@ use core::num::NonZeroU32;
 
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::cookie::Cookie;
-use uewire_codec::{ChannelSeq, Ids, PacketSeq, Side};
+use uewire_codec::{ChannelSeq, Ids, Side};
 
 pub(crate) use cipher::Key;
 pub(crate) use resources::Resources;
@@ -53,7 +53,7 @@ use channel::WholeBunch;
 use channel_table::ChannelTable;
 use cipher::Cipher;
 use close::ClosePhase;
-use link::{ACK_WINDOW, Link, LinkStats};
+use link::{Link, LinkStats, PacketPlace};
 use reorder::ReorderBuffer;
 use send_queue::SendQueue;
 
@@ -127,7 +127,7 @@ pub(crate) struct Transport {
     /// This connection's timers, if they are not the endpoint's.
     own_timers: Option<Box<Timers>>,
     /// The latest packet whose ack the handler has withheld.
-    withheld_ack: Option<PacketSeq>,
+    withheld_ack: Option<PacketPlace>,
     /// Whether our bunches wait for the next keep-alive, because we have just refused the peer's (E8).
     is_backing_off: bool,
 }
@@ -210,11 +210,8 @@ impl Transport {
 
     /// Acks the packet whose ack was withheld, if there is one.
     pub fn release_ack(&mut self) {
-        // No ack can name a packet that has fallen out of the window, so that one is not urgent.
-        if let Some(packet) = self.withheld_ack.take()
-            && (1..=ACK_WINDOW.into()).contains(&self.link.next_expected().since(packet))
-        {
-            self.link.acknowledge(packet, true);
+        if let Some(packet) = self.withheld_ack.take() {
+            self.link.acknowledge_late(packet);
         }
     }
 

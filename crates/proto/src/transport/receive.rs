@@ -265,7 +265,7 @@ impl Transport {
         match self.phase {
             _ if !may_ack => {}
             ClosePhase::Open if has_control && handler.withholds_acks() => {
-                self.withheld_ack = Some(seq);
+                self.withheld_ack = Some(self.link.last_place());
             }
             ClosePhase::Open | ClosePhase::Parting => self.link.acknowledge(seq, true),
             ClosePhase::Flushing | ClosePhase::Closing | ClosePhase::Drained => {}
@@ -291,7 +291,8 @@ impl Transport {
         let mut control_bunches = Vec::new();
         let result = if self.may_send() {
             let opener = Opener::new(resources.side().peer(), handler.client_may_open());
-            self.channels.receive(bunch, packet, opener, resources, |whole| {
+            let place = self.link.last_place();
+            self.channels.receive(bunch, packet, place, opener, resources, |whole| {
                 if is_control { control_bunches.push(whole) } else { handler.on_bunch(whole) }
             })
         } else {

@@ -8,7 +8,7 @@ use uewire_proto::transform::{AesGcm, PacketTransform};
 use crate::*;
 
 /// Runs until the server's application has a question that `asks` picks, with all before it answered.
-fn until_asked<M: Middlebox>(
+pub fn until_asked<M: Middlebox>(
     net: &mut Net<M>,
     asks: impl Fn(&ServerEvent) -> bool,
 ) -> ConnectionId {
@@ -33,7 +33,7 @@ fn is_login(event: &ServerEvent) -> bool {
     matches!(event, ServerEvent::Login(_))
 }
 
-fn is_join(event: &ServerEvent) -> bool {
+pub fn is_join(event: &ServerEvent) -> bool {
     matches!(event, ServerEvent::JoinRequest { .. })
 }
 

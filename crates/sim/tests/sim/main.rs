@@ -36,6 +36,7 @@ mod stateful;
 mod texts;
 mod transport_tables;
 mod travel;
+mod wrapping;
 
 use std::time::Duration;
 
