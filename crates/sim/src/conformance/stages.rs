@@ -402,7 +402,7 @@ impl Peer {
     /// Fails if what has come multiplies this many requests, the largest of which had `largest` bytes.
     pub fn expect_no_amplification(&self, requests: usize, largest: usize) -> Outcome {
         let replies = self.sizes.len();
-        let got = format_args!("{replies} for {requests}");
+        let got = format!("{replies} for {requests}");
         require(replies <= requests, "one reply at most to each datagram", got)?;
         let is_request = |packet: &Handshake<'_>| packet.step == Step::RestartRequest;
         let padding = self.handshakes.iter().map(|packet| packet.padding.len() / 8).max();
@@ -412,7 +412,7 @@ impl Peer {
         let larger: Vec<usize> =
             self.sizes.iter().copied().filter(|&size| size > allowed).collect();
         let exempt = self.handshakes.iter().filter(|packet| is_request(packet)).count();
-        let got = format_args!("{} bytes for {largest}", larger.first().unwrap_or(&0));
+        let got = format!("{} bytes for {largest}", larger.first().unwrap_or(&0));
         require(larger.len() <= exempt, "a reply no larger than its request", got)
     }
 

@@ -161,7 +161,7 @@ impl Admission {
         judge: &mut Judge<'_>,
     ) -> Progress {
         if packet.step.sender() != judge.cx.sender {
-            let got = format_args!("the other side's {} packet", packet.step.name());
+            let got = format!("the other side's {} packet", packet.step.name());
             judge.report("L12", None, "a handshake packet of this side's", got);
             return Progress::None;
         }
@@ -169,7 +169,7 @@ impl Admission {
             self.judge_amplification(packet, len, judge);
         }
         if packet.header.is_some() && packet.padding.len() < 8 * LEAST_PADDING {
-            let got = format_args!("{} bits", packet.padding.len());
+            let got = format!("{} bits", packet.padding.len());
             judge.report("H23", None, "8 bytes of padding or more", got);
         }
         if matches!(packet.step, Step::Challenge(_) | Step::Response(_) | Step::Ack(_)) {
@@ -226,7 +226,7 @@ impl Admission {
         let padding = (packet.padding.len() / 8).min(MOST_PADDING);
         let framing = packet.framing.prefix().len() + packet.framing.suffix().len();
         if packet.step != Step::RestartRequest && len - padding - framing > self.largest_request {
-            let got = format_args!("{len} bytes for {}", self.largest_request);
+            let got = format!("{len} bytes for {}", self.largest_request);
             judge.report("H28", self.latest_request, "a reply no larger than its request", got);
         }
     }
@@ -237,11 +237,11 @@ impl Admission {
         }
         match self.invalid_response {
             Some((number, fault)) => {
-                let got = format_args!("{what} for {fault}");
+                let got = format!("{what} for {fault}");
                 judge.report("H4", Some(number), "no connection without a valid cookie", got);
             }
             None => {
-                let got = format_args!("{what} with no response before it");
+                let got = format!("{what} with no response before it");
                 judge.report("H5", None, "no connection without a handshake", got);
             }
         }
@@ -270,7 +270,7 @@ impl Admission {
         let Some(cookie) = self.cookie.filter(|_| is_first && is_certain) else { return };
         let first = cookie.first_seq(side, profile);
         if !(0..MOST_LOST).contains(&packet.header.seq.since(first)) {
-            let got = format_args!("packet {} where the cookie says {first}", packet.header.seq);
+            let got = format!("packet {} where the cookie says {first}", packet.header.seq);
             judge.report("H21", None, "packet numbers that start from the cookie", got);
         }
     }

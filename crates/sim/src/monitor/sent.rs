@@ -68,7 +68,7 @@ impl Sent {
         let profile = &judge.cx.profile;
         let len = bytes.len() - packet.framing.prefix().len() - packet.framing.suffix().len();
         if len > profile.max_packet() {
-            let got = format_args!("{len} bytes");
+            let got = format!("{len} bytes");
             judge.report("L9", None, "a datagram within max-packet", got);
         }
         let is_early = judge.cx.sender == Side::Server && !received.may_have_control_bunch();
@@ -97,7 +97,7 @@ impl Sent {
             if let Some((number, first)) = bunch.reliable.zip(first)
                 && number != first
             {
-                let got = format_args!("bunch {number} where the cookie says {first}");
+                let got = format!("bunch {number} where the cookie says {first}");
                 judge.report("R1", None, "reliable numbers that start from the cookie", got);
             }
             if bunch.partial.is_none() {
@@ -115,7 +115,7 @@ impl Sent {
             } else if ahead <= 0 {
                 // A capture may have missed the handshake of a connection that reuses the number.
                 if ahead == 0 && bytes != self.newest_bytes && judge.is_complete {
-                    let got = format_args!("two packets numbered {seq}");
+                    let got = format!("two packets numbered {seq}");
                     judge.report("L12", Some(datagram), "a new number for each packet", got);
                 }
                 return false;
@@ -148,7 +148,7 @@ impl Sent {
         }
         let check = |seq: PacketSeq, judge: &mut Judge<'_>| {
             if judge.is_complete && !received.may_have_packet(seq) {
-                let got = format_args!("an ack of packet {seq}, which never came");
+                let got = format!("an ack of packet {seq}, which never came");
                 judge.report("L13", None, "acks only of packets that came", got);
             }
         };
@@ -164,13 +164,13 @@ impl Sent {
         if let Some(previous) = previous.filter(|&previous| acked.since(previous) < 0)
             && !received.may_have_leapt()
         {
-            let got = format_args!("{acked} after {previous}");
+            let got = format!("{acked} after {previous}");
             judge.report("L13", previous_datagram, "an acked number that never goes back", got);
         }
         // The peer reads only the bits for packets that no earlier header has covered.
         let Some(covered) = previous.or(before_first) else { return };
         if judge.is_complete && acked != covered && !received.may_have_reached(acked) {
-            let got = format_args!("{acked}, which is ahead of every packet that came");
+            let got = format!("{acked}, which is ahead of every packet that came");
             judge.report("L13", None, "an acked number that the peer has used", got);
         }
         for age in 0..acked.since(covered).min(WINDOW) {
@@ -192,7 +192,7 @@ impl Sent {
             && earlier.id == this.id
             && earlier.payload != this.payload
         {
-            let got = format_args!("two payloads for bunch {seq} of channel {}", bunch.channel);
+            let got = format!("two payloads for bunch {seq} of channel {}", bunch.channel);
             judge.report("R4", Some(earlier.datagram), "a retransmission that is unchanged", got);
         }
         self.reliable.insert(slot, this);
@@ -242,11 +242,11 @@ fn judge_flags(bunch: &Bunch<'_>, judge: &mut Judge<'_>) {
     if let Some(kind) = &bunch.kind
         && (channel == ChannelIndex::CONTROL) != (*kind == ChannelKind::Control)
     {
-        let got = format_args!("another pairing of kind and index on channel {channel}");
+        let got = format!("another pairing of kind and index on channel {channel}");
         judge.report("R10", None, "the control kind on channel 0, and only there", got);
     }
     if judge.cx.sender == Side::Client && bunch.open && bunch.kind == Some(ChannelKind::Actor) {
-        let got = format_args!("a client that opens channel {channel} for an actor");
+        let got = format!("a client that opens channel {channel} for an actor");
         judge.report("R10", None, "actor channels that only the server opens", got);
     }
     let Some(partial) = bunch.partial else { return };
@@ -256,7 +256,7 @@ fn judge_flags(bunch: &Bunch<'_>, judge: &mut Judge<'_>) {
     }
     let is_aligned = bunch.payload.len().is_multiple_of(8);
     if !(is_aligned || partial.last || partial.ends_custom_exports || bunch.exports) {
-        let got = format_args!("{} bits", bunch.payload.len());
+        let got = format!("{} bits", bunch.payload.len());
         judge.report("R8", None, "whole bytes in every fragment but the last", got);
     }
 }

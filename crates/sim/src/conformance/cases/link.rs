@@ -79,7 +79,7 @@ async fn gap_not_acked(t: Tester) -> Outcome {
     let missing = [peer.skip_packet(), peer.skip_packet(), peer.skip_packet()];
     peer.synchronize().await?;
     let acked = missing.into_iter().find(|&seq| peer.link.is_acked(seq));
-    let got = format_args!("an ack of packet {}", acked.unwrap_or_default());
+    let got = format!("an ack of packet {}", acked.unwrap_or_default());
     require(acked.is_none(), "no ack of a packet that never came", got)
 }
 

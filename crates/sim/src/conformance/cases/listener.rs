@@ -312,7 +312,7 @@ async fn client_id_echoed(t: Tester) -> Outcome {
     peer.greet().await?;
     let other = peer.packets.iter().find(|packet| packet.ids != peer.ids);
     let got = other.and_then(|packet| packet.ids).unwrap_or_default();
-    let got = format_args!("session {}, client {}", got.session(), got.client());
+    let got = format!("session {}, client {}", got.session(), got.client());
     require(other.is_none(), "the ids of the handshake", got)
 }
 

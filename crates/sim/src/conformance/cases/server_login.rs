@@ -58,8 +58,7 @@ async fn upgraded(t: &Tester, hello: Hello) -> Outcome<Peer> {
     });
     let Some((version, features)) = upgrade else { return peer.missed("Upgrade") };
     let ours = t.hello();
-    let expected =
-        format_args!("an Upgrade that names the server's version, {}", ours.network_version);
+    let expected = format!("an Upgrade that names the server's version, {}", ours.network_version);
     require(version == ours.network_version, expected, version)?;
     let expected = "an Upgrade that names the server's features";
     require(features == ours.features, expected, features.unwrap_or_default())?;
