@@ -20,7 +20,7 @@ pub(crate) fn salvage(bytes: &[u8], cx: &Context) -> Option<Datagram<'static>> {
         let (rest, flags) = rest.uint(cx.profile.handler_bits())?;
         let is_clear = flags == 0 && !cx.profile.is_opaque();
         let (_, header) = PacketHeader::decode(rest, &cx).ok().filter(|_| is_clear)?;
-        return Some(Datagram::Packet(Packet::new(prefix.ids, header, [])));
+        return Some(Datagram::Packet(Packet::from_parts(prefix.ids, header, [])));
     }
 
     let format = cx.profile.handshake();

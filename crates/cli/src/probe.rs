@@ -11,7 +11,7 @@ use uewire_codec::{Context, Datagram, Framing, NetworkVersion, Profile, Side};
 use uewire_proto::handshake::{HandshakeClient, HandshakeEvent, HandshakeState};
 use uewire_proto::{Config, EndReason, Instant};
 
-use crate::net::{self, ClientSocket, Inbox, Reactor, Unreachable};
+use crate::net::{ClientSocket, Inbox, Reactor, Unreachable};
 
 /// How long after one answer a search waits for a newer handshake's. Servers also answer older ones.
 const GRACE: Duration = Duration::from_millis(100);
@@ -137,7 +137,7 @@ impl Probe<'_> {
             {
                 self.has_adopted = true;
                 (self.config.network_version, self.config.features) = server;
-                self.handshake = HandshakeClient::new(&self.config, 1, &mut net::random);
+                self.handshake = HandshakeClient::new(&self.config, 1, &mut rand::rng());
             }
             Some(HandshakeEvent::Failed(reason)) => self.fail(reason),
             _ => {}
@@ -177,7 +177,7 @@ pub fn ask(
         config.timers.stage = timeout;
         probes.push(Probe {
             family,
-            handshake: HandshakeClient::new(&config, 1, &mut net::random),
+            handshake: HandshakeClient::new(&config, 1, &mut rand::rng()),
             config,
             socket: ClientSocket::open(server, &reactor, index).context("cannot open a socket")?,
             sent_at: Instant::ZERO,

@@ -41,7 +41,7 @@ fn shaped() -> Result<Traffic> {
         let header = PacketHeader::new(seq, Some(Feedback::new(seq, history, PacketInfo::Absent)));
         let records: Vec<Record<'_>> = bunches.by_ref().take(count).collect();
         let mut bytes = Vec::new();
-        Datagram::Packet(Packet::new(Some(Ids::wrapping(0, 1)), header, records))
+        Datagram::Packet(Packet::from_parts(Some(Ids::wrapping(0, 1)), header, records))
             .encode(&cx, &mut bytes)?;
         traffic.push((cx, bytes));
     }

@@ -93,9 +93,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let start = std::time::Instant::now();
     let now = || Instant::from(start.elapsed());
 
-    let mut random = |bytes: &mut [u8]| getrandom::fill(bytes).expect("randomness");
     let config = ServerConfig::recommended(profile, NetworkVersion(0));
-    let server = Server::new(config, now(), &mut random)?;
+    let server = Server::new(config, now(), &mut rand::rng())?;
     let mut config = PlayerConfig::new(&profile);
     config.enforce_map = true;
     let players = PlayerServer::new(config);

@@ -14,8 +14,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let now = || Instant::from(start.elapsed());
 
     let config = ClientConfig::recommended(Profile::default(), NetworkVersion(0));
-    let mut client =
-        Client::new(config, &mut |bytes: &mut [u8]| getrandom::fill(bytes).expect("randomness"))?;
+    let mut client = Client::new(config, &mut rand::rng())?;
     client.connect(server);
 
     let mut outgoing = Vec::new();

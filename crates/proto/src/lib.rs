@@ -13,6 +13,7 @@ mod path;
 mod rng;
 mod time;
 
+mod endpoint;
 mod error;
 
 mod config;
@@ -36,17 +37,19 @@ mod server;
 
 pub mod player;
 
+pub use rand_core;
 pub use uewire_codec as codec;
 
 pub use client::Client;
 pub use config::{ClientConfig, Config, Limits, Pacing, ServerConfig, SharedSecret, Timers};
 pub use connection::ConnectionInfo;
 pub use drops::{DropCounters, DropReason};
+pub use endpoint::Endpoint;
 pub use error::{CallError, ConfigError, EndReason, Stage, Violation};
 pub use event::{ClientEvent, LoginRequest, MustTravel, ServerEvent};
 pub use ids::{ConnectionId, SendId};
 pub use path::Path;
-pub use rng::{Rng, SeededRng};
+pub use rng::InsecureRng;
 pub use server::Server;
 pub use time::Instant;
 pub use transport::channel::WholeBunch;

@@ -3,7 +3,7 @@
 use uewire_proto::codec::message::Welcome;
 use uewire_proto::transform::AesGcm;
 use uewire_proto::{
-    Client, ClientEvent, ConnectionId, EndReason, Instant, Path, SeededRng, Server, ServerEvent,
+    Client, ClientEvent, ConnectionId, EndReason, InsecureRng, Instant, Path, Server, ServerEvent,
 };
 
 use crate::Endpoint;
@@ -119,7 +119,7 @@ impl Host {
 
 /// IVs come from a seed, so that a run repeats itself.
 pub(crate) fn cipher(key: &[u8; 32], seed: usize) -> AesGcm {
-    AesGcm::new(key, &mut SeededRng::new(seed as u64))
+    AesGcm::new(key, &mut InsecureRng::new(seed as u64))
 }
 
 macro_rules! endpoint {

@@ -2,8 +2,8 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use uewire_proto::InsecureRng;
 use uewire_proto::transform::{AesGcm, PacketTransform, UnwrapError};
-use uewire_proto::{Rng, SeededRng};
 
 use crate::scenario::{Failure, Focus, Outcome, Scenario};
 
@@ -68,8 +68,8 @@ pub fn observer(data: &[u8]) {
 pub fn cipher(data: &[u8]) {
     // Under a fixed key, a fuzzer would learn a valid packet from the comparisons that it traces.
     let mut key = [0; 32];
-    SeededRng::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(data)).fill(&mut key);
-    let [mut ours, mut theirs] = [1, 2].map(|seed| AesGcm::new(&key, &mut SeededRng::new(seed)));
+    InsecureRng::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(data)).fill(&mut key);
+    let [mut ours, mut theirs] = [1, 2].map(|seed| AesGcm::new(&key, &mut InsecureRng::new(seed)));
     assert_eq!(theirs.unwrap(&mut data.to_vec()), Err(UnwrapError));
     let mut clone = ours.clone();
     let [mut first, mut second, mut of_clone] = [(); 3].map(|()| data.to_vec());

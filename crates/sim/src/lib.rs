@@ -23,8 +23,9 @@ pub use uewire_proto as proto;
 
 pub use apps::{Bot, Host};
 pub use conditions::Conditions;
-pub use network::{Endpoint, Middlebox, Network, Transit};
+pub use network::{Middlebox, Network, Transit};
 pub use rules::{Level, Rule};
+pub use uewire_proto::Endpoint;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

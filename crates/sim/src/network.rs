@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use uewire_proto::codec::{NetworkVersion, Profile, Side};
 use uewire_proto::{
-    Client, ClientConfig, ConfigError, Instant, Path, SeededRng, Server, ServerConfig,
+    Client, ClientConfig, ConfigError, Endpoint, InsecureRng, Instant, Path, Server, ServerConfig,
 };
 
 use crate::wire::{self, Flight, Wire};
@@ -15,18 +15,6 @@ use crate::{Bot, Conditions, Host};
 /// More steps than this at one moment mean that an endpoint's timer does not move forward, or that
 /// two endpoints answer each other without end.
 const MOST_STEPS_AT_ONCE: u32 = 1_000_000;
-
-/// Anything that takes datagrams and time, and gives datagrams. It handles its own events.
-pub trait Endpoint {
-    /// Takes a datagram.
-    fn handle_datagram(&mut self, now: Instant, path: Path, bytes: &[u8]);
-    /// Lets time pass.
-    fn handle_timeout(&mut self, now: Instant);
-    /// Replaces the contents of `out` with the next datagram, and says where it goes.
-    fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path>;
-    /// When `handle_timeout` is next needed.
-    fn poll_timeout(&self) -> Option<Instant>;
-}
 
 /// A datagram on its way.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,7 +81,7 @@ pub struct Network<C = Bot, S = Host, M = ()> {
     /// Each server that has spoken first to another, such as a gateway, and that other.
     dialled: BTreeSet<(SocketAddr, SocketAddr)>,
     pub(crate) wire: Wire<()>,
-    rng: SeededRng,
+    rng: InsecureRng,
     now: Instant,
 }
 
@@ -144,7 +132,7 @@ impl<C, S> Network<C, S> {
             aliases: BTreeMap::new(),
             dialled: BTreeSet::new(),
             wire: Wire::new(),
-            rng: SeededRng::new(seed),
+            rng: InsecureRng::new(seed),
             now: Instant::ZERO,
         }
     }

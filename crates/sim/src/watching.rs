@@ -258,7 +258,8 @@ impl Stream {
             bunch.partial = (choices[4] % 4 == 1).then(|| Partial::new(number == 0, false));
             header.seq = header.seq.offset(1);
             let mut datagram = Vec::new();
-            let packet = Datagram::Packet(Packet::new(last.ids, header, [Record::Bunch(bunch)]));
+            let packet =
+                Datagram::Packet(Packet::from_parts(last.ids, header, [Record::Bunch(bunch)]));
             packet
                 .encode(&cx, &mut datagram)
                 .map_err(|error| broken!("setup", "a packet", "{error}"))?;

@@ -208,7 +208,7 @@ fn packet(
     let mut records: Vec<_> =
         acks.chain(bunches.into_iter().map(Record::Bunch).enumerate()).collect();
     records.sort_by_key(|record| record.0);
-    let mut packet = Packet::new(ids, header, records.into_iter().map(|record| record.1));
+    let mut packet = Packet::from_parts(ids, header, records.into_iter().map(|record| record.1));
     packet.terminator_gap = line.terminator_gap.unwrap_or(0);
     Ok(packet)
 }

@@ -3,7 +3,7 @@ use uewire_codec::bits::BitBuf;
 use uewire_codec::bunch::{ChannelIndex, ChannelKind};
 use uewire_codec::url::TravelType;
 use uewire_codec::{Context, Prefix, generate, strategy};
-use uewire_proto::{Rng, SeededRng, WholeBunch};
+use uewire_proto::{InsecureRng, WholeBunch};
 
 use crate::*;
 
@@ -139,7 +139,7 @@ fn a_damaged_datagram_is_reported_and_the_rest_decode() {
 
 #[test]
 fn opaque_is_chosen_only_behind_a_handshake() {
-    let (mut log, mut rng) = (login("4.26"), SeededRng::new(1));
+    let (mut log, mut rng) = (login("4.26"), InsecureRng::new(1));
     for transit in &mut log[4..] {
         rng.fill(&mut transit.bytes);
         transit.bytes[0] &= !1;
@@ -150,7 +150,7 @@ fn opaque_is_chosen_only_behind_a_handshake() {
 
 #[test]
 fn f3_random_datagrams_are_not_taken_for_unreal() {
-    let (template, mut rng) = (login("4.21").remove(0), SeededRng::new(7));
+    let (template, mut rng) = (login("4.21").remove(0), InsecureRng::new(7));
     for flows in [1, 50, 2500, 10_000] {
         let noise = (0..10_000).map(|index| {
             let mut transit = template.clone();
@@ -188,7 +188,7 @@ fn f3_a_games_own_framing_invents_no_fields() {
 
 #[test]
 fn another_protocol_with_a_counter_is_not_taken_for_unreal() {
-    let (mut transit, mut rng) = (login("4.21").remove(0), SeededRng::new(3));
+    let (mut transit, mut rng) = (login("4.21").remove(0), InsecureRng::new(3));
     let rtp = (0..300_u16).map(|count| {
         let mut sound = [0; 160];
         rng.fill(&mut sound);
@@ -220,7 +220,7 @@ fn flow(datagrams: impl IntoIterator<Item = Vec<u8>>, one_way: bool) -> Vec<Tran
 
 #[test]
 fn k2_other_protocols_are_rejected_for_little_work() {
-    let mut rng = SeededRng::new(5);
+    let mut rng = InsecureRng::new(5);
     let mut random = |len: usize| {
         let mut bytes = vec![0; len];
         rng.fill(&mut bytes);

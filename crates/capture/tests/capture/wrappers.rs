@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use uewire_capture::explain::Verdict;
 use uewire_codec::url::TravelType;
 use uewire_codec::{Framing, NetworkVersion, strategy};
-use uewire_proto::{ClientConfig, ConfigError, Rng, SeededRng, ServerConfig};
+use uewire_proto::{ClientConfig, ConfigError, InsecureRng, ServerConfig};
 
 use crate::*;
 
@@ -28,11 +28,11 @@ proptest! {
     ) {
         let bare = login(release);
         let mut log = bare.clone();
-        let mut rng = SeededRng::new(seed);
+        let mut rng = InsecureRng::new(seed);
         for transit in &mut log {
             let side = transit.sender as usize;
             let mut bytes = vec![0; 128];
-            if is_constant { SeededRng::new(seed + side as u64).fill(&mut bytes) } else { rng.fill(&mut bytes) }
+            if is_constant { InsecureRng::new(seed + side as u64).fill(&mut bytes) } else { rng.fill(&mut bytes) }
             transit.bytes = [&bytes[..lengths[side]], &transit.bytes, &bytes[64..][..lengths[2 + side]]].concat();
         }
         let log = &log[if with_handshake { 0 } else { 4 }..];
@@ -53,7 +53,7 @@ fn k4_a_prefix_that_gives_keep_alives_the_size_of_a_challenge_makes_no_handshake
     // The last prefix begins as a challenge does, with a set flag and a likely time.
     for seed in [1, 2, 983] {
         let mut prefix = [0; 14];
-        SeededRng::new(seed).fill(&mut prefix);
+        InsecureRng::new(seed).fill(&mut prefix);
         let mut log = login("5.1");
         for transit in log.iter_mut().filter(|transit| transit.sender == Side::Server) {
             transit.bytes.splice(..0, prefix);

@@ -11,7 +11,6 @@ use uewire_proto::{Client, ClientConfig};
 
 use super::args::Connect;
 use crate::args::remote_url;
-use crate::net;
 
 /// The name and the id of each client of a load test, unless the user has chosen.
 const DEFAULT_PATTERN: &str = "Player{n}";
@@ -72,7 +71,7 @@ impl Plan<'_> {
         if let Some(id) = args.player_id.as_deref().or(default) {
             config.player_id = PlayerId::new(&fill(id), &self.profile);
         }
-        let mut client = Client::new(config, &mut net::random)?;
+        let mut client = Client::new(config, &mut rand::rng())?;
         client.connect(url);
         Ok(client)
     }

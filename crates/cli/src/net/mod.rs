@@ -1,4 +1,4 @@
-//! What the commands that open sockets share: the clock, randomness, sockets, signals, recording.
+//! What the commands that open sockets share: the clock, sockets, signals, recording.
 
 mod client;
 mod recording;
@@ -22,11 +22,6 @@ pub use socket::{Inbox, Socket, is_delivery_report};
 
 /// The longest sleep, and so the longest that an interrupt goes unnoticed.
 const NAP: Duration = Duration::from_millis(100);
-
-/// The operating system's cryptographic randomness.
-pub fn random(bytes: &mut [u8]) {
-    getrandom::fill(bytes).expect("the operating system has no randomness");
-}
 
 /// The server that a URL names. Of a name's addresses, IPv4 comes first, as `serve` listens there.
 pub fn resolve(url: &Url) -> anyhow::Result<SocketAddr> {

@@ -11,7 +11,6 @@ use uewire_proto::{ConnectionId, DropReason, Instant, Server, ServerConfig, Serv
 
 use super::log::Log;
 use crate::args::Serve;
-use crate::net;
 
 /// The least time between two notices that the server is full.
 const FULL_NOTICE_PERIOD: Duration = Duration::from_secs(10);
@@ -40,7 +39,7 @@ impl Game {
         let mut layer = args.rpcs.player_config(&profile);
         layer.controller_class = args.controller.clone();
         Ok(Self {
-            server: Server::new(config, now, &mut net::random)?,
+            server: Server::new(config, now, &mut rand::rng())?,
             players: PlayerServer::new(layer),
             welcome,
             names: HashMap::new(),

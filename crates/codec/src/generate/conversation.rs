@@ -273,7 +273,7 @@ impl Builder<'_, '_> {
         let feedback = self.ends[sender.peer() as usize].feedback();
         let end = &mut self.ends[sender as usize];
         let header = PacketHeader::new(end.seq(end.arrived.len()), feedback);
-        let mut packet = Packet::new(self.ids, header, records);
+        let mut packet = Packet::from_parts(self.ids, header, records);
         packet.framing = end.framing.clone();
         end.arrived.push(true);
         self.record(sender, &Datagram::Packet(packet));

@@ -144,7 +144,7 @@ fn header(u: &mut Unstructured<'_>, cx: &Context) -> PacketHeader {
 
 /// A data packet of at most the profile's `max-packet`. It does not encode under `payload=opaque`.
 pub fn packet(u: &mut Unstructured<'_>, cx: &Context) -> Packet<'static> {
-    let mut packet = Packet::new(ids(u, cx), header(u, cx), []);
+    let mut packet = Packet::from_parts(ids(u, cx), header(u, cx), []);
     packet.framing = framing(u, cx);
     let framing_bytes = packet.framing.prefix().len() + packet.framing.suffix().len();
     let mut room = cx.profile.max_packet().min(cx.limits.datagram_bytes as usize) * 8;

@@ -36,8 +36,8 @@ pub struct Packet<'a> {
 }
 
 impl<'a> Packet<'a> {
-    /// A packet of these records.
-    pub fn new(
+    /// A packet of exactly these parts, which must be those that its profile has.
+    pub fn from_parts(
         ids: Option<Ids>,
         header: PacketHeader,
         records: impl IntoIterator<Item = Record<'a>>,

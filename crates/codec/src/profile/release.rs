@@ -21,8 +21,11 @@ pub struct Release {
 pub struct Defaults {
     /// How the network version is computed.
     pub checksum: ChecksumForm,
-    /// How many reliable bunches a channel buffers.
+    /// How many reliable bunches a channel is sure to buffer, and so how many may be sent to it.
     pub reliable_buffer: u16,
+    /// How many it may buffer, and so how many a peer of this release may send. It is more than
+    /// `reliable_buffer` where it is not known which release raised the limit.
+    pub max_reliable_buffer: u16,
     /// The rate that a client asks for, in bytes per second.
     pub client_rate: i32,
     /// The highest rate that a server grants over the internet, in bytes per second.
@@ -59,6 +62,7 @@ const OLDEST: (Features, Defaults) = (
     Defaults {
         checksum: ChecksumForm::Chained,
         reliable_buffer: 256,
+        max_reliable_buffer: 256,
         client_rate: 10_000,
         max_rate: 10_000,
         login_url_has_map: true,
@@ -95,7 +99,7 @@ const RELEASES: [Row; 22] = [
     (ue(5,  2), 32, |f, d| { f.handshake = HandshakeFormat::V4; f.long_handshake_header = true;
                              d.checksum = ChecksumForm::LongLabels }),
     (ue(5,  3), 32, |f, _| f.wide_net_guids = true),
-    (ue(5,  4), 34, |_, _| {}),
+    (ue(5,  4), 34, |_, d| d.max_reliable_buffer = 512),
     (ue(5,  5), 36, |f, _| f.custom_exports = true),
     (ue(5,  6), 42, |_, _| {}),
     (ue(5,  7), 43, |_, d| d.reliable_buffer = 512),

@@ -209,7 +209,7 @@ fn a_failed_encoding_leaves_the_buffer_alone() {
     let header = PacketHeader::new(PacketSeq::default(), None);
     let mut out = vec![1, 2];
     let mut encode = |bunch: &Bunch<'_>, profile| {
-        Datagram::Packet(Packet::new(None, header, [Record::Bunch(bunch.clone())]))
+        Datagram::Packet(Packet::from_parts(None, header, [Record::Bunch(bunch.clone())]))
             .encode(&client(profile), &mut out)
             .unwrap_err()
     };

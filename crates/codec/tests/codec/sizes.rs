@@ -41,7 +41,7 @@ proptest! {
         };
         let feedback = info.map(|info| Feedback::new(seq, AckHistory::new(&[0; 8]).unwrap(), info));
         let ids = profile.handshake().has_ids().then(Ids::default);
-        let packet = Packet::new(ids, PacketHeader::new(seq, feedback), []);
+        let packet = Packet::from_parts(ids, PacketHeader::new(seq, feedback), []);
         let overhead = written_bits(&Datagram::Packet(packet), &cx);
         prop_assert_eq!(overhead, size::max_packet_overhead_bits(&profile));
 

@@ -144,7 +144,7 @@ fn a_context_can_refuse_a_datagram_over_max_packet() {
     let cx = server("4.21,max-packet=512");
     let bunch = Record::Bunch(Bunch::new(ChannelIndex(3), &[7_u8; 300][..]));
     let header = PacketHeader::new(PacketSeq::wrapping(1), None);
-    let datagram = Datagram::Packet(Packet::new(None, header, [bunch.clone(), bunch]));
+    let datagram = Datagram::Packet(Packet::from_parts(None, header, [bunch.clone(), bunch]));
     let mut out = Vec::new();
     let error = datagram.encode(&cx.within_max_packet(), &mut out).unwrap_err();
     assert!(matches!(error.fault, EncodeFault::TooLarge { limit: 512, .. }) && out.is_empty());

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use uewire_proto::codec::message::Welcome;
 use uewire_proto::codec::{NetworkVersion, Profile};
 use uewire_proto::{
-    Client, ClientConfig, ClientEvent, ConnectionId, Instant, SeededRng, Server, ServerConfig,
+    Client, ClientConfig, ClientEvent, ConnectionId, InsecureRng, Instant, Server, ServerConfig,
     ServerEvent,
 };
 
@@ -26,13 +26,13 @@ pub fn server(profile: Profile) -> Server {
 }
 
 pub fn server_with(config: ServerConfig) -> Server {
-    Server::new(config, NOW, &mut SeededRng::new(1)).expect("the defaults work")
+    Server::new(config, NOW, &mut InsecureRng::new(1)).expect("the defaults work")
 }
 
 /// A client that is about to connect to `server`.
 pub fn client(profile: Profile, server: SocketAddr) -> Client {
     let config = ClientConfig::new(profile, NetworkVersion(1));
-    let mut client = Client::new(config, &mut SeededRng::new(2)).expect("the defaults work");
+    let mut client = Client::new(config, &mut InsecureRng::new(2)).expect("the defaults work");
     client.connect(server);
     client
 }

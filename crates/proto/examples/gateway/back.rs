@@ -38,7 +38,7 @@ async fn stand_in(
     let mut url = request.url;
     config.player_id = request.login.player_id;
     url.set_socket_addr(shard);
-    let mut client = Client::new(config, &mut relay::random)?;
+    let mut client = Client::new(config, &mut rand::rng())?;
     client.connect(url);
     // The server must not hear Join before the player has loaded the map and sent it.
     client.hold_completion(true);

@@ -27,7 +27,7 @@ struct Front {
 
 pub async fn serve(socket: UdpSocket, shards: HashMap<String, SocketAddr>) -> Result<()> {
     let config = ServerConfig::recommended(Profile::default(), NetworkVersion(0));
-    let server = Server::new(config, now(), &mut relay::random)?;
+    let server = Server::new(config, now(), &mut rand::rng())?;
     let (from_backs, mut inbox) = mpsc::channel(BACKLOG);
     let queue = Semaphore::new(LOGINS_AT_ONCE).into();
     let (backs, backlogs) = Default::default();

@@ -37,10 +37,6 @@ pub fn drain(
     Ok(())
 }
 
-pub fn random(bytes: &mut [u8]) {
-    getrandom::fill(bytes).expect("the operating system has randomness");
-}
-
 static START: LazyLock<tokio::time::Instant> = LazyLock::new(tokio::time::Instant::now);
 
 pub fn now() -> Instant {

@@ -8,7 +8,7 @@ use uewire_proto::codec::url::TravelType;
 use uewire_proto::codec::{NetworkVersion, Profile};
 use uewire_proto::*;
 
-use crate::relay::{now, random};
+use crate::relay::now;
 
 fn bind() -> UdpSocket {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -21,7 +21,7 @@ fn echo(map: &'static str) -> SocketAddr {
     let socket = bind();
     let config = ServerConfig::new(Profile::default(), NetworkVersion(0));
     let address = socket.local_addr().unwrap();
-    let mut server = Server::new(config, now(), &mut random).unwrap();
+    let mut server = Server::new(config, now(), &mut rand::rng()).unwrap();
     std::thread::spawn(move || {
         let mut incoming = [0; 2048];
         let mut outgoing = Vec::new();
@@ -65,7 +65,7 @@ fn a_player_gets_to_the_named_shard_and_bunches_pass_both_ways() {
     }));
     let socket = bind();
     let config = ClientConfig::new(Profile::default(), NetworkVersion(0));
-    let mut client = Client::new(config, &mut random).unwrap();
+    let mut client = Client::new(config, &mut rand::rng()).unwrap();
     client.travel(&url, TravelType::Absolute);
     let mut incoming = [0; 2048];
     let mut outgoing = Vec::new();
@@ -110,7 +110,7 @@ fn a_receive_error_does_not_stop_the_gateway_from_reading() {
     std::thread::spawn(move || runtime.block_on(crate::front::serve(front, [].into())).unwrap());
 
     let config = ClientConfig::new(Profile::default(), NetworkVersion(0));
-    let mut client = Client::new(config, &mut random).unwrap();
+    let mut client = Client::new(config, &mut rand::rng()).unwrap();
     let mut initial = Vec::new();
     client.connect(address);
     client.poll_transmit(now(), &mut initial).unwrap();

@@ -8,19 +8,21 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
+use rand_core::Rng;
 use uewire_codec::url::Url;
 use uewire_codec::{Datagram, Prefix};
 
 use crate::config::ClientConfig;
 use crate::connection::{Connection, ConnectionInfo, Shared};
 use crate::drops::{DropCounters, DropReason};
+use crate::endpoint::impl_endpoint;
 use crate::error::{ConfigError, EndReason};
 use crate::event::ClientEvent;
 use crate::handshake::{HandshakeClient, HandshakeEvent, HandshakeState};
 use crate::logging::{log, log_transition};
 use crate::login::{ClientLogin, ClientLoginState};
 use crate::path::{Address, Path};
-use crate::rng::{Rng, SeededRng};
+use crate::rng::InsecureRng;
 use crate::time::{Instant, earliest};
 use crate::transport::Transport;
 use crate::transport::channel::WholeBunch;
@@ -67,12 +69,14 @@ pub struct Client {
     attempt: Option<Attempt>,
     /// The client id of the latest attempt, before it is cut to three bits.
     client_id: u8,
-    rng: SeededRng,
+    rng: InsecureRng,
     /// Whether there may be something to transmit.
     is_ready: bool,
     /// The latest time that any call has given, so that time never runs backwards.
     now: Instant,
 }
+
+impl_endpoint!(Client);
 
 impl Client {
     /// A client with no world.
@@ -80,7 +84,7 @@ impl Client {
         config.check()?;
         let travel =
             Travel::new(&config.default_map).or(Err(ConfigError::NotInUrl("default_map")))?;
-        let mut rng = SeededRng::from_rng(rng);
+        let mut rng = InsecureRng::from_rng(rng);
         Ok(Self {
             shared: Shared::new(config),
             events: VecDeque::new(),

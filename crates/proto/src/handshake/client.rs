@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use rand_core::Rng;
 use uewire_codec::Ids;
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::{Handshake, Step, Ticket, VersionHeader};
@@ -10,7 +11,7 @@ use super::{MAX_PADDING, Outgoing, speaks, versions};
 use crate::config::Config;
 use crate::drops::DropReason;
 use crate::error::{EndReason, Stage};
-use crate::rng::{Rng, SeededRng};
+use crate::rng::InsecureRng;
 use crate::time::{Instant, earliest};
 
 /// From 4.25, a restart request this soon after another is ignored while data still arrives.
@@ -65,7 +66,7 @@ pub struct HandshakeClient {
     last_sent: Option<Instant>,
     last_restart_request: Option<Instant>,
     last_data: Option<Instant>,
-    padding: SeededRng,
+    padding: InsecureRng,
 }
 
 impl HandshakeClient {
@@ -84,7 +85,7 @@ impl HandshakeClient {
             last_sent: None,
             last_restart_request: None,
             last_data: None,
-            padding: SeededRng::from_rng(rng),
+            padding: InsecureRng::from_rng(rng),
         }
     }
 

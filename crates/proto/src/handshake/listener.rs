@@ -3,6 +3,7 @@
 use core::net::SocketAddr;
 use core::time::Duration;
 
+use rand_core::CryptoRng;
 use uewire_codec::Ids;
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::{Handshake, Step, Ticket, Timestamp};
@@ -11,7 +12,7 @@ use super::secrets::Secrets;
 use super::{MIN_PADDING, Outgoing, speaks, versions};
 use crate::config::{Config, SharedSecret};
 use crate::drops::DropReason;
-use crate::rng::{Rng, SeededRng, draw};
+use crate::rng::{InsecureRng, draw};
 use crate::time::Instant;
 
 /// Version upgrades answer unverified addresses, so their rate is limited (H17).
@@ -77,7 +78,7 @@ pub struct Listener {
     config: Config,
     secrets: Secrets,
     session: u8,
-    padding: SeededRng,
+    padding: InsecureRng,
     upgrade_period_start: Instant,
     upgrades_in_period: u16,
 }
@@ -88,7 +89,7 @@ impl Listener {
         config: Config,
         secret: Option<SharedSecret>,
         now: Instant,
-        rng: &mut impl Rng,
+        rng: &mut impl CryptoRng,
     ) -> Self {
         let secret = secret.unwrap_or_else(|| SharedSecret::new(draw(rng), now));
         let secrets = Secrets::new(&secret, now, &config.timers);
@@ -96,7 +97,7 @@ impl Listener {
             config,
             secrets,
             session: 0,
-            padding: SeededRng::from_rng(rng),
+            padding: InsecureRng::from_rng(rng),
             upgrade_period_start: now,
             upgrades_in_period: 0,
         }

@@ -11,7 +11,7 @@ use uewire_codec::handshake::{Handshake, Step, VersionHeader};
 use uewire_codec::{Ids, Profile, size};
 
 use crate::config::Config;
-use crate::rng::{SeededRng, draw};
+use crate::rng::{InsecureRng, draw};
 
 const MIN_PADDING: usize = 8;
 const MAX_PADDING: usize = 16;
@@ -74,7 +74,7 @@ impl Outgoing {
     /// Pads a versioned packet with a random number of bytes, as engines do so that its length
     /// gives nothing away. A reply passes its request's padding as `max_len` (H10).
     #[inline]
-    fn padded(mut self, max_len: usize, profile: &Profile, rng: &mut SeededRng) -> Self {
+    fn padded(mut self, max_len: usize, profile: &Profile, rng: &mut InsecureRng) -> Self {
         let Some(header) = &self.header else { return self };
         let mut len = (MAX_PADDING - rng.next_u64() as usize % 8).min(max_len).max(MIN_PADDING);
         // Without ids, a receiver tells an unversioned restart response by its length alone.

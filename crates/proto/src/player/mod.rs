@@ -12,7 +12,7 @@
 //!
 //! let (profile, version, now) = ("5.7".parse()?, NetworkVersion(7), Instant::ZERO);
 //! let (here, there): (SocketAddr, SocketAddr) = ("127.0.0.1:50000".parse()?, "127.0.0.1:7777".parse()?);
-//! let mut rng = SeededRng::new(1);
+//! let mut rng = InsecureRng::new(1);
 //! let mut server = Server::new(ServerConfig::new(profile, version), now, &mut rng)?;
 //! let mut client = Client::new(ClientConfig::new(profile, version), &mut rng)?;
 //! let mut players = PlayerServer::new(PlayerConfig::new(&profile));

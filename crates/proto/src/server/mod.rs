@@ -14,6 +14,7 @@ use alloc::vec::Vec;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
+use rand_core::CryptoRng;
 use slotmap::SlotMap;
 use uewire_codec::Prefix;
 use uewire_codec::cookie::Cookie;
@@ -21,13 +22,14 @@ use uewire_codec::cookie::Cookie;
 use crate::config::ServerConfig;
 use crate::connection::{Connection, ConnectionInfo, Shared};
 use crate::drops::{DropCounters, DropReason};
+use crate::endpoint::impl_endpoint;
 use crate::error::ConfigError;
 use crate::event::ServerEvent;
 use crate::handshake::{Listener, Outgoing};
 use crate::ids::ConnectionId;
 use crate::login::{ServerLogin, ServerLoginState};
 use crate::path::{Address, Path};
-use crate::rng::{Rng, SeededRng};
+use crate::rng::InsecureRng;
 use crate::time::Instant;
 use crate::transport::channel::WholeBunch;
 use replay_filter::{CookieClaim, CookieReplayFilter};
@@ -87,23 +89,25 @@ pub struct Server {
     map: Option<String>,
     map_change: Option<MapChange>,
     /// The source of the text in Challenge, on which nothing depends.
-    challenges: SeededRng,
+    challenges: InsecureRng,
     /// The latest time that any call has given, so that time never runs backwards.
     now: Instant,
     calls_since_audit: usize,
 }
+
+impl_endpoint!(Server);
 
 impl Server {
     /// A server that is accepting connections.
     pub fn new(
         config: ServerConfig,
         now: Instant,
-        rng: &mut impl Rng,
+        rng: &mut impl CryptoRng,
     ) -> Result<Self, ConfigError> {
         config.check()?;
         let listener = Listener::new(config.common.clone(), config.secret.clone(), now, rng);
         // Peers choose their addresses, so a fixed seed would let them aim at one bucket.
-        let hasher = FixedState::with_seed(SeededRng::from_rng(rng).next_u64());
+        let hasher = FixedState::with_seed(InsecureRng::from_rng(rng).next_u64());
         Ok(Self {
             replies: VecDeque::with_capacity(config.queued_replies.min(256)),
             replay_filter: CookieReplayFilter::new(&config, hasher.clone()),
@@ -119,7 +123,7 @@ impl Server {
             is_accepting: true,
             map: None,
             map_change: None,
-            challenges: SeededRng::from_rng(rng),
+            challenges: InsecureRng::from_rng(rng),
             now,
             calls_since_audit: 0,
         })

@@ -91,7 +91,7 @@ mod gcm {
 
     impl AesGcm {
         /// A cipher with this key.
-        pub fn new(key: &[u8; 32], rng: &mut impl crate::rng::Rng) -> Self {
+        pub fn new(key: &[u8; 32], rng: &mut impl rand_core::CryptoRng) -> Self {
             let first_iv = u128::from_le_bytes(crate::rng::draw(rng));
             Self {
                 cipher: aes_gcm::Aes256Gcm::new(key.into()),

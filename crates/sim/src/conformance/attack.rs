@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use uewire_proto::codec::bunch::ChannelIndex;
 use uewire_proto::codec::{Context, Datagram, Profile, Side};
-use uewire_proto::{Client, ClientConfig, Instant, Path, SeededRng, Server, ServerConfig};
+use uewire_proto::{Client, ClientConfig, InsecureRng, Instant, Path, Server, ServerConfig};
 
 use super::watched::Watched;
 use super::{Suite, chart};
@@ -159,7 +159,7 @@ fn address(index: usize, place: Place) -> SocketAddr {
 impl<'a, E: Endpoint> Siege<'a, E> {
     fn new(suite: &'a Suite, setup: &Setup, subject: Side, endpoint: E) -> Checked<Self> {
         let unworkable = |error| broken!("setup", "a dialect that our machines speak", "{error}");
-        let rng = &mut SeededRng::new(setup.seed.into());
+        let rng = &mut InsecureRng::new(setup.seed.into());
         let watched = Party::Subject(Box::new(Watched::new(endpoint, suite.profile, subject)));
         let mut network = Network::new(0);
         network.log = None;

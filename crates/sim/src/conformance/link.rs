@@ -104,7 +104,7 @@ impl Link {
         let due = self.pending_acks.len().min(MOST_INLINE_ACKS);
         let acks = self.pending_acks.drain(..due).map(|seq| Record::Ack(InlineAck::new(seq)));
         let records: Vec<_> = acks.chain(bunches.iter().cloned().map(Record::Bunch)).collect();
-        Packet::new(ids, PacketHeader::new(seq, self.feedback()), records)
+        Packet::from_parts(ids, PacketHeader::new(seq, self.feedback()), records)
     }
 
     fn feedback(&self) -> Option<Feedback> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use uewire_proto::codec::handshake::{Ticket, Timestamp};
 use uewire_proto::handshake::{Answer, HandshakeClient, Listener, Outgoing};
-use uewire_proto::{Instant, SeededRng, ServerConfig, Timers};
+use uewire_proto::{InsecureRng, Instant, ServerConfig, Timers};
 
 use crate::report::{Checked, require, require_eq};
 
@@ -55,7 +55,7 @@ pub(crate) struct Cookies {
 impl Cookies {
     pub(super) fn new(config: &ServerConfig, now: Instant) -> Self {
         let common = &config.common;
-        let rng = &mut SeededRng::new(0);
+        let rng = &mut InsecureRng::new(0);
         let replica = Listener::new(common.clone(), config.secret.clone(), now, rng);
         Self {
             timers: common.timers,

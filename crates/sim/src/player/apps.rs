@@ -7,8 +7,8 @@ use uewire_proto::player::{
     Actor, ClientPlayerEvent, PlayerClient, PlayerConfig, PlayerServer, ServerPlayerEvent,
 };
 use uewire_proto::{
-    Client, ClientConfig, ClientEvent, ConfigError, ConnectionId, EndReason, Instant, Path,
-    SeededRng, Server, ServerConfig, ServerEvent,
+    Client, ClientConfig, ClientEvent, ConfigError, ConnectionId, EndReason, InsecureRng, Instant,
+    Path, Server, ServerConfig, ServerEvent,
 };
 
 use crate::{Endpoint, Network};
@@ -27,7 +27,7 @@ pub fn pair_with(
     layer: &PlayerConfig,
     seed: u64,
 ) -> Result<Network<PlayerBot, PlayerHost>, ConfigError> {
-    let mut rng = SeededRng::new(seed);
+    let mut rng = InsecureRng::new(seed);
     let mut client = Client::new(client, &mut rng)?;
     let server = Server::new(server, Instant::ZERO, &mut rng)?;
     client.connect(Network::SERVER);

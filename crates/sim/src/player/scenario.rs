@@ -12,7 +12,7 @@ use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::codec::profile::Release;
 use uewire_proto::codec::{Context, NetworkVersion, Profile, Side};
 use uewire_proto::player::{ActorId, PlayerConfig, PlayerError, Spawn, TravelOrder};
-use uewire_proto::{ClientConfig, ConnectionId, Instant, SeededRng, Server, ServerConfig};
+use uewire_proto::{ClientConfig, ConnectionId, InsecureRng, Instant, Server, ServerConfig};
 
 use super::judge::{Call, Judge, Serial};
 use super::{PlayerBot, PlayerHost, pair_with};
@@ -152,7 +152,7 @@ impl Scenario {
         let layer = PlayerConfig::new(&profile);
 
         let mut net = pair_with(client, server.clone(), &layer, seed.into()).expect("the defaults");
-        let second = Server::new(server, Instant::ZERO, &mut SeededRng::new(!u64::from(seed)));
+        let second = Server::new(server, Instant::ZERO, &mut InsecureRng::new(!u64::from(seed)));
         net.add_server(SECOND_SERVER, PlayerHost::new(second.expect("the defaults"), layer));
         net.log = None;
         net.clients[0].bound = Some(BOUND);

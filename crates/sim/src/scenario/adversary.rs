@@ -194,7 +194,7 @@ pub(crate) trait Adversary {
         let header = PacketHeader::new(seq, info.map(|info| Feedback::new(acked, history, info)));
         let inline_ack = info.is_none().then(|| Record::Ack(InlineAck::new(acked)));
         let records = inline_ack.into_iter().chain(bunches.into_iter().map(Record::Bunch));
-        let packet = Packet::new(link.ids, header, records);
+        let packet = Packet::from_parts(link.ids, header, records);
         self.send_packet(victim, forged, Datagram::Packet(packet))
     }
 

@@ -1,6 +1,6 @@
 //! Choices from the bytes of one step. Zeros always mean the simplest thing.
 
-use uewire_proto::SeededRng;
+use uewire_proto::InsecureRng;
 
 use super::Text;
 
@@ -35,13 +35,13 @@ const WORDS: [&str; 24] = [
 pub(super) struct Dice<'a> {
     bytes: std::slice::Iter<'a, u8>,
     /// Gives what is drawn after the bytes have run out. It is `None` if they are all zero.
-    more: Option<SeededRng>,
+    more: Option<InsecureRng>,
 }
 
 impl<'a> Dice<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         let seed = bytes.iter().fold(0, |seed: u64, &byte| seed.rotate_left(11) ^ u64::from(byte));
-        Self { bytes: bytes.iter(), more: (seed != 0).then(|| SeededRng::new(seed)) }
+        Self { bytes: bytes.iter(), more: (seed != 0).then(|| InsecureRng::new(seed)) }
     }
 
     pub fn byte(&mut self) -> u8 {

@@ -6,8 +6,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use arbitrary::{Arbitrary, Unstructured};
 #[cfg(feature = "proptest")]
 use proptest::prelude::*;
+use uewire_proto::InsecureRng;
 use uewire_proto::codec::generate;
-use uewire_proto::{Rng, SeededRng};
 
 use super::dice::Dice;
 use super::draw::{Kind, Scale, StepDrawer};
@@ -127,7 +127,7 @@ fn setup(bytes: &[u8], focus: Focus) -> Setup {
 pub(crate) fn filled_up(bytes: &[u8], len: usize) -> Vec<u8> {
     let mix = |seed: u64, &byte: &u8| seed.rotate_left(11) ^ u64::from(byte);
     let mut all = vec![0; bytes.len().max(len)];
-    SeededRng::new(bytes.iter().take(24).fold(0, mix)).fill(&mut all);
+    InsecureRng::new(bytes.iter().take(24).fold(0, mix)).fill(&mut all);
     all[..bytes.len()].copy_from_slice(bytes);
     all
 }

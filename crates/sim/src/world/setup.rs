@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use uewire_proto::codec::{NetworkVersion, Side};
 use uewire_proto::{
-    Client, ClientConfig, Config, ConfigError, Instant, Pacing, SeededRng, Server, ServerConfig,
+    Client, ClientConfig, Config, ConfigError, InsecureRng, Instant, Pacing, Server, ServerConfig,
     SharedSecret,
 };
 
@@ -106,7 +106,7 @@ fn unworkable(error: ConfigError) -> Box<Failure> {
 
 impl World {
     pub(super) fn new(setup: &Setup) -> Checked<Self> {
-        let rng = &mut SeededRng::new(setup.seed.into());
+        let rng = &mut InsecureRng::new(setup.seed.into());
         let uptime = if setup.has(Switch::LongUptime) { 30 * 86_400 } else { 0 };
         let now = Instant::ZERO + Duration::from_secs(uptime);
 

@@ -75,8 +75,11 @@ impl Door {
         (bunch.reliable, bunch.kind) =
             (Some(codec::ChannelSeq::first(ours, &profile)), Some(ChannelKind::Control));
         let feedback = Feedback::new(theirs.offset(-1), AckHistory::default(), PacketInfo::Absent);
-        let packet =
-            Packet::new(None, PacketHeader::new(ours, Some(feedback)), [Record::Bunch(bunch)]);
+        let packet = Packet::from_parts(
+            None,
+            PacketHeader::new(ours, Some(feedback)),
+            [Record::Bunch(bunch)],
+        );
         self.knock(from, Datagram::Packet(packet)).0
     }
 
@@ -126,7 +129,7 @@ impl Door {
 #[test]
 fn admission_follows_its_table() {
     let config = ServerConfig::new(profile("4.26"), NetworkVersion(0));
-    let server = Server::new(config, at(0.0), &mut SeededRng::new(0)).unwrap();
+    let server = Server::new(config, at(0.0), &mut InsecureRng::new(0)).unwrap();
     let (mut door, other) =
         (Door { server, now: at(0.0), own: None, elsewhere: Cookie::default() }, Network::SERVER);
     let ticket = door.fresh_ticket(other);
@@ -182,8 +185,10 @@ fn the_link_follows_its_table() {
             };
             let feedback =
                 Feedback::new(seq(acked), AckHistory::new(&[history])?, PacketInfo::Absent);
-            let (packet, mut did) =
-                (Packet::new(None, PacketHeader::new(seq(number), Some(feedback)), []), None);
+            let (packet, mut did) = (
+                Packet::from_parts(None, PacketHeader::new(seq(number), Some(feedback)), []),
+                None,
+            );
             let result = link.handle_packet(at(0.0), &packet, |_, delivered| {
                 did = Some(if delivered { "report delivered" } else { "report lost" })
             });

@@ -12,12 +12,12 @@ const VERSION: NetworkVersion = NetworkVersion(7);
 
 fn host(profile: Profile) -> Host {
     let config = ServerConfig::new(profile, VERSION);
-    Host::new(Server::new(config, Instant::ZERO, &mut SeededRng::new(1)).unwrap())
+    Host::new(Server::new(config, Instant::ZERO, &mut InsecureRng::new(1)).unwrap())
 }
 
 fn bot(profile: Profile, server: std::net::SocketAddr) -> Bot {
     let config = ClientConfig::new(profile, VERSION);
-    let mut client = Client::new(config, &mut SeededRng::new(2)).unwrap();
+    let mut client = Client::new(config, &mut InsecureRng::new(2)).unwrap();
     client.connect(server);
     Bot::new(client)
 }

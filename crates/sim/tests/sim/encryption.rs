@@ -12,7 +12,7 @@ fn keyed_profile() -> Profile {
 }
 
 fn cipher(seed: u64) -> AesGcm {
-    AesGcm::new(&[1; 32], &mut SeededRng::new(seed))
+    AesGcm::new(&[1; 32], &mut InsecureRng::new(seed))
 }
 
 /// A pair whose client offers a token, and whose applications both have the key.
@@ -226,7 +226,10 @@ fn n5_a_client_that_requires_encryption_never_sends_login_in_clear() {
 
     let mut config = ClientConfig::new(profile("5.3"), NetworkVersion(1));
     config.require_encryption = true;
-    assert_eq!(Client::new(config, &mut SeededRng::new(1)).err(), Some(ConfigError::NoEncryption));
+    assert_eq!(
+        Client::new(config, &mut InsecureRng::new(1)).err(),
+        Some(ConfigError::NoEncryption)
+    );
 }
 
 // Rules: X5

@@ -202,7 +202,7 @@ fn a_configuration_that_cannot_work_is_refused() {
     let error = |text, change: fn(&mut ClientConfig)| {
         let mut config = ClientConfig::new(profile(text), NetworkVersion(1));
         change(&mut config);
-        Client::new(config, &mut SeededRng::new(1)).unwrap_err()
+        Client::new(config, &mut InsecureRng::new(1)).unwrap_err()
     };
     assert_eq!(error("5.3,payload=opaque", |_| {}), ConfigError::Opaque);
     assert_eq!(

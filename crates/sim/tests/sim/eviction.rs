@@ -16,14 +16,14 @@ impl Crowd {
         let profile = profile("5.3");
         let mut config = ServerConfig::recommended(profile, NetworkVersion(1));
         config.pending_logins = cap;
-        let host = Host::new(Server::new(config, at(0.0), &mut SeededRng::new(1)).unwrap());
+        let host = Host::new(Server::new(config, at(0.0), &mut InsecureRng::new(1)).unwrap());
         Self { host, profile, now: at(0.0) }
     }
 
     /// A client on this port of the one address that they all have.
     fn client(&self, port: u16) -> (SocketAddr, Bot) {
         let config = ClientConfig::recommended(self.profile, NetworkVersion(1));
-        let mut client = Client::new(config, &mut SeededRng::new(port.into())).unwrap();
+        let mut client = Client::new(config, &mut InsecureRng::new(port.into())).unwrap();
         client.connect(Network::SERVER);
         (SocketAddr::from(([192, 0, 2, 1], port)), Bot::new(client))
     }

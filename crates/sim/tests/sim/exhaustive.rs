@@ -221,7 +221,7 @@ fn the_handshake_client_follows_its_table() {
     let rows = ["4.15", "5.0,handshake=v2"].map(profile).into_iter().flat_map(|profile| {
         let mut config = Config::new(profile, NetworkVersion(0));
         (config.timers.stage, config.timers.challenge_life) = (secs(1000.0), secs(100.0));
-        let mut start = HandshakeClient::new(&config, 0, &mut SeededRng::new(0));
+        let mut start = HandshakeClient::new(&config, 0, &mut InsecureRng::new(0));
         start.poll_transmit(at(0.0), &config).unwrap();
         explore(
             &tables::HANDSHAKE_CLIENT,

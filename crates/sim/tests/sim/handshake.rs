@@ -17,7 +17,7 @@ struct Ends {
 
 impl Ends {
     fn new(profile: Profile, seed: u64) -> Self {
-        let (config, rng) = (Config::new(profile, NetworkVersion(1)), &mut SeededRng::new(seed));
+        let (config, rng) = (Config::new(profile, NetworkVersion(1)), &mut InsecureRng::new(seed));
         Self {
             client: HandshakeClient::new(&config, 1, rng),
             listener: Listener::new(config.clone(), None, at(0.0), rng),
@@ -30,7 +30,7 @@ impl Ends {
     }
 
     fn challenge(&mut self, now: f64) -> Handshake<'static> {
-        let initial = HandshakeClient::new(&self.config, 1, &mut SeededRng::new(0))
+        let initial = HandshakeClient::new(&self.config, 1, &mut InsecureRng::new(0))
             .poll_transmit(at(now), &self.config)
             .unwrap();
         let Answer::Reply(reply) = self.listener.handle(at(now), HERE, &initial.packet()) else {
@@ -169,7 +169,7 @@ fn m3_a_cookie_lives_under_40_seconds_and_no_longer_than_its_secret() {
         let mut ends = Ends::new(profile, 1);
         (ends.config.timers.rotation_min, ends.config.timers.rotation_max) =
             (secs(100.0), secs(100.0));
-        ends.listener = Listener::new(ends.config.clone(), None, at(0.0), &mut SeededRng::new(1));
+        ends.listener = Listener::new(ends.config.clone(), None, at(0.0), &mut InsecureRng::new(1));
         for issued in [0.0, 80.0] {
             let mut ends = Ends {
                 client: ends.client.clone(),
@@ -218,7 +218,7 @@ fn replicas_accept_each_others_cookies() {
             ends.config.clone(),
             Some(SharedSecret::new([7; 64], at(0.0))),
             at(start),
-            &mut SeededRng::new(seed),
+            &mut InsecureRng::new(seed),
         );
         ends
     });
@@ -308,7 +308,7 @@ fn m10_another_eras_initial_packet_leaves_no_state_and_draws_no_larger_reply() {
                 Server::new(
                     ServerConfig::new(new, NetworkVersion(1)),
                     at(0.0),
-                    &mut SeededRng::new(seed),
+                    &mut InsecureRng::new(seed),
                 )
                 .unwrap(),
                 Vec::new(),
@@ -680,7 +680,7 @@ fn secrets_never_show_in_debug_output() {
         format!(
             "{:?} {:?}",
             net.servers[0].server,
-            transform::AesGcm::new(&[key; 32], &mut SeededRng::new(1))
+            transform::AesGcm::new(&[key; 32], &mut InsecureRng::new(1))
         )
     };
     assert_eq!(debug(1), debug(2));

@@ -121,7 +121,7 @@ impl Model for Logins {
     type Action = (usize, Move);
 
     fn init_states(&self) -> Vec<State> {
-        let mut handshake = HandshakeClient::new(&self.client.common, 0, &mut SeededRng::new(0));
+        let mut handshake = HandshakeClient::new(&self.client.common, 0, &mut InsecureRng::new(0));
         let initial = handshake.poll_transmit(at(0.0), &self.client.common);
         let mut pair = Pair {
             handshake,
@@ -261,7 +261,7 @@ fn no_interleaving_of_two_logins_is_illegal() {
         ClientConfig::new(Profile::default(), NetworkVersion(0)),
         ServerConfig::new(Profile::default(), NetworkVersion(0)),
     );
-    let listener = Listener::new(server.common.clone(), None, at(0.0), &mut SeededRng::new(0));
+    let listener = Listener::new(server.common.clone(), None, at(0.0), &mut InsecureRng::new(0));
     let checker = Logins { client, server, listener }.checker().spawn_dfs().join();
     checker.assert_properties();
     println!("{} states", checker.unique_state_count());

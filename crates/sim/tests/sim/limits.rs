@@ -17,7 +17,7 @@ fn a_configuration_is_taken_up_to_the_edge_of_each_limit() {
     let check = |text, change: &dyn Fn(&mut ServerConfig)| {
         let mut config = ServerConfig::new(profile(text), NetworkVersion(1));
         change(&mut config);
-        Server::new(config, at(0.0), &mut SeededRng::new(1)).err()
+        Server::new(config, at(0.0), &mut InsecureRng::new(1)).err()
     };
     type Set = fn(&mut Limits, u16);
     let edges: [(_, _, Set, _, _); 5] = [
@@ -160,7 +160,7 @@ fn a_transform_must_fit_the_room_left_for_it() {
         net.servers[0].answers = false;
         net.run_for(secs(1.0));
         let id = net.servers[0].events[0].0;
-        server(&mut net).encrypt(id, transform::AesGcm::new(&[1; 32], &mut SeededRng::new(1)))
+        server(&mut net).encrypt(id, transform::AesGcm::new(&[1; 32], &mut InsecureRng::new(1)))
     };
     assert_eq!(
         [28, 29, 30].map(encrypt),

@@ -14,7 +14,7 @@ fn next(link: &mut Link, now: f64) -> Packet<'static> {
         acks.push(Record::Ack(ack));
         true
     });
-    Packet::new(None, header, acks)
+    Packet::from_parts(None, header, acks)
 }
 
 /// Takes and acks a packet, and lists what it reports.

@@ -404,7 +404,7 @@ fn the_key_cannot_be_skipped_and_may_come_late() {
     assert_eq!(cheat.servers[0].ending(), Some(&Violation::Unencrypted.into()));
 
     let Some(&ClientEvent::NeedKey(travel)) = net.clients[0].events.last() else { panic!() };
-    client(&mut net).encrypt(travel, AesGcm::new(&[1; 32], &mut SeededRng::new(9))).unwrap();
+    client(&mut net).encrypt(travel, AesGcm::new(&[1; 32], &mut InsecureRng::new(9))).unwrap();
     join(&mut net);
 }
 
@@ -414,17 +414,39 @@ fn a_key_needs_a_handler_bit() {
     let mut net = encrypting(profile("4.21"), [None, None]);
     let id = until_asked(&mut net, |event| matches!(event, ServerEvent::Hello(..)));
     assert_eq!(
-        server(&mut net).encrypt(id, AesGcm::new(&[1; 32], &mut SeededRng::new(1))),
+        server(&mut net).encrypt(id, AesGcm::new(&[1; 32], &mut InsecureRng::new(1))),
         Err(CallError::NoHandlerBit)
     );
     assert_eq!(server(&mut net).info(id).unwrap().login, ServerLoginState::JudgeHello);
+}
+
+/// A generator that makes the first IV zero.
+struct Zeros;
+
+impl rand_core::TryCryptoRng for Zeros {}
+
+impl rand_core::TryRng for Zeros {
+    type Error = std::convert::Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Self::Error> {
+        Ok(0)
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Self::Error> {
+        Ok(0)
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Self::Error> {
+        bytes.fill(0);
+        Ok(())
+    }
 }
 
 // Rules: S9
 #[test]
 fn gcm_is_iv_then_tag_then_ciphertext() {
     // Test case 14 of the GCM specification: a zero key, a zero IV and one zero block.
-    let mut cipher = AesGcm::new(&[0; 32], &mut |bytes: &mut [u8]| bytes.fill(0));
+    let mut cipher = AesGcm::new(&[0; 32], &mut Zeros);
     let mut packet = vec![0; 16];
     cipher.wrap(&mut packet);
     assert_eq!(

@@ -43,7 +43,7 @@ fn a_lossy_login_breaks_no_rule_even_if_the_capture_misses_repeats_and_swaps_dat
         net.conditions = Conditions::lossy(0.3);
         join(&mut net);
         net.run_for(secs(3.0));
-        let mut rng = SeededRng::new(seed as u64);
+        let mut rng = InsecureRng::new(seed as u64);
         for side in [Side::Server, Side::Client] {
             assert_eq!(findings(profile, side, Coverage::Complete, net.transits()), []);
             for _ in 0..20 {

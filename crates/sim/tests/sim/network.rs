@@ -75,7 +75,7 @@ fn each_fault_happens_about_as_often_as_asked() {
 
 #[test]
 fn the_seeded_generator_is_splitmix64() {
-    let (mut rng, mut bytes) = (SeededRng::new(0), [0; 3]);
+    let (mut rng, mut bytes) = (InsecureRng::new(0), [0; 3]);
     assert_eq!(rng.next_u64(), 0xe220_a839_7b1d_cdaf);
     rng.fill(&mut bytes);
     assert_eq!(bytes, 0x6e78_9e6a_a1b9_65f4_u64.to_le_bytes()[..3]);

@@ -19,7 +19,11 @@ impl Tap {
     fn packet(&mut self, sender: Side, seq: u16, records: Vec<Record<'_>>) -> Vec<String> {
         let header = PacketHeader::new(PacketSeq::wrapping(seq), None);
         let mut seen = Vec::new();
-        self.0.handle(sender, &Datagram::Packet(Packet::new(None, header, records)), &mut seen);
+        self.0.handle(
+            sender,
+            &Datagram::Packet(Packet::from_parts(None, header, records)),
+            &mut seen,
+        );
         let word = |observation| match observation {
             Observation::Bunch { bunch, .. } => format!("{}B", bunch.payload.len() / 8),
             Observation::Gap(_, first, count) => format!("gap {first}+{count}"),

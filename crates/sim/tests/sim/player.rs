@@ -369,7 +369,7 @@ fn in_every_era_at_20_percent_loss_a_player_is_sent_to_a_second_server() {
         let mut layer = PlayerConfig::new(&profile);
         layer.controller_class = "/Game/Second.PC".into();
         let config = ServerConfig::new(profile, NetworkVersion::default());
-        let server = Server::new(config, net.now(), &mut SeededRng::new(!seed)).unwrap();
+        let server = Server::new(config, net.now(), &mut InsecureRng::new(!seed)).unwrap();
         net.add_server(second, PlayerHost::new(server, layer));
         net.conditions = Conditions::lossy(0.2);
         let has = |net: &Game, path: &str| {

@@ -80,7 +80,7 @@ impl RawPeer {
     pub fn datagram(&mut self, bunches: &[Bunch<'static>]) -> Vec<u8> {
         self.header.seq = self.header.seq.offset(1);
         let records = bunches.iter().cloned().map(Record::Bunch);
-        let packet = Packet::new(self.ids, self.header, records);
+        let packet = Packet::from_parts(self.ids, self.header, records);
         encode(&Datagram::Packet(packet), self.profile, Side::Client)
     }
 

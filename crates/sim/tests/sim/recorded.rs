@@ -135,7 +135,7 @@ fn our_handshake_client_sends_the_recorded_bytes() {
         let (profile, recorded) = (profile(dialect), recording(name));
         let config = Config::new(profile, NetworkVersion(0));
         let (mut client, mut event) =
-            (HandshakeClient::new(&config, 0, &mut SeededRng::new(1)), None);
+            (HandshakeClient::new(&config, 0, &mut InsecureRng::new(1)), None);
         for exchange in recorded[..4].chunks(2) {
             let sent = client.poll_transmit(at(0.0), &config).unwrap();
             assert_eq!(

@@ -123,7 +123,7 @@ fn the_reorder_wait_is_a_second_at_most() {
     let errors = [1.0, 1.001].map(|wait| {
         let mut config = ClientConfig::new(Profile::default(), NetworkVersion(1));
         config.common.timers.reorder = secs(wait);
-        Client::new(config, &mut SeededRng::new(1)).err()
+        Client::new(config, &mut InsecureRng::new(1)).err()
     });
     assert_eq!(errors, [None, Some(ConfigError::ReorderWait)]);
 }
@@ -135,12 +135,12 @@ fn the_recommended_settings_pass_every_conformance_case() {
         let suite = uewire_sim::conformance::Suite::new(profile, version);
         let host = || {
             let config = ServerConfig::recommended(profile, version);
-            Host::new(Server::new(config, Instant::ZERO, &mut SeededRng::new(1)).unwrap())
+            Host::new(Server::new(config, Instant::ZERO, &mut InsecureRng::new(1)).unwrap())
         };
         suite.check_server(host).assert_all();
         let bot = |server| {
             let config = ClientConfig::recommended(profile, version);
-            let mut client = Client::new(config, &mut SeededRng::new(2)).unwrap();
+            let mut client = Client::new(config, &mut InsecureRng::new(2)).unwrap();
             client.connect(server);
             Bot::new(client)
         };

@@ -12,7 +12,7 @@ fn address(text: &str) -> SocketAddr {
 
 fn bot(profile: Profile, seed: u64) -> Bot {
     let config = ClientConfig::new(profile, NetworkVersion(1));
-    Bot::new(Client::new(config, &mut SeededRng::new(seed)).unwrap())
+    Bot::new(Client::new(config, &mut InsecureRng::new(seed)).unwrap())
 }
 
 // Rules: H12

@@ -43,7 +43,7 @@ fn an_ack_that_was_in_flight_for_a_whole_round_does_not_shorten_the_history() {
             if index == count {
                 theirs.feedback.as_mut().unwrap().acked = first;
             }
-            ours.handle_packet(at(0.0), &Packet::new(None, theirs, []), |_, _| {}).unwrap();
+            ours.handle_packet(at(0.0), &Packet::from_parts(None, theirs, []), |_, _| {}).unwrap();
             ours.acknowledge(theirs.seq, false);
             theirs.seq = theirs.seq.offset(1);
         }

@@ -237,7 +237,7 @@ impl Link {
                 self.unacked.remove(index);
             }
         }
-        let packet = Packet::new(self.ids, PacketHeader::new(seq, self.feedback()), records);
+        let packet = Packet::from_parts(self.ids, PacketHeader::new(seq, self.feedback()), records);
         let mut bytes = Vec::new();
         Datagram::Packet(packet).encode(&self.settings.context(self.side), &mut bytes).ok()?;
         Some(bytes)

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use uewire_proto::InsecureRng;
 use uewire_proto::codec::Datagram;
 use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::bunch::Partial;
 use uewire_proto::codec::handshake::{Step, Ticket, Timestamp};
 use uewire_proto::codec::message::MessageKind;
-use uewire_proto::{Rng, SeededRng};
 
 use super::Case;
 use crate::conformance::peer::Peer;
@@ -53,7 +53,7 @@ async fn send_all(peer: &mut Peer, datagrams: &[Vec<u8>]) {
 }
 
 fn garbage() -> Vec<Vec<u8>> {
-    let mut rng = SeededRng::new(1);
+    let mut rng = InsecureRng::new(1);
     let mut random = |len: usize| {
         let mut bytes = vec![0; len];
         rng.fill(&mut bytes);
