@@ -5,6 +5,8 @@ mod check;
 mod connect;
 mod demo;
 mod files;
+#[allow(dead_code)]
+mod key;
 mod net;
 mod ping;
 mod probe;
@@ -66,7 +68,7 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| key::hide_keys(error).exit());
     if cli.verbose {
         verbose::enable();
     }

@@ -4,12 +4,11 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use uewire_codec::bits::{Bits, Writer};
 use uewire_codec::bunch::{Bunch, ChannelIndex};
-use uewire_codec::{ChannelSeq, Context, Opaque, Prefix};
+use uewire_codec::{ChannelSeq, Opaque};
 
 use super::resources::Resources;
-use super::transform::{PacketTransform, UnwrapError};
+use super::transform::PacketTransform;
 use crate::drops::DropReason;
 use crate::error::CallError;
 
@@ -87,8 +86,12 @@ impl Cipher {
 
     /// Replaces the clear datagram in `datagram` with its encrypted form, and says whether it could.
     pub fn encrypt(&mut self, datagram: &mut Vec<u8>, resources: &mut Resources) -> bool {
-        let (Self::Keyed { key, .. } | Self::Encrypted(key)) = self else { return false };
-        key.encrypt(datagram, &mut resources.scratch, &resources.tx).is_some()
+        let (Self::Keyed { key: Key(transform), .. } | Self::Encrypted(Key(transform))) = self
+        else {
+            return false;
+        };
+        let Resources { scratch, tx, .. } = resources;
+        transform.layout().wrap(datagram, scratch, tx, |packet| transform.wrap(packet)).is_some()
     }
 
     /// Rebuilds in `plaintext` the clear datagram that `opaque` was made of. Success proves that
@@ -99,10 +102,15 @@ impl Cipher {
         plaintext: &mut Vec<u8>,
         resources: &mut Resources,
     ) -> Result<(), DropReason> {
-        let (Self::Keyed { key, .. } | Self::Encrypted(key)) = self else {
+        let (Self::Keyed { key: Key(transform), .. } | Self::Encrypted(Key(transform))) = self
+        else {
             return Err(DropReason::NoKey);
         };
-        key.decrypt(opaque, plaintext, &mut resources.scratch, &resources.rx)
+        let Resources { scratch, rx, .. } = resources;
+        let wrapped = (opaque.ids, opaque.bits.cursor());
+        transform
+            .layout()
+            .unwrap(wrapped, plaintext, scratch, rx, |packet| transform.unwrap(packet))
             .or(Err(DropReason::DecryptionFailed))?;
         *self = match core::mem::replace(self, Self::Clear) {
             Self::Keyed { key, .. } => Self::Encrypted(key),
@@ -117,7 +125,7 @@ impl Key {
         transform: Box<dyn PacketTransform>,
         resources: &Resources,
     ) -> Result<Self, CallError> {
-        if resources.tx.profile.handler_bits() == 0 {
+        if resources.tx.profile.handler_bits() < transform.layout().handler_bits() {
             return Err(CallError::NoHandlerBit);
         }
         // The padding to a whole byte and the new terminator take up to two more bytes.
@@ -125,55 +133,5 @@ impl Key {
             return Err(CallError::Overhead);
         }
         Ok(Self(transform))
-    }
-
-    fn encrypt(
-        &mut self,
-        datagram: &mut Vec<u8>,
-        scratch: &mut Vec<u8>,
-        cx: &Context,
-    ) -> Option<()> {
-        // The transform gets all that follows the first handler flag, terminators included.
-        let (body, prefix) = Prefix::decode(datagram, cx).ok()?;
-        let (_, padding_bits) = body.strip_terminator()?;
-        let plaintext = body.as_bits().get(1..body.len() - usize::from(padding_bits))?;
-        scratch.clear();
-        Writer::new(scratch).bits(plaintext);
-        self.0.wrap(scratch);
-
-        // The prefix stays in clear, since the receiver needs it to find the connection.
-        datagram.clear();
-        let mut out = Writer::new(datagram);
-        prefix.write(&mut out, cx).ok()?;
-        out.flag(true);
-        out.bytes(scratch);
-        out.flag(true);
-        Some(())
-    }
-
-    fn decrypt(
-        &mut self,
-        opaque: &Opaque<'_>,
-        datagram: &mut Vec<u8>,
-        scratch: &mut Vec<u8>,
-        cx: &Context,
-    ) -> Result<(), UnwrapError> {
-        let (is_encrypted, ciphertext) = opaque.bits.split_first().ok_or(UnwrapError)?;
-        if !*is_encrypted || !ciphertext.len().is_multiple_of(8) {
-            return Err(UnwrapError);
-        }
-        scratch.clear();
-        Writer::new(scratch).bits(ciphertext);
-        self.0.unwrap(scratch)?;
-
-        // The plaintext ends at its terminator. What follows is padding to a whole byte.
-        let plaintext = Bits::from_slice(scratch);
-        let terminator = plaintext.last_one().ok_or(UnwrapError)?;
-        datagram.clear();
-        let mut out = Writer::new(datagram);
-        Prefix::data(opaque.ids).write(&mut out, cx).or(Err(UnwrapError))?;
-        out.flag(false);
-        out.bits(&plaintext[..=terminator]);
-        Ok(())
     }
 }

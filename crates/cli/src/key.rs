@@ -1,0 +1,115 @@
+//! The arguments that give a key and a cipher. No message of theirs shows the key.
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::error::{ContextKind, ContextValue};
+use uewire_codec::Profile;
+use uewire_proto::transform::{Cipher, Key, KeyError};
+
+const MAX_KEY_FILE_BYTES: u64 = 4096;
+
+/// A key, for a command that reads captures.
+#[derive(Debug, Args)]
+#[group(id = "key_source", multiple = false)]
+pub struct KeyArgs {
+    /// The game's AES-256 key, as 64 hex digits. Other users of the machine can see arguments
+    // The fault is reported by `read`, since clap would quote the value.
+    #[arg(long, value_name = "HEX", value_parser = |text: &str| Ok::<_, Infallible>(text.parse::<Key>()))]
+    key: Option<Result<Key, KeyError>>,
+    /// A text file that holds the key, as 64 hex digits
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+}
+
+impl KeyArgs {
+    /// The key, if one was given.
+    pub fn read(&self) -> anyhow::Result<Option<Key>> {
+        let Some(path) = &self.key_file else {
+            return self.key.transpose().context("--key");
+        };
+        let name = without_key(&path.to_string_lossy()).to_owned();
+        read_key_file(path).map(Some).with_context(|| format!("--key-file {name}"))
+    }
+}
+
+/// A key and a cipher, for a command that speaks the protocol.
+#[derive(Debug, Args)]
+pub struct CipherArgs {
+    #[command(flatten)]
+    key: KeyArgs,
+    /// What to speak under the key: AES-256-GCM in its bit or byte form, or AES-256-ECB [default: gcm]
+    #[arg(
+        long,
+        requires = "key_source",
+        value_parser = PossibleValuesParser::new(Cipher::ALL.map(Cipher::name)).try_map(|name| name.parse::<Cipher>()),
+    )]
+    cipher: Option<Cipher>,
+}
+
+impl CipherArgs {
+    /// The cipher and the key, if one was given. A profile with no handler bits gets the cipher's.
+    pub fn read(&self, profile: &mut Profile) -> anyhow::Result<Option<(Cipher, Key)>> {
+        let Some(key) = self.key.read()? else { return Ok(None) };
+        let cipher = self.cipher.unwrap_or_default();
+        let bits = cipher.layout().handler_bits();
+        ensure!(
+            profile.has_encryption_token(),
+            "the dialect {profile} has no encryption, which came with 4.18"
+        );
+        if profile.handler_bits() == 0 {
+            *profile = profile.with(&format!("handler-bits={bits}"))?;
+        }
+        ensure!(
+            profile.handler_bits() >= bits,
+            "--cipher {cipher} needs handler-bits={bits}, and the dialect is {profile}"
+        );
+        Ok(Some((cipher, key)))
+    }
+}
+
+fn read_key_file(path: &Path) -> anyhow::Result<Key> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_KEY_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_KEY_FILE_BYTES, "the file is too long to hold just a key");
+    Ok(decode_text(&bytes).trim_start_matches('\u{feff}').parse()?)
+}
+
+/// Reads UTF-8, or the UTF-16 that PowerShell writes, with or without a byte-order mark.
+fn decode_text(bytes: &[u8]) -> String {
+    let unit: fn([u8; 2]) -> u16 = match bytes {
+        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16_lossy(&units)
+}
+
+/// Takes out of a usage error a key that was typed in the wrong place.
+pub fn hide_keys(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+    {
+        if let Some(ContextValue::String(text)) = error.get(kind)
+            && without_key(text) != text
+        {
+            error.insert(kind, ContextValue::String(HIDDEN.to_owned()));
+            // The tips quote the argument too.
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
+}
+
+const HIDDEN: &str = "(hidden: it looks like a key)";
+
+/// `text`, unless it holds as many hex digits in a row as a quarter of a key.
+fn without_key(text: &str) -> &str {
+    let mut runs = text.split(|letter: char| !letter.is_ascii_hexdigit());
+    if runs.any(|run| run.len() >= 16) { HIDDEN } else { text }
+}
