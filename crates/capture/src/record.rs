@@ -71,6 +71,16 @@ impl<W: Write> Recorder<W> {
     pub fn flush(&mut self) -> io::Result<()> {
         self.writer.out.flush()
     }
+
+    /// The output.
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.writer.out
+    }
+
+    /// Gives the output back, unflushed.
+    pub fn into_inner(self) -> W {
+        self.writer.out
+    }
 }
 
 /// Writes a UDP payload as a raw IP frame.

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use uewire_codec::actor::RpcTable;
-use uewire_codec::message::MessageKind;
 use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, Profile, RuntimeFeatures};
 use uewire_proto::player::{PackageMap, PlayerConfig, PlayerError, Spawn};
@@ -46,20 +45,20 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  uewire decode game.pcapng --channel 0\n  uewire decode --engine 4.22 --hex 'S 07'"
     )]
-    Decode(Decode),
+    Decode(crate::files::args::Decode),
     /// Turn JSON Lines from `decode --json`, edited or not, into a hex transcript or pcapng
     #[command(
         after_help = "Example:\n  uewire decode login.hex --json | sed s/Name=Ann/Name=Bob/ | uewire encode -"
     )]
-    Encode(Encode),
+    Encode(crate::files::args::Encode),
     /// Give the dialect, a chart and a verdict for each conversation of a capture
     #[command(after_help = "Example:\n  uewire explain game.pcapng --port 7777")]
-    Explain(Explain),
+    Explain(crate::files::args::Explain),
     /// Write a capture again as pcapng, with summaries and verdicts as comments for Wireshark
     #[command(
         after_help = "Example:\n  uewire annotate game.pcap -o noted.pcapng && tshark -r noted.pcapng -Y 'frame.comment contains \"Login\"'"
     )]
-    Annotate(Annotate),
+    Annotate(crate::files::args::Annotate),
     /// Run a login server that lets everyone in, and gives each a player controller
     #[command(
         after_help = "Example:\n  uewire serve --listen '[::1]:7777' --engine 5.3 --map /Game/Maps/Arena"
@@ -154,95 +153,6 @@ pub struct Demo {
 }
 
 #[derive(Debug, Args)]
-pub struct Input {
-    /// The capture, or - for standard input
-    #[arg(required_unless_present = "hex")]
-    pub file: Option<PathBuf>,
-    /// A datagram in place of a file, perhaps led by C or S; can be repeated
-    #[arg(long, conflicts_with = "file")]
-    pub hex: Vec<String>,
-    #[command(flatten)]
-    pub selection: Selection,
-    /// Print JSON Lines
-    #[arg(long)]
-    pub json: bool,
-    /// Hide tokens, passwords and player ids, for output that goes into a bug report
-    #[arg(long)]
-    pub redact: bool,
-}
-
-#[derive(Debug, Args)]
-pub struct Selection {
-    /// The dialect, such as 4.18,max-packet=512 [default: worked out]
-    #[arg(long, value_name = "PROFILE")]
-    pub engine: Option<Profile>,
-    /// Look only at datagrams to or from this port
-    #[arg(long)]
-    pub port: Option<u16>,
-    /// Show only the conversation with this number
-    #[arg(long, value_name = "N")]
-    pub conversation: Option<u64>,
-}
-
-#[derive(Debug, Args)]
-pub struct Decode {
-    #[command(flatten)]
-    pub input: Input,
-    /// Encode every datagram, and every message and actor bunch from its typed fields, again and compare the bits
-    #[arg(long)]
-    pub verify: bool,
-    /// Show only packets with a bunch on this channel; can be repeated
-    #[arg(long, value_name = "N")]
-    pub channel: Vec<u32>,
-    /// Show only packets that complete this control message, such as Login; can be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = message_kind)]
-    pub message: Vec<MessageKind>,
-    /// Print one line for each datagram: frame, time, conversation, direction, bytes, summary
-    #[arg(long, conflicts_with = "json")]
-    pub brief: bool,
-    /// With --json, add the openings and blocks of actor channels, which the text always shows
-    #[arg(long)]
-    pub actors: bool,
-    #[command(flatten)]
-    pub rpcs: Rpcs,
-}
-
-#[derive(Debug, Args)]
-pub struct Explain {
-    #[command(flatten)]
-    pub input: Input,
-    /// Print one line for each conversation, and totals by verdict
-    #[arg(long, conflicts_with = "json")]
-    pub table: bool,
-}
-
-#[derive(Debug, Args)]
-pub struct Annotate {
-    /// The capture, or - for standard input
-    pub file: PathBuf,
-    /// The pcapng file to write, or - for standard output
-    #[arg(short, long, value_name = "FILE")]
-    pub output: PathBuf,
-    #[command(flatten)]
-    pub selection: Selection,
-}
-
-#[derive(Debug, Args)]
-pub struct Encode {
-    /// The JSON Lines, or - for standard input
-    pub file: PathBuf,
-    /// The file to write: pcapng if its name ends so, else a hex transcript [default: standard output]
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// Write pcapng, whatever the name
-    #[arg(long)]
-    pub pcapng: bool,
-    /// The dialect of rows that have no `engine` [default: 4.21]
-    #[arg(long, value_name = "PROFILE")]
-    pub engine: Option<Profile>,
-}
-
-#[derive(Debug, Args)]
 pub struct Serve {
     #[command(flatten)]
     pub endpoint: Endpoint,
@@ -304,15 +214,6 @@ pub fn network_version(text: &str) -> Result<NetworkVersion, std::num::ParseIntE
 
 fn class(text: &str) -> Result<String, PlayerError> {
     PackageMap::check_path(&Spawn::new(text).archetype).map(|()| text.into())
-}
-
-fn message_kind(text: &str) -> Result<MessageKind, String> {
-    let name = text.strip_prefix("NMT_").unwrap_or(text);
-    let found = MessageKind::ALL.iter().find(|kind| kind.name().eq_ignore_ascii_case(name));
-    found.copied().ok_or_else(|| {
-        let names: Vec<&str> = MessageKind::ALL.iter().map(|kind| kind.name()).collect();
-        format!("the control messages are {}", names.join(", "))
-    })
 }
 
 pub fn chance(text: &str) -> Result<f64, &'static str> {

@@ -1,25 +1,24 @@
 //! The commands that read files: `decode`, `encode`, `explain` and `annotate`.
 
+pub mod args;
 mod decode;
 mod encode;
 mod explain;
 mod input;
 mod pipe;
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use anyhow::Context as _;
-
+use args::Input;
 pub use decode::decode;
 pub use encode::encode;
 pub use explain::{annotate, explain};
 pub use input::open;
 use input::{Source, View};
 
-use crate::args::Input;
-use crate::{Outcome, tree};
+use crate::output::OutputFile;
+use crate::{Outcome, net, note, tree};
 
 type Stdout = BufWriter<Box<dyn Write>>;
 
@@ -31,15 +30,21 @@ fn stdout(is_json: bool) -> Stdout {
     BufWriter::with_capacity(1 << 16, out)
 }
 
-/// Creates the output file, or takes stdout for `-`.
-fn create(path: &Path, input: &Path) -> anyhow::Result<Box<dyn Write>> {
-    if path == Path::new("-") {
-        return Ok(Box::new(io::stdout().lock()));
-    }
-    let is_input =
-        path.canonicalize().is_ok_and(|path| input.canonicalize().is_ok_and(|input| input == path));
+/// The output file, or stdout for `-`.
+fn create(path: &Path, input: &Path) -> anyhow::Result<OutputFile> {
+    let is_input = path.is_file() && path.canonicalize().ok() == input.canonicalize().ok();
     anyhow::ensure!(!is_input, "{path:?} is the input, which writing would destroy");
-    Ok(Box::new(File::create(path).with_context(|| format!("cannot create {path:?}"))?))
+    Ok(OutputFile::create_or_stdout(path)?)
+}
+
+/// Saves the output. What a failed or interrupted run has written is kept only if it replaces nothing.
+fn save(mut out: OutputFile, outcome: Outcome) -> anyhow::Result<Outcome> {
+    if (outcome != Outcome::Fine || net::is_interrupted()) && out.would_replace() {
+        note("the input was not read in full, so the output file is left as it was");
+        return Ok(Outcome::Failed);
+    }
+    out.commit()?;
+    Ok(outcome)
 }
 
 /// Shows a file, or the datagrams of `--hex`, in a view.

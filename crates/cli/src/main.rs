@@ -8,6 +8,7 @@ mod files;
 #[allow(dead_code)]
 mod key;
 mod net;
+mod output;
 mod ping;
 mod probe;
 mod replay;

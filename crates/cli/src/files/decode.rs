@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use uewire_capture::{Output, Row, json};
 use uewire_codec::{Datagram, Side};
 
+use super::args::Decode;
 use super::input::View;
 use super::pipe::Wait;
 use super::{Stdout, read, stdout};
-use crate::args::Decode;
 use crate::{Outcome, note, tree};
 
 /// How many failed datagrams are named on stderr.

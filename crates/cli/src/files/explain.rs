@@ -1,18 +1,17 @@
 //! `explain` and `annotate`.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
-use anyhow::Context as _;
 use uewire_capture::explain::{Explainer, Report};
 use uewire_capture::{Output, SourceError, Verdicts, json};
 
+use super::args::{Annotate, Explain};
 use super::input::{self, Source, View};
 use super::pipe::Wait;
-use super::{Stdout, create, read, stdout};
+use super::{Stdout, create, read, save, stdout};
 use crate::Outcome;
-use crate::args::{Annotate, Explain};
 use crate::report::{self, Table};
 
 /// `annotate` reads its input twice, so it keeps what comes from a pipe, up to this much.
@@ -92,6 +91,7 @@ fn read_pipe(path: &Path) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn annotate(args: &Annotate) -> anyhow::Result<Outcome> {
+    let mut out = create(&args.output, &args.file)?;
     let piped = input::is_live(&args.file).then(|| read_pipe(&args.file)).transpose()?;
     let options = args.selection.options();
     // A verdict is known only at the end, and belongs on an early frame, so a first pass finds them all.
@@ -105,11 +105,12 @@ pub fn annotate(args: &Annotate) -> anyhow::Result<Outcome> {
             None => Box::new(File::open(&args.file)?),
         })
     };
-    let out = BufWriter::new(create(&args.output, &args.file)?);
-    match uewire_capture::annotate(open, options, view.verdicts, out) {
+    match uewire_capture::annotate(open, options, view.verdicts, &mut out) {
         // The first pass has said so.
-        Ok(()) | Err(SourceError::CutShort(_)) => Ok(outcome),
-        Err(SourceError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(outcome),
-        Err(error) => Err(error).with_context(|| format!("cannot write {:?}", args.output)),
+        Ok(()) | Err(SourceError::CutShort(_)) => {}
+        Err(SourceError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+        Err(SourceError::Io(error)) => return Err(error.into()),
+        Err(error) => return Err(error.into()),
     }
+    save(out, outcome)
 }

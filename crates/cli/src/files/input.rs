@@ -12,8 +12,8 @@ use uewire_capture::{
     dialect,
 };
 
+use super::args::Selection;
 use super::pipe::{Pipe, Wait};
-use crate::args::Selection;
 use crate::{Outcome, note};
 
 /// A file this long gets a progress bar, unless the results go to the terminal too.
