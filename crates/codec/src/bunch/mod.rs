@@ -90,6 +90,10 @@ impl Partial {
 }
 
 /// One bunch, or one fragment of a bunch that was split.
+///
+/// The constructors, [`opening`](Self::opening) and [`closing`](Self::closing) keep the header's
+/// fields in agreement. The fields are open for a tester or a relay, and the writer refuses any
+/// combination that the dialect cannot send.
 #[doc(alias("FInBunch", "FOutBunch"))]
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -142,6 +146,37 @@ impl<'a> Bunch<'a> {
         }
     }
 
+    /// The reliable bunch `seq` of a channel of this kind.
+    #[inline]
+    pub fn reliable(
+        channel: ChannelIndex,
+        kind: ChannelKind<'a>,
+        seq: ChannelSeq,
+        payload: impl Into<CowBits<'a>>,
+    ) -> Self {
+        Self { reliable: Some(seq), kind: Some(kind), ..Self::new(channel, payload) }
+    }
+
+    /// The reliable bunch `seq` of the control channel.
+    pub fn control(seq: ChannelSeq, payload: impl Into<CowBits<'a>>) -> Self {
+        Self::reliable(ChannelIndex::CONTROL, ChannelKind::Control, seq, payload)
+    }
+
+    /// This bunch, opening its channel as one of this kind.
+    #[must_use]
+    pub fn opening(self, kind: ChannelKind<'a>) -> Self {
+        Self { open: true, idle_control: false, kind: Some(kind), ..self }
+    }
+
+    /// This bunch, closing its channel. A reason that the dialect cannot send becomes
+    /// [`DESTROYED`](CloseReason::DESTROYED), which up to 4.21 stands for all but dormancy.
+    #[must_use]
+    pub fn closing(self, reason: CloseReason, profile: &Profile) -> Self {
+        let fits = u32::from(reason.0) < CloseReason::bound(profile);
+        let close = Some(if fits { reason } else { CloseReason::DESTROYED });
+        Self { close, idle_control: false, ..self }
+    }
+
     /// This bunch's header, borrowing nothing, on another payload.
     #[inline]
     pub fn with_payload<'b>(&self, payload: impl Into<CowBits<'b>>) -> Bunch<'b> {
@@ -162,30 +197,17 @@ impl<'a> Bunch<'a> {
 
     #[inline]
     fn with_parts<'b>(&self, kind: Option<ChannelKind<'b>>, payload: CowBits<'b>) -> Bunch<'b> {
-        let Self {
-            channel,
-            open,
-            close,
-            idle_control,
-            paused,
-            reliable,
-            extra_flags,
-            exports,
-            must_be_mapped,
-            partial,
-            ..
-        } = *self;
         Bunch {
-            channel,
-            open,
-            close,
-            idle_control,
-            paused,
-            reliable,
-            extra_flags,
-            exports,
-            must_be_mapped,
-            partial,
+            channel: self.channel,
+            open: self.open,
+            close: self.close,
+            idle_control: self.idle_control,
+            paused: self.paused,
+            reliable: self.reliable,
+            extra_flags: self.extra_flags,
+            exports: self.exports,
+            must_be_mapped: self.must_be_mapped,
+            partial: self.partial,
             kind,
             payload,
         }

@@ -14,10 +14,7 @@ use crate::cookie::Cookie;
 use crate::grammar::write_hex;
 use crate::handshake::{Handshake, Step, Ticket, Timestamp, VersionHeader};
 use crate::message::{ControlMessage, Hello, Message, MessageKind, Messages, Upgrade};
-use crate::packet::{
-    AckHistory, Feedback, FrameTime, InlineAck, Packet, PacketHeader, PacketInfo, Record,
-};
-use crate::profile::PacketFormat;
+use crate::packet::{AckHistory, Packet};
 use crate::{
     ChannelSeq, Context, Datagram, Framing, Ids, NetworkVersion, PacketSeq, Profile,
     RuntimeFeatures, Side, size,
@@ -88,7 +85,7 @@ struct End {
     next_reliable: ChannelSeq,
     /// For each packet, whether it arrived.
     arrived: Vec<bool>,
-    /// How many of those packets the peer's inline acks have covered.
+    /// How many of those packets the peer's acks have covered.
     acked: usize,
 }
 
@@ -97,20 +94,15 @@ impl End {
         self.first_seq.offset(index as i32)
     }
 
-    /// What the peer's header says of this side's packets, unless the dialect has inline acks.
-    fn feedback(&self) -> Option<Feedback> {
-        let info = match self.cx.profile.packet() {
-            PacketFormat::P1 => return None,
-            PacketFormat::P2 => {
-                PacketInfo::Rate { frame_time: FrameTime::Absent, incoming_kibps: 0 }
-            }
-            PacketFormat::P3 => PacketInfo::Absent,
-        };
-        // The peer knows of no packet after the last one that arrived.
+    /// The newest of this side's packets that has arrived, and which up to it the peer now acks.
+    fn take_acks(&mut self) -> (PacketSeq, AckHistory) {
         let known = self.arrived.iter().rposition(|&arrived| arrived).map_or(0, |last| last + 1);
-        let word =
-            self.arrived[..known].iter().fold(0, |word, &arrived| word << 1 | u32::from(arrived));
-        Some(Feedback::new(self.seq(known).offset(-1), AckHistory::new(&[word])?, info))
+        // A header repeats its history, but an inline ack is sent once.
+        let first = if self.cx.profile.packet().has_inline_acks() { self.acked } else { 0 };
+        self.acked = known;
+        let arrived = self.arrived[first..known].iter();
+        let word = arrived.fold(0, |word, &arrived| word << 1 | u32::from(arrived));
+        (self.seq(known).offset(-1), AckHistory::new(&[word]).unwrap_or_default())
     }
 }
 
@@ -245,35 +237,25 @@ impl Builder<'_, '_> {
                 end.arrived.push(false);
                 lost.push(bunch);
             } else {
-                self.transmit(sender, [Record::Bunch(bunch)]);
+                self.transmit(sender, Some(bunch));
             }
         }
         if !lost.is_empty() {
             // A loss shows only when a later packet is acked, so a keep-alive follows.
-            self.transmit(sender, []);
-            self.ack(sender.peer());
-            lost.into_iter().for_each(|bunch| self.transmit(sender, [Record::Bunch(bunch)]));
+            self.transmit(sender, None);
+            self.transmit(sender.peer(), None);
+            lost.into_iter().for_each(|bunch| self.transmit(sender, Some(bunch)));
         }
-        self.ack(sender.peer());
+        self.transmit(sender.peer(), None);
     }
 
-    /// Sends a packet that only acks.
-    fn ack(&mut self, sender: Side) {
-        let peer = &mut self.ends[sender.peer() as usize];
-        let mut acks = Vec::new();
-        if peer.cx.profile.packet().has_inline_acks() {
-            let arrived = (peer.acked..peer.arrived.len()).filter(|&index| peer.arrived[index]);
-            acks.extend(arrived.map(|index| Record::Ack(InlineAck::new(peer.seq(index)))));
-            peer.acked = peer.arrived.len();
-        }
-        self.transmit(sender, acks);
-    }
-
-    fn transmit(&mut self, sender: Side, records: impl IntoIterator<Item = Record<'static>>) {
-        let feedback = self.ends[sender.peer() as usize].feedback();
+    /// Sends a packet with the acks that are due, and perhaps a bunch.
+    fn transmit(&mut self, sender: Side, bunch: Option<Bunch<'static>>) {
+        let (newest, history) = self.ends[sender.peer() as usize].take_acks();
         let end = &mut self.ends[sender as usize];
-        let header = PacketHeader::new(end.seq(end.arrived.len()), feedback);
-        let mut packet = Packet::from_parts(self.ids, header, records);
+        let mut packet = Packet::new(end.seq(end.arrived.len()), bunch, &end.cx)
+            .with_ids(self.ids.unwrap_or_default())
+            .with_acks(newest, history);
         packet.framing = end.framing.clone();
         end.arrived.push(true);
         self.record(sender, &Datagram::Packet(packet));

@@ -192,12 +192,8 @@ pub fn bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Bunch<'stat
 fn control_bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Option<Bunch<'static>> {
     let message = plausible_message(u, cx);
     let payload = message.encode(cx).ok().filter(|payload| payload.len() <= most)?;
-    Some(Bunch {
-        open: matches!(message.body, Message::Hello(_)),
-        reliable: Some(ChannelSeq::wrapping(any(u), &cx.profile)),
-        kind: Some(ChannelKind::Control),
-        ..Bunch::new(ChannelIndex::CONTROL, payload)
-    })
+    let bunch = Bunch::control(ChannelSeq::wrapping(any(u), &cx.profile), payload);
+    Some(Bunch { open: matches!(message.body, Message::Hello(_)), ..bunch })
 }
 
 fn any_bunch(u: &mut Unstructured<'_>, cx: &Context, most: usize) -> Bunch<'static> {

@@ -11,11 +11,14 @@ pub use records::{Record, Records};
 pub use writer::PacketWriter;
 pub(crate) use writer::TERMINATOR_BITS;
 
+use alloc::vec;
+
 use crate::bits::{Cursor, Writer};
 use crate::bunch::Bunch;
 use crate::error::at_most;
 use crate::grammar::{Scope, Tracer};
-use crate::{Context, DecodeError, EncodeError, Framing, Ids, Layer};
+use crate::profile::PacketFormat;
+use crate::{Context, DecodeError, EncodeError, Framing, Ids, Layer, PacketSeq};
 
 /// A data packet. One with no records is a keep-alive.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +39,56 @@ pub struct Packet<'a> {
 }
 
 impl<'a> Packet<'a> {
-    /// A packet of exactly these parts, which must be those that its profile has.
+    /// The packet `seq` with these bunches, and with the header that the context's dialect has.
+    ///
+    /// It acks nothing, and its ids and any framing are zero. For a live connection, go on with
+    /// [`with_acks`](Self::with_acks) and [`with_ids`](Self::with_ids).
+    pub fn new(seq: PacketSeq, bunches: impl IntoIterator<Item = Bunch<'a>>, cx: &Context) -> Self {
+        let profile = &cx.profile;
+        let info = match profile.packet() {
+            PacketFormat::P1 => None,
+            PacketFormat::P2 => {
+                Some(PacketInfo::Rate { frame_time: FrameTime::Absent, incoming_kibps: 0 })
+            }
+            PacketFormat::P3 => Some(PacketInfo::Absent),
+        };
+        let feedback =
+            info.map(|info| Feedback::new(PacketSeq::default(), AckHistory::default(), info));
+        let ids = profile.handshake().has_ids().then(Ids::default);
+        let records = bunches.into_iter().map(Record::Bunch);
+        let prefix = vec![0; profile.prefix_len(cx.sender)];
+        let suffix = vec![0; profile.suffix_len(cx.sender)];
+        Self {
+            framing: Framing::new(&prefix, &suffix),
+            ..Self::from_parts(ids, PacketHeader::new(seq, feedback), records)
+        }
+    }
+
+    /// This packet with the connection's ids, if its dialect has ids.
+    #[must_use]
+    pub fn with_ids(self, ids: Ids) -> Self {
+        Self { ids: self.ids.and(Some(ids)), ..self }
+    }
+
+    /// This packet, acking those up to `newest` that `history` marks as delivered, and no others.
+    /// From 4.22 the acks go in the header. Before, each is a record, and the oldest comes first.
+    #[must_use]
+    pub fn with_acks(mut self, newest: PacketSeq, history: AckHistory) -> Self {
+        if let Some(feedback) = &mut self.header.feedback {
+            feedback.acked = newest;
+            feedback.history = history;
+            return self;
+        }
+        let ages = (0..32 * history.words().len()).rev().filter(|&age| history.delivered(age));
+        let acks = ages.map(|age| Record::Ack(InlineAck::new(newest.offset(-(age as i32)))));
+        let records = self.records.to_mut();
+        records.retain(|record| matches!(record, Record::Bunch(_)));
+        records.splice(..0, acks);
+        self
+    }
+
+    /// A packet of exactly these parts, for a tester or a relay. The writer refuses parts that do
+    /// not agree with the dialect.
     pub fn from_parts(
         ids: Option<Ids>,
         header: PacketHeader,
