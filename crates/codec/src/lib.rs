@@ -23,6 +23,7 @@ pub mod handshake;
 pub mod laws;
 pub mod message;
 mod message_kind;
+mod message_table;
 pub mod packet;
 mod prefix;
 pub mod primitive;

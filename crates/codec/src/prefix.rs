@@ -9,11 +9,7 @@ use crate::{Context, DecodeError, DecodeFault, EncodeError, Framing, Layer, Pars
 
 /// The two counters by which a peer, from 5.1, tells a connection's datagrams from an older one's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(try_from = "crate::serde_forms::IdsForm")
-)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Ids {
     session: u8,
     client: u8,

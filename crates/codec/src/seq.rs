@@ -74,11 +74,7 @@ impl fmt::Display for PacketSeq {
 /// The number of a reliable bunch on its channel. It knows its width, which the profile sets.
 #[doc(alias = "ChSequence")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(try_from = "crate::serde_forms::ChannelSeqForm")
-)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct ChannelSeq {
     value: u16,
     bits: u8,

@@ -7,52 +7,13 @@ use serde::de::{Error, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::bits::CowBits;
+use crate::bits::as_hex::{bits, bytes};
 use crate::cookie::Cookie;
 use crate::packet::{AckHistory, Record, Records};
 use crate::primitive::{Encoding, NetStr, NetString};
 use crate::timestamp::Timestamp;
 use crate::url::Url;
 use crate::{ChannelSeq, Framing, Ids, Profile};
-
-/// Bytes as hex.
-pub(crate) mod bytes {
-    use super::*;
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        hex::encode(bytes).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        hex::decode(String::deserialize(deserializer)?).map_err(Error::custom)
-    }
-}
-
-/// A bit string as its length and its bytes.
-pub(crate) mod bits {
-    use super::*;
-    use crate::bits::{BitBuf, Bits, from_bytes, to_bytes};
-
-    #[derive(Serialize, Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Form {
-        bits: usize,
-        #[serde(with = "bytes")]
-        hex: Vec<u8>,
-    }
-
-    pub fn serialize<S: Serializer>(bits: &Bits, serializer: S) -> Result<S::Ok, S::Error> {
-        Form { bits: bits.len(), hex: to_bytes(bits) }.serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BitBuf, D::Error> {
-        let Form { bits, hex } = Form::deserialize(deserializer)?;
-        let buffer = from_bytes(hex.clone(), bits);
-        if buffer.len() != bits || to_bytes(&buffer) != hex {
-            return Err(Error::custom("`hex` does not hold exactly `bits` bits"));
-        }
-        Ok(buffer)
-    }
-}
 
 impl Serialize for CowBits<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -205,59 +166,57 @@ impl<'de> Deserialize<'de> for Records<'_> {
 /// By its bits, since JSON has no NaN.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum TimestampForm {
+enum TimestampForm {
     F32Bits(u32),
     F64Bits(u64),
 }
 
-impl From<Timestamp> for TimestampForm {
-    fn from(timestamp: Timestamp) -> Self {
-        match timestamp {
-            Timestamp::F32(seconds) => Self::F32Bits(seconds.to_bits()),
-            Timestamp::F64(seconds) => Self::F64Bits(seconds.to_bits()),
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::F32(seconds) => TimestampForm::F32Bits(seconds.to_bits()).serialize(serializer),
+            Self::F64(seconds) => TimestampForm::F64Bits(seconds.to_bits()).serialize(serializer),
         }
     }
 }
 
-impl From<TimestampForm> for Timestamp {
-    fn from(form: TimestampForm) -> Self {
-        match form {
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match TimestampForm::deserialize(deserializer)? {
             TimestampForm::F32Bits(bits) => Self::F32(f32::from_bits(bits)),
             TimestampForm::F64Bits(bits) => Self::F64(f64::from_bits(bits)),
-        }
+        })
     }
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct IdsForm {
+struct IdsForm {
     session: u8,
     client: u8,
 }
 
-impl TryFrom<IdsForm> for Ids {
-    type Error = &'static str;
-
-    fn try_from(IdsForm { session, client }: IdsForm) -> Result<Self, Self::Error> {
+impl<'de> Deserialize<'de> for Ids {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let IdsForm { session, client } = IdsForm::deserialize(deserializer)?;
         (session < 4 && client < 8)
             .then(|| Self::wrapping(session, client))
-            .ok_or("a session id is 0 to 3, a client id 0 to 7")
+            .ok_or_else(|| Error::custom("a session id is 0 to 3, a client id 0 to 7"))
     }
 }
 
 #[derive(Deserialize)]
-pub(crate) struct ChannelSeqForm {
+struct ChannelSeqForm {
     value: u16,
     bits: u8,
 }
 
-impl TryFrom<ChannelSeqForm> for ChannelSeq {
-    type Error = &'static str;
-
-    fn try_from(ChannelSeqForm { value, bits }: ChannelSeqForm) -> Result<Self, Self::Error> {
+impl<'de> Deserialize<'de> for ChannelSeq {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let ChannelSeqForm { value, bits } = ChannelSeqForm::deserialize(deserializer)?;
         let seq = (10..=16).contains(&bits).then(|| Self::with_width(value, bits));
         seq.filter(|seq| seq.get() == value)
-            .ok_or("a reliable sequence has 10 to 16 bits and must fit them")
+            .ok_or_else(|| Error::custom("a reliable sequence has 10 to 16 bits and must fit them"))
     }
 }
 

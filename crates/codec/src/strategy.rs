@@ -34,12 +34,12 @@ use proptest::test_runner::RngSeed;
 
 use crate::generate::Conversation;
 use crate::message::{ControlMessage, Login, Messages};
+use crate::primitive::NetString;
 use crate::url::Url;
 use crate::{Context, Datagram, Profile, Side, generate};
 
 /// A configuration that repeats itself: a fixed seed and `cases` cases, unless `PROPTEST_RNG_SEED`
 /// or `PROPTEST_CASES` say otherwise.
-#[doc(hidden)]
 pub fn seeded(cases: u32) -> ProptestConfig {
     let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {
@@ -105,6 +105,32 @@ pub fn plausible_login(
 ) -> impl Strategy<Value = (Context, Login)> {
     in_context(profiles, |u, cx| generate::plausible_login(u, &cx.profile))
         .prop_map(|(cx, login)| (Context::new(cx.profile, Side::Client), login))
+}
+
+/// Logins that are [legal and awkward](generate::awkward_login), each with the context of its client.
+/// A failing one shrinks to `?Name=Ann` with only the oddities that the failure needs.
+pub fn awkward_login(
+    profiles: impl Strategy<Value = Profile>,
+) -> impl Strategy<Value = (Context, Login)> {
+    // An oddity takes four choices, so they are drawn and removed in fours.
+    (profiles, prop::collection::vec(any::<[u8; 4]>(), 0..=6)).prop_map(|(profile, oddities)| {
+        let u = &mut Unstructured::new(oddities.as_flattened());
+        (Context::new(profile, Side::Client), generate::awkward_login(u, &profile))
+    })
+}
+
+/// Messages that the context's sender may send, with awkward strings and extreme numbers.
+pub fn awkward_message(
+    profiles: impl Strategy<Value = Profile>,
+) -> impl Strategy<Value = (Context, ControlMessage)> {
+    in_context(profiles, generate::awkward_message)
+}
+
+/// [Awkward strings](generate::awkward_string), for the parameters of a game's own RPCs.
+pub fn awkward_string(
+    profiles: impl Strategy<Value = Profile>,
+) -> impl Strategy<Value = (Context, NetString)> {
+    in_context(profiles, generate::awkward_string)
 }
 
 /// Whole conversations, from the handshake to the end of the login.

@@ -10,11 +10,6 @@ use crate::{Context, EncodeFault, Parsed, Profile};
 
 /// Seconds on the server's clock, in the width of the wire. Compared by its bits.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(from = "crate::serde_forms::TimestampForm", into = "crate::serde_forms::TimestampForm")
-)]
 pub enum Timestamp {
     /// Up to 4.24.
     F32(f32),

@@ -181,7 +181,7 @@ pub struct Exports {
     /// The objects; `None` for the other kind of block, the field layouts that replays use.
     pub objects: Option<Vec<ObjectRef>>,
     /// What follows: those layouts, or the payload of a bunch that was not split.
-    #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::bits"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::bits::as_hex::bits"))]
     pub rest: BitBuf,
 }
 

@@ -85,7 +85,7 @@ pub struct ActorStart {
     /// The actor, if the bunch opens the channel.
     pub opening: Option<Opening>,
     /// The rest of the payload.
-    #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::bits"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::bits::as_hex::bits"))]
     pub rest: BitBuf,
 }
 
@@ -100,11 +100,6 @@ impl fmt::Debug for ActorStart {
 }
 
 impl ActorStart {
-    /// The start of a bunch that has no ids to be mapped.
-    pub const fn new(opening: Option<Opening>, rest: BitBuf) -> Self {
-        Self { must_be_mapped: None, opening, rest }
-    }
-
     /// Reads the payload of a whole bunch with these two flags.
     pub fn decode(
         payload: &Bits,

@@ -1,5 +1,7 @@
 //! Bit strings, and the cursor and writer that move through them least significant bit first.
 
+#[cfg(feature = "serde")]
+pub(crate) mod as_hex;
 mod cow;
 mod cursor;
 mod window;

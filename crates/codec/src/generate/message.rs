@@ -4,12 +4,13 @@ use alloc::vec::Vec;
 use arbitrary::Unstructured;
 
 use super::primitive::bytes;
-use super::{any, bits, net_guid, one_in, pick, plausible, player_id, string, within};
+use super::{any, awkward, bits, net_guid, one_in, pick, plausible, player_id, string, within};
 use crate::bits::BitBuf;
 use crate::message::{
     ControlMessage, Extra, Hello, Login, Message, MessageKind, Messages, Upgrade, Welcome,
 };
-use crate::primitive::{Encoding, Guid, NetString, Wire};
+use crate::message_table::control_messages;
+use crate::primitive::{Encoding, Guid, NetGuid, NetString, PlayerId, Wire};
 use crate::profile::ExtraType;
 use crate::{Context, NetworkVersion, RuntimeFeatures};
 
@@ -89,9 +90,20 @@ pub fn message_of_kind(
 ) -> ControlMessage {
     let typical = any::<bool>(u).then(|| plausible::body(u, kind, cx)).flatten();
     ControlMessage {
-        body: typical.unwrap_or_else(|| body(u, kind, cx)),
+        body: typical.unwrap_or_else(|| body(u, kind, false, cx)),
         extra: cx.profile.extras(kind).map(|ty| extra(u, ty, cx)).collect(),
     }
+}
+
+/// A message that the context's sender may send, with [awkward](awkward::awkward_string) values.
+pub fn awkward_message(u: &mut Unstructured<'_>, cx: &Context) -> ControlMessage {
+    let may_send = |kind: &MessageKind| {
+        cx.profile.has_message(*kind) && kind.sender() != Some(cx.sender.peer())
+    };
+    let kinds: Vec<MessageKind> = MessageKind::ALL.iter().copied().filter(may_send).collect();
+    // The messages of a login have the lowest ids, and every handler has code for them.
+    let kind = if any(u) { pick(u, &kinds) } else { pick(u, &kinds[..4]) };
+    ControlMessage::new(body(u, kind, true, cx), &cx.profile)
 }
 
 fn extra(u: &mut Unstructured<'_>, ty: ExtraType, cx: &Context) -> Extra {
@@ -108,6 +120,65 @@ fn extra(u: &mut Unstructured<'_>, ty: ExtraType, cx: &Context) -> Extra {
     }
 }
 
+/// A type that the table of control messages may give to a field.
+trait Generate: Sized {
+    /// Any value that the wire can hold.
+    fn any(u: &mut Unstructured<'_>, cx: &Context) -> Self;
+
+    /// A value that handlers tend to get wrong.
+    fn awkward(u: &mut Unstructured<'_>, cx: &Context) -> Self {
+        Self::any(u, cx)
+    }
+}
+
+macro_rules! generators {
+    (|$u:ident, $cx:ident| $($ty:ty: $any:expr $(, awkward $awkward:expr)?;)*) => {$(
+        #[allow(unused_variables, reason = "not every type depends on the context")]
+        impl Generate for $ty {
+            fn any($u: &mut Unstructured<'_>, $cx: &Context) -> Self {
+                $any
+            }
+
+            $(fn awkward($u: &mut Unstructured<'_>, $cx: &Context) -> Self {
+                $awkward
+            })?
+        }
+    )*};
+}
+
+generators! { |u, cx|
+    u8: any(u), awkward pick(u, &[0, 1, 2, 127, 128, u8::MAX]);
+    u32: any(u), awkward pick(u, &[0, 1 << 31, u32::MAX]);
+    u64: any(u), awkward pick(u, &[0, 1 << 53, 1 << 63, u64::MAX]);
+    i32: any(u), awkward pick(u, &[0, 1, -1, 65_536, i32::MAX, i32::MIN]);
+    Guid: Guid(any(u));
+    NetGuid: net_guid(u, cx);
+    NetString: string(u, cx), awkward awkward::awkward_string(u, cx);
+    PlayerId: player_id(u, cx), awkward awkward::player_id(u, &cx.profile);
+    BitBuf: bits(u, 200);
+    Vec<u64>: (0..within(u, 0..=3_u8)).map(|_| any(u)).collect();
+    Option<Vec<u64>>: cx.profile.has_iris_error_array().then(|| Vec::any(u, cx));
+    Hello: hello(u, string, cx), awkward hello(u, awkward::awkward_string, cx);
+    Welcome: welcome(u, string, cx), awkward welcome(u, awkward::awkward_string, cx);
+    Upgrade: Upgrade::new(NetworkVersion(any(u)), RuntimeFeatures(any(u)), &cx.profile);
+    Login: login(u, cx), awkward awkward::awkward_login(u, &cx.profile);
+}
+
+type Strings = fn(&mut Unstructured<'_>, &Context) -> NetString;
+
+fn hello(u: &mut Unstructured<'_>, string: Strings, cx: &Context) -> Hello {
+    Hello {
+        little_endian: pick(u, &[1, 1, 0, 2]),
+        network_version: NetworkVersion(any(u)),
+        encryption_token: cx.profile.has_encryption_token().then(|| string(u, cx)),
+        features: cx.profile.has_runtime_features().then(|| RuntimeFeatures(any(u))),
+    }
+}
+
+fn welcome(u: &mut Unstructured<'_>, string: Strings, cx: &Context) -> Welcome {
+    Welcome { map: string(u, cx), game_mode: string(u, cx), redirect_url: string(u, cx) }
+}
+
 fn login(u: &mut Unstructured<'_>, cx: &Context) -> Login {
     let url = match (cx.profile.has_login_url_bytes(), any(u)) {
         (_, false) => Login::new(&super::text(u), &cx.profile).url,
@@ -121,61 +192,24 @@ fn login(u: &mut Unstructured<'_>, cx: &Context) -> Login {
     Login { response: string(u, cx), url, player_id: player_id(u, cx), platform }
 }
 
-fn body(u: &mut Unstructured<'_>, kind: MessageKind, cx: &Context) -> Message {
-    use {Message as M, MessageKind as K};
-    let profile = &cx.profile;
-    let handles =
-        |u: &mut Unstructured<'_>| (0..within(u, 0..=3_u8)).map(|_| any(u)).collect::<Vec<u64>>();
-    match kind {
-        K::Hello => M::Hello(Hello {
-            little_endian: pick(u, &[1, 1, 0, 2]),
-            network_version: NetworkVersion(any(u)),
-            encryption_token: profile.has_encryption_token().then(|| string(u, cx)),
-            features: profile.has_runtime_features().then(|| RuntimeFeatures(any(u))),
-        }),
-        K::Welcome => M::Welcome(Welcome {
-            map: string(u, cx),
-            game_mode: string(u, cx),
-            redirect_url: string(u, cx),
-        }),
-        K::Upgrade => {
-            M::Upgrade(Upgrade::new(NetworkVersion(any(u)), RuntimeFeatures(any(u)), profile))
-        }
-        K::Challenge => M::Challenge { challenge: string(u, cx) },
-        K::Netspeed => M::Netspeed { rate: any(u) },
-        K::Login => M::Login(login(u, cx)),
-        K::Failure => M::Failure { reason: string(u, cx) },
-        K::Join => M::Join,
-        K::JoinSplit => M::JoinSplit { url: string(u, cx), player_id: player_id(u, cx) },
-        K::Skip => M::Skip { guid: Guid(any(u)) },
-        K::Abort => M::Abort { guid: Guid(any(u)) },
-        K::PCSwap => M::PCSwap { child: any(u) },
-        K::ActorChannelFailure => M::ActorChannelFailure { channel: any(u) },
-        K::DebugText => M::DebugText { text: string(u, cx) },
-        K::NetGUIDAssign => M::NetGUIDAssign { guid: net_guid(u, cx), path: string(u, cx) },
-        K::SecurityViolation => M::SecurityViolation { reason: string(u, cx) },
-        K::GameSpecific => M::GameSpecific { subtype: any(u), text: string(u, cx) },
-        K::EncryptionAck => M::EncryptionAck,
-        K::DestructionInfo => M::DestructionInfo { body: bits(u, 200) },
-        K::CloseReason => M::CloseReason { reason: string(u, cx) },
-        K::NetPing => M::NetPing { subtype: any(u), text: string(u, cx) },
-        K::BeaconWelcome => M::BeaconWelcome,
-        K::BeaconJoin => M::BeaconJoin { beacon_type: string(u, cx), player_id: player_id(u, cx) },
-        K::BeaconAssignGUID => M::BeaconAssignGUID { guid: net_guid(u, cx) },
-        K::BeaconNetGUIDAck => M::BeaconNetGUIDAck { beacon_type: string(u, cx) },
-        K::IrisProtocolMismatch => M::IrisProtocolMismatch { handle: any(u) },
-        K::IrisNetRefHandleError => M::IrisNetRefHandleError {
-            error: any(u),
-            handle: any(u),
-            handles: profile.has_iris_error_array().then(|| handles(u)),
-        },
-        K::JoinNoPawn => M::JoinNoPawn,
-        K::JoinNoPawnSplit => {
-            M::JoinNoPawnSplit { url: string(u, cx), player_id: player_id(u, cx) }
-        }
-        K::IrisNetRefHandleErrorWithArray => {
-            M::IrisNetRefHandleErrorWithArray { error: any(u), handle: any(u), handles: handles(u) }
-        }
-        K::CloseChildConnection => M::CloseChildConnection { child: any(u) },
-    }
+fn field<T: Generate>(u: &mut Unstructured<'_>, is_awkward: bool, cx: &Context) -> T {
+    if is_awkward { T::awkward(u, cx) } else { T::any(u, cx) }
 }
+
+macro_rules! define_body {
+    ($(
+        $(#[$doc:meta])* $id:literal $alias:literal $name:ident
+        $(($whole:ident: $whole_ty:ty))? $({ $($(#[$form:meta])* $field:ident: $ty:ty),* })?,
+        $sender:expr, $releases:expr;
+    )*) => {
+        fn body(u: &mut Unstructured<'_>, kind: MessageKind, is_awkward: bool, cx: &Context) -> Message {
+            match kind {
+                $(MessageKind::$name => Message::$name
+                    $((field::<$whole_ty>(u, is_awkward, cx)))?
+                    $({ $($field: field(u, is_awkward, cx)),* })?,)*
+            }
+        }
+    };
+}
+
+control_messages!(define_body);

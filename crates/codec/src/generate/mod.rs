@@ -6,8 +6,10 @@
 //!
 //! Most draw any value that the wire can hold, with plausible ones mixed in. To reach the code behind
 //! a handler's first checks, use [`plausible_message`], [`plausible_login`] or a whole [`conversation`].
+//! To find what it mishandles there, use [`awkward_message`] or [`awkward_login`].
 
 mod actor;
+mod awkward;
 mod conversation;
 mod datagram;
 mod message;
@@ -24,10 +26,11 @@ use arbitrary::{Arbitrary, Unstructured, unstructured::Int};
 
 pub(crate) use actor::perturb_bunch;
 pub use actor::{actor_bunch, actor_start, block, controller_rpc, exports, net_fields, object_ref};
+pub use awkward::{awkward_login, awkward_string};
 pub use conversation::{Conversation, conversation};
 pub use datagram::{bunch, datagram, handshake, packet};
 pub(crate) use message::{any_messages, unambiguous};
-pub use message::{message, message_of_kind, messages};
+pub use message::{awkward_message, message, message_of_kind, messages};
 pub use plausible::{plausible_login, plausible_message};
 pub use primitive::{bits, name, net_guid, player_id, string, text};
 pub(crate) use profile::neighbour;

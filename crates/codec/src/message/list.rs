@@ -2,11 +2,12 @@
 
 use alloc::vec::Vec;
 use core::cell::RefCell;
+use core::fmt;
 
 use nom::Input;
 
 use super::{ControlMessage, MessageKind};
-use crate::bits::{self, BitBuf, Bits, Cursor};
+use crate::bits::{self, BitBuf, Bits, CowBits, Cursor};
 use crate::error::ensure;
 use crate::grammar::Scope;
 use crate::primitive::{NetStr, Wire};
@@ -24,8 +25,15 @@ pub struct Messages {
     /// The messages, in order.
     pub list: Vec<ControlMessage>,
     /// Bits after the last message that are not messages of this dialect.
-    #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::bits"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::bits::as_hex::bits"))]
     pub unread: BitBuf,
+}
+
+impl fmt::Debug for Messages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unread = CowBits::from(&self.unread);
+        f.debug_struct("Messages").field("list", &self.list).field("unread", &unread).finish()
+    }
 }
 
 impl Messages {

@@ -2,6 +2,7 @@
 
 use nom::{Parser, combinator::cond};
 
+use super::field::{Label, MessageField};
 use crate::bits::{Cursor, Writer};
 use crate::grammar::{Scope, Tracer, map};
 use crate::primitive::{Encoding, NetString, PlayerId, Wire, string_field};
@@ -40,8 +41,10 @@ impl Hello {
             features: profile.has_runtime_features().then(RuntimeFeatures::default),
         }
     }
+}
 
-    pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
+impl MessageField for Hello {
+    fn parse<'a>(s: Scope<'_, impl Tracer>, _: Label, i: Cursor<'a>) -> Parsed<'a, Self> {
         let cx = s.cx;
         let profile = &cx.profile;
         let (i, little_endian) = s.read("little endian")(i)?;
@@ -63,7 +66,7 @@ impl Hello {
         Ok((i, Self { little_endian, network_version, encryption_token, features }))
     }
 
-    pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+    fn emit(&self, _: Label, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         let order = ByteOrder::of(self.little_endian);
         self.little_endian.write(out, cx)?;
         order.version(self.network_version).write(out, cx)?;
@@ -135,15 +138,17 @@ impl Upgrade {
     ) -> Self {
         Self { network_version, features: profile.has_runtime_features().then_some(features) }
     }
+}
 
-    pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
+impl MessageField for Upgrade {
+    fn parse<'a>(s: Scope<'_, impl Tracer>, _: Label, i: Cursor<'a>) -> Parsed<'a, Self> {
         let (i, network_version) = s.read("network version")(i)?;
         let (i, features) =
             cond(s.cx.profile.has_runtime_features(), s.read("features")).parse(i)?;
         Ok((i, Self { network_version, features }))
     }
 
-    pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+    fn emit(&self, _: Label, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         self.network_version.write(out, cx)?;
         write_features(self.features, out, cx)
     }
@@ -191,8 +196,10 @@ impl Login {
         };
         Context { profile, ..*cx }
     }
+}
 
-    pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
+impl MessageField for Login {
+    fn parse<'a>(s: Scope<'_, impl Tracer>, _: Label, i: Cursor<'a>) -> Parsed<'a, Self> {
         let cx = &Self::context(s.cx);
         let s = s.with_context(cx);
         let as_bytes = cx.profile.has_login_url_bytes();
@@ -206,7 +213,7 @@ impl Login {
         Ok((i, Self { response, url, player_id, platform }))
     }
 
-    pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+    fn emit(&self, _: Label, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         let cx = &Self::context(cx);
         L.put("response", self.response.write(out, cx))?;
         L.put(
@@ -246,14 +253,16 @@ impl Welcome {
     pub fn new(map: &str, game_mode: &str) -> Self {
         Self { map: map.into(), game_mode: game_mode.into(), redirect_url: NetString::default() }
     }
+}
 
-    pub(super) fn parse<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parsed<'a, Self> {
+impl MessageField for Welcome {
+    fn parse<'a>(s: Scope<'_, impl Tracer>, _: Label, i: Cursor<'a>) -> Parsed<'a, Self> {
         (string_field(s, "map"), string_field(s, "game mode"), string_field(s, "redirect url"))
             .map(|(map, game_mode, redirect_url)| Self { map, game_mode, redirect_url })
             .parse(i)
     }
 
-    pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+    fn emit(&self, _: Label, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         L.put("map", self.map.write(out, cx))?;
         L.put("game mode", self.game_mode.write(out, cx))?;
         L.put("redirect url", self.redirect_url.write(out, cx))

@@ -1,8 +1,8 @@
 //! Control messages: what the two ends say on channel 0.
 
 mod body;
-mod debug;
 mod extra;
+mod field;
 mod list;
 mod login;
 

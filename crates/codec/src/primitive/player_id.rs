@@ -57,7 +57,7 @@ pub enum PlayerId {
         /// Whether the first digit is a zero that only fills the byte.
         odd: bool,
         /// The digits, the high half of each byte first.
-        #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::bytes"))]
+        #[cfg_attr(feature = "serde", serde(with = "crate::bits::as_hex::bytes"))]
         bytes: Vec<u8>,
     },
     /// Any other text.
@@ -74,7 +74,7 @@ pub enum PlayerId {
         /// Which services.
         services: u8,
         /// The id, in a form that only those services know.
-        #[cfg_attr(feature = "serde", serde(with = "crate::serde_forms::bytes"))]
+        #[cfg_attr(feature = "serde", serde(with = "crate::bits::as_hex::bytes"))]
         bytes: Vec<u8>,
     },
 }

@@ -26,7 +26,7 @@ pub use {
 };
 
 use crate::Side;
-use crate::message_kind::MessageKind;
+use crate::message_kind::{MessageKind, Releases};
 use features::{Features, FramingLengths};
 
 /// The most `extra=` fields in one profile.
@@ -219,16 +219,11 @@ impl Profile {
     /// Whether the dialect defines a message.
     pub const fn has_message(&self, kind: MessageKind) -> bool {
         let version = self.features.net_version;
-        match kind {
-            MessageKind::EncryptionAck => self.has_encryption_token(),
-            MessageKind::DestructionInfo => version >= 16,
-            MessageKind::CloseReason => version >= 23,
-            MessageKind::NetPing => version >= 30,
-            MessageKind::IrisProtocolMismatch | MessageKind::IrisNetRefHandleError => version >= 34,
-            MessageKind::JoinNoPawn | MessageKind::JoinNoPawnSplit => version >= 40,
-            MessageKind::IrisNetRefHandleErrorWithArray => version >= 40 && version < 43,
-            MessageKind::CloseChildConnection => version >= 43,
-            _ => true,
+        match kind.releases() {
+            Releases::All => true,
+            Releases::Since(first) => version >= first,
+            Releases::Between(first, last) => first <= version && version <= last,
+            Releases::WithEncryption => self.has_encryption_token(),
         }
     }
 

@@ -2,6 +2,8 @@
 
 mod actor_bunches;
 mod actors;
+mod awkward;
+mod building;
 mod datagrams;
 mod field_faults;
 mod framing;
