@@ -165,7 +165,7 @@ pub struct Handshake<'a> {
     pub header: Option<VersionHeader>,
     /// Which packet it is.
     pub step: Step,
-    /// All that follows the fields of a versioned packet: random bytes, and any that a game adds.
+    /// All that follows the fields: the random bytes of a versioned packet, and what a game appends.
     pub padding: CowBits<'a>,
     /// The profile's prefix and suffix.
     #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Framing::is_empty"))]
@@ -264,7 +264,8 @@ impl<'a> Handshake<'a> {
                 out.uint(features.0.into(), 16);
             }
         } else {
-            L.put("padding", ensure(self.padding.is_empty(), EncodeFault::NotInDialect))?;
+            let fits = is_valid_tail(self.padding.cursor(), self.restart, &cx.profile);
+            L.put("padding", ensure(fits, EncodeFault::NotInDialect))?;
             L.put("step", self.check_implied_step(cx.sender))?;
         }
         if let Some(ticket) = self.step.ticket() {
@@ -302,6 +303,18 @@ fn parse_restart_response<'a>(s: Scope<'_, impl Tracer>, i: Cursor<'a>) -> Parse
     Ok((i, Step::RestartResponse { ticket, original }))
 }
 
+/// Whether these bits may follow the cookie of an unversioned packet. A string states its own
+/// length, so no other layout can be mistaken for it. Anything else needs `handshake-tail=any`.
+#[inline]
+fn is_valid_tail(tail: Cursor<'_>, restart: bool, profile: &Profile) -> bool {
+    let is_string = |(text, length): (Cursor<'_>, u64)| {
+        let units = i64::from(length as i32);
+        units != 0 && text.len() as i64 == if units < 0 { -16 * units } else { 8 * units }
+    };
+    tail.is_empty()
+        || (!restart && (profile.has_any_handshake_tail() || tail.uint(32).is_some_and(is_string)))
+}
+
 /// Up to 5.0 only the size tells the three layouts apart.
 #[inline]
 fn parse_by_size<'a>(
@@ -311,9 +324,10 @@ fn parse_by_size<'a>(
     i: Cursor<'a>,
 ) -> Parsed<'a, Step> {
     let ticket_bits = Ticket::bits(&s.cx.profile);
+    let tail = i.split(ticket_bits).map(|(tail, _)| tail);
     match i.len() {
         0 if restart => Ok((i, Step::RestartRequest)),
-        len if len == ticket_bits => {
+        _ if tail.is_some_and(|tail| is_valid_tail(tail, restart, &s.cx.profile)) => {
             Ticket::parse(s, i).map(|(i, ticket)| (i, Step::implied(ticket, s.cx.sender)))
         }
         len if len == ticket_bits + Cookie::BITS && restart => parse_restart_response(s, i),

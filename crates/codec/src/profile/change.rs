@@ -15,6 +15,7 @@ use crate::message_kind::MessageKind;
 pub enum Change {
     Handshake(HandshakeFormat),
     LongHandshakeHeader(bool),
+    AnyHandshakeTail,
     Packet(PacketFormat),
     PackedChannelIndex(bool),
     ChannelNames(bool),
@@ -63,6 +64,7 @@ impl Profile {
                 _ if !change.is_in_range() => return None,
                 Change::Handshake(format) => features.handshake = format,
                 Change::LongHandshakeHeader(is_long) => features.long_handshake_header = is_long,
+                Change::AnyHandshakeTail => features.any_handshake_tail = true,
                 Change::Packet(format) => features.packet = format,
                 Change::PackedChannelIndex(is_packed) => features.packed_channel_index = is_packed,
                 Change::ChannelNames(has_names) => features.channel_names = has_names,

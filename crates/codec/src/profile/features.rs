@@ -11,6 +11,7 @@ pub(super) struct Features {
     pub net_version: u8,
     pub handshake: HandshakeFormat,
     pub long_handshake_header: bool,
+    pub any_handshake_tail: bool,
     pub packet: PacketFormat,
     pub packed_channel_index: bool,
     pub channel_names: bool,

@@ -138,6 +138,11 @@ impl Profile {
         self.features.long_handshake_header
     }
 
+    /// Whether any bits may follow the cookie of an unversioned handshake packet, not just a string.
+    pub const fn has_any_handshake_tail(&self) -> bool {
+        self.features.any_handshake_tail
+    }
+
     /// The layout of a data packet's header.
     pub const fn packet(&self) -> PacketFormat {
         self.features.packet

@@ -39,6 +39,7 @@ const OLDEST: (Features, Defaults) = (
         net_version: 2,
         handshake: HandshakeFormat::H1,
         long_handshake_header: false,
+        any_handshake_tail: false,
         packet: PacketFormat::P1,
         packed_channel_index: false,
         channel_names: false,

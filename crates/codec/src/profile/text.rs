@@ -74,13 +74,14 @@ macro_rules! change {
 
 /// In canonical order.
 #[rustfmt::skip]
-const CHANGES: [Setting; 25] = {
+const CHANGES: [Setting; 26] = {
     use {HandshakeFormat::*, PacketFormat::*};
     [
         change!("net-version", net_version, 1..=255),
         change!("handshake", handshake in
             [("h1", H1), ("h2", H2), ("h3", H3), ("h4", H4), ("v1", V1), ("v2", V2), ("v3", V3), ("v4", V4)]),
         change!("handshake-header", long_handshake_header in [("short", false), ("long", true)]),
+        change!("handshake-tail", any_handshake_tail in [("string", false), ("any", true)]),
         change!("packet", packet in [("p1", P1), ("p2", P2), ("p3", P3)]),
         change!("channel-index", packed_channel_index in [("bounded", false), ("packed", true)]),
         change!("channel-kind", channel_names in [("type", false), ("name", true)]),

@@ -84,7 +84,19 @@ fn unversioned_handshake(reader: &mut Reader<'_>, sender: Sender, fields: &mut F
         Sender::Server => "challenge",
     };
     fields.insert("step", Value::Word(step));
-    require(reader.bits.is_empty(), "a handshake packet of another size")
+    if reader.bits.is_empty() {
+        return Ok(());
+    }
+    require(!restart, "a handshake packet of another size")?;
+    let tail = reader.bits;
+    if reader.profile.word("handshake-tail") == "string" {
+        let length = i64::from(reader.uint(32)? as i32);
+        let bits = length.unsigned_abs() * if length < 0 { 16 } else { 8 };
+        require(length != 0 && bits == reader.bits.len() as u64, "a tail that is no string")?;
+    }
+    reader.bits = tail;
+    fields.insert("padding", reader.rest());
+    Ok(())
 }
 
 fn versioned_handshake(reader: &mut Reader<'_>, fields: &mut Fields) -> Read<()> {

@@ -9,7 +9,7 @@ const OLDEST: &str = "handshake=h1,handshake-header=short,packet=p1,channel-inde
     channel-kind=type,close=dormant,partial-flags=2,hello=plain,login=no-platform,player-id=sized,\
     net-guid-bits=32,max-string=1024,magic=none,max-packet=1024,reliable-bits=10,handler-bits=0,\
     header-bits=0,bunch-bits=0,payload=clear,close-bits=stock,client-prefix=0,server-prefix=0,\
-    client-suffix=0,server-suffix=0";
+    client-suffix=0,server-suffix=0,handshake-tail=string";
 
 const RELEASES: &[(&str, &str)] = &[
     ("4.14", "net-version=2"),
