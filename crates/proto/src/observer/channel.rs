@@ -32,6 +32,8 @@ pub(super) struct ObservedChannel {
     skipped: VecDeque<ChannelSeq>,
     /// The packet since which bunches have waited behind a gap.
     pub blocked_since: PacketSeq,
+    /// The packet that held the latest unreliable fragment.
+    pub unreliable_in: PacketSeq,
 }
 
 impl ObservedChannel {
@@ -44,6 +46,7 @@ impl ObservedChannel {
             may_be_mid_bunch: first.is_none(),
             skipped: VecDeque::new(),
             blocked_since: PacketSeq::default(),
+            unreliable_in: PacketSeq::default(),
         }
     }
 
@@ -68,6 +71,8 @@ impl ObservedChannel {
             if self.receiver.held() + 2 >= sink.limits.reliable_buffer.into() {
                 self.skip(bunch.channel, seq, sink);
             }
+        } else {
+            self.unreliable_in = packet;
         }
         match self.receiver.handle_bunch(bunch, packet, sink.limits, sink.pool) {
             Ok(Arrival::Whole(whole)) => self.report(

@@ -15,6 +15,9 @@ use crate::transport::link::read_acks;
 /// How many packets a sender is given to retransmit after it could know of a loss.
 const RETRANSMIT_WAIT_PACKETS: i32 = 64;
 
+/// Each time that the packet numbers move on by this many, stale fragments are discarded (O6).
+const FRAGMENT_SWEEP_PACKETS: u32 = 1024;
+
 /// The heap that a channel takes at most: its entry in two half-full trees, and its skipped numbers.
 const CHANNEL_BYTES: usize = 320;
 const _: () = assert!(size_of::<ObservedChannel>() <= 64);
@@ -33,6 +36,8 @@ pub(super) struct Flow {
     /// `newest` at the time when a packet that we never saw was reported lost.
     retransmit_expected_since: Option<PacketSeq>,
     lost: u64,
+    /// How far the packet numbers have moved since stale fragments were last discarded.
+    packets_since_sweep: u32,
     channels: BTreeMap<ChannelIndex, ObservedChannel>,
     /// The channels on which bunches wait behind a gap.
     blocked: BTreeSet<ChannelIndex>,
@@ -67,6 +72,9 @@ impl Flow {
     pub fn handle_packet(&mut self, packet: &Packet<'_>, sink: &mut Sink<'_>) {
         let seq = packet.header.seq;
         let is_duplicate = self.mark_seen(seq);
+        if self.packets_since_sweep >= FRAGMENT_SWEEP_PACKETS {
+            self.discard_stale_fragments(seq);
+        }
         for (place, bunch) in packet.bunches().enumerate() {
             // A reliable bunch is known again by its number, and an unreliable one only by its packet.
             if !is_duplicate || bunch.reliable.is_some() {
@@ -86,6 +94,19 @@ impl Flow {
         });
     }
 
+    /// Only adjacent packet numbers tie unreliable fragments together, and the numbers wrap. So
+    /// a bunch whose end was missed must go before its number comes round again (O6).
+    fn discard_stale_fragments(&mut self, now: PacketSeq) {
+        self.packets_since_sweep = 0;
+        for channel in self.channels.values_mut() {
+            if now.since(channel.unreliable_in).abs() > GAP_WAIT_PACKETS {
+                self.buffered_bytes -= channel.receiver.buffered_bytes();
+                channel.receiver.discard_unreliable();
+                self.buffered_bytes += channel.receiver.buffered_bytes();
+            }
+        }
+    }
+
     /// Returns whether the packet was seen before.
     fn mark_seen(&mut self, seq: PacketSeq) -> bool {
         if self.newest.is_none() {
@@ -96,9 +117,10 @@ impl Flow {
         if step > 1 {
             self.newest_missed = Some(seq.offset(-1));
         }
-        // Far behind is no reordering: the numbers have jumped.
+        // A packet that is far behind was not reordered. The numbers have jumped.
         let age = if step > 0 || step <= -GAP_WAIT_PACKETS {
             self.seen.advance(step.unsigned_abs());
+            self.packets_since_sweep += step.unsigned_abs();
             self.newest = Some(seq);
             0
         } else {
@@ -141,7 +163,11 @@ impl Flow {
         if bunch.reliable.is_none() && bunch.partial.is_none() {
             return sink.unfragmented(bunch, place);
         }
-        let first = self.first.map(|first| ChannelSeq::first(first, &sink.cx.profile));
+        let mut first = self.first.map(|first| ChannelSeq::first(first, &sink.cx.profile));
+        // If no packet was missed, no control message was: the sender has misnumbered this one (O1).
+        if index == ChannelIndex::CONTROL && self.newest_missed.is_none() {
+            first = first.and(bunch.reliable);
+        }
         let channel = self
             .channels
             .entry(index)

@@ -9,7 +9,6 @@ use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::{Handshake, Step};
 use uewire_codec::message::{ControlMessage, Messages};
-use uewire_codec::packet::Packet;
 use uewire_codec::{ChannelSeq, Context, Datagram, DecodeError, Profile, Side};
 
 use crate::config::Limits;
@@ -112,31 +111,37 @@ impl Observer {
 
     /// As [`handle_datagram`](Self::handle_datagram), for one that is decoded already.
     pub fn handle(&mut self, sender: Side, datagram: &Datagram<'_>, out: &mut Vec<Observation>) {
+        let mut pool = core::mem::take(&mut self.pool);
+        self.handle_with_pool(sender, datagram, &mut pool, out);
+        self.pool = pool;
+    }
+
+    /// As [`handle`](Self::handle), with buffers from a `pool` that many observers share. Recycle the
+    /// bunches into that pool.
+    pub fn handle_with_pool(
+        &mut self,
+        sender: Side,
+        datagram: &Datagram<'_>,
+        pool: &mut Pool,
+        out: &mut Vec<Observation>,
+    ) {
         match datagram {
             Datagram::Handshake(handshake) => self.handle_handshake(handshake, out),
-            Datagram::Packet(packet) => self.handle_packet(sender, packet, out),
+            Datagram::Packet(packet) => {
+                self.flows[sender.peer() as usize].handle_acks(packet);
+                let cx = Context::new(self.profile, sender);
+                let mut sink = Sink { cx, limits: &self.limits, pool, out };
+                self.flows[sender as usize].handle_packet(packet, &mut sink);
+            }
             Datagram::Opaque(_) => {}
         }
     }
 
     /// Gives up on every gap of `sender`, as at the end of a capture, and appends what waited behind.
     pub fn finish(&mut self, sender: Side, out: &mut Vec<Observation>) {
-        let (flow, mut sink) = self.split(sender, out);
-        flow.skip_gaps(&mut sink, |_| true);
-    }
-
-    fn split<'a>(
-        &'a mut self,
-        sender: Side,
-        out: &'a mut Vec<Observation>,
-    ) -> (&'a mut Flow, Sink<'a>) {
-        let sink = Sink {
-            cx: Context::new(self.profile, sender),
-            limits: &self.limits,
-            pool: &mut self.pool,
-            out,
-        };
-        (&mut self.flows[sender as usize], sink)
+        let cx = Context::new(self.profile, sender);
+        let mut sink = Sink { cx, limits: &self.limits, pool: &mut self.pool, out };
+        self.flows[sender as usize].skip_gaps(&mut sink, |_| true);
     }
 
     fn handle_handshake(&mut self, handshake: &Handshake<'_>, out: &mut Vec<Observation>) {
@@ -162,12 +167,6 @@ impl Observer {
             self.flows = first_packets.map(Flow::starting_at);
             out.push(Observation::Connected);
         }
-    }
-
-    fn handle_packet(&mut self, sender: Side, packet: &Packet<'_>, out: &mut Vec<Observation>) {
-        self.flows[sender.peer() as usize].handle_acks(packet);
-        let (flow, mut sink) = self.split(sender, out);
-        flow.handle_packet(packet, &mut sink);
     }
 }
 

@@ -164,3 +164,28 @@ fn acks_are_followed_across_a_silence_of_under_1024_packets() {
     };
     assert_eq!([1023, 1024].map(lost_after), [1022, 0]);
 }
+
+// Rules: O6
+#[test]
+fn unreliable_fragments_are_not_joined_across_a_wrap_of_the_packet_numbers() {
+    let fragment = |first: bool| {
+        let mut bunch = unreliable(1);
+        bunch.partial = Some(Partial::new(first, !first));
+        bunch
+    };
+    for stride in [1, 100, 5000] {
+        for last in [7, 8] {
+            let mut tap = Tap::new();
+            tap.sees(7, [fragment(true)]);
+            (9..16_384).step_by(stride).for_each(|seq| _ = tap.sees(seq, []));
+            assert_eq!(tap.sees(last, [fragment(false)]), "", "one packet in {stride}");
+        }
+    }
+
+    // No bunch is lost, wherever its fragments fall.
+    let mut tap = Tap::new();
+    for seq in (0..5000).step_by(2) {
+        tap.sees(seq, [fragment(true)]);
+        assert_eq!(tap.sees(seq + 1, [fragment(false)]), "2B");
+    }
+}
