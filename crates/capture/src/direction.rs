@@ -8,7 +8,7 @@ use uewire_codec::{Context, Datagram, PacketSeq, Profile, Side};
 
 use crate::plausible::first_kind;
 
-const SIDES: [Side; 2] = [Side::Client, Side::Server];
+pub(crate) const SIDES: [Side; 2] = [Side::Client, Side::Server];
 const NEAR: i32 = 256;
 
 #[derive(Clone, Debug, Default)]

@@ -91,7 +91,7 @@ pub fn dialect(mut data: &[u8]) {
     if payloads.first().is_some_and(|first| first.sender == Some(Side::Server)) {
         payloads.iter_mut().for_each(|payload| payload.sender = None);
     }
-    let (found, work) = dialect::search_payloads(&payloads, true);
+    let (found, work) = dialect::search(&payloads, true);
     assert!(work <= dialect::work_bound(payloads.len()), "{work} units of work");
     if let Some(found) = found {
         assert_eq!(found.profile.to_string().parse::<Profile>(), Ok(found.profile));

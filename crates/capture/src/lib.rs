@@ -15,6 +15,7 @@ mod pcapng;
 mod plausible;
 mod proxy;
 mod record;
+mod role;
 mod source;
 mod summary;
 
@@ -28,4 +29,5 @@ pub use decoder::{
 };
 pub use names::ChannelNames;
 pub use record::{Recorder, transcript_line};
+pub use role::Role;
 pub use source::{Captured, Contents, Reader, Route, SourceError};

@@ -6,6 +6,14 @@ use uewire_codec::message::{MessageKind, Messages};
 use uewire_codec::primitive::Name;
 use uewire_codec::{Datagram, DecodeError, Side};
 
+/// The seconds that a server's clock may show.
+pub(crate) const UPTIMES: std::ops::Range<f64> = 1e-6..1e10;
+
+/// Whether a datagram has a run of zeros as long as the blank ticket of an initial packet.
+pub(crate) fn may_be_initial(bytes: &[u8]) -> bool {
+    bytes.split(|&byte| byte != 0).any(|zeros| zeros.len() >= 23)
+}
+
 /// Whether an engine could have sent this bunch.
 pub(crate) fn is_plausible_bunch(bunch: &Bunch<'_>) -> bool {
     let is_control = bunch.channel == ChannelIndex::CONTROL;

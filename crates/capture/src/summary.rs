@@ -6,7 +6,7 @@ use uewire_codec::message::Message;
 use uewire_codec::packet::Packet;
 use uewire_proto::observer::Observation;
 
-use crate::Row;
+use crate::{Role, Row};
 
 /// The most characters of wire text in a label, and the most items on one line.
 const MAX_TEXT: usize = 120;
@@ -31,6 +31,8 @@ pub(crate) fn of_message(message: &Message) -> String {
 
 pub(crate) fn of_row(row: &Row<'_>) -> String {
     let text = match &row.datagram {
+        _ if row.role == Some(Role::Echo) => "echo of the client's initial packet".into(),
+        _ if row.role == Some(Role::Handler) => "a handler's own packet".into(),
         Ok(Datagram::Handshake(packet)) => {
             format!("handshake {}", packet.step.name().replace('_', " "))
         }

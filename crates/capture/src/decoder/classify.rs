@@ -10,12 +10,13 @@ use super::duplicates::Routed;
 use super::{
     Class, ConversationId, Decoder, Flow, FlowKey, Session, Urgency, WINDOW, key_of, window,
 };
-use crate::dialect::{self, Dialect, Payload, may_be_initial};
+use crate::dialect::{self, Dialect, Payload};
+use crate::plausible::may_be_initial;
 use crate::{Captured, Route, proxy};
 
 /// How often what looks like an initial packet has an unrelated flow classified again.
 const SECOND_CHANCES: u32 = 8;
-/// After this much work on one flow, only a doubling of its length earns it another search.
+/// After this much work on one flow, it is searched again only when its length has doubled.
 const MAX_FLOW_WORK: u64 = 300_000;
 /// How many packets a client may have sent between its last from one address and its first from the next.
 const RESTART_GAP: i32 = 64;
@@ -36,6 +37,19 @@ fn likely_ends(route: Route) -> Option<Ends> {
 fn ends_of(route: Route, sender: Side) -> Option<Ends> {
     let Route::Between(from, to) = route else { return None };
     Some(if sender == Side::Client { (from, to) } else { (to, from) })
+}
+
+/// The dialect of an `earlier` conversation with the same server, if it fits these payloads too.
+fn confirm(earlier: &Session, payloads: &[Payload<'_>]) -> Option<Dialect> {
+    let earlier = earlier.dialect();
+    // Only a search of its own tells whether a PROXY header is part of this flow's prefix.
+    if payloads.iter().any(|payload| proxy::unread_len(payload.bytes, &earlier.profile) > 0) {
+        return None;
+    }
+    // The login alone is most often enough.
+    let head = &payloads[..payloads.len().min(WINDOW / 6)];
+    let quick = dialect::confirm(&earlier, head).filter(|it| it.is_conclusive && it.flaws == 0);
+    quick.or_else(|| dialect::confirm(&earlier, payloads))
 }
 
 /// What a flow's first datagrams have shown.
@@ -62,7 +76,8 @@ impl Decoder {
             Class::In(id, client) => self.sessions.get(&id).map(|session| (session, client)),
             Class::Unrelated(1..) => {
                 let may_retry = flow.rejections <= SECOND_CHANCES && flow.work < MAX_FLOW_WORK;
-                if !(may_retry && may_be_initial(&front.bytes)) {
+                // Long datagrams of other protocols often have runs of zeros.
+                if !(may_retry && front.bytes.len() < 256 && may_be_initial(&front.bytes)) {
                     return flow.class;
                 }
                 None
@@ -104,7 +119,13 @@ impl Decoder {
             Some((session, client)) => {
                 let mut payloads: Vec<Payload<'_>> = session.history().collect();
                 payloads.extend(window::payloads(&window, client));
-                let (dialect, work) = window::search(&payloads, false);
+                let server = session.conversation.ends.map(|ends| ends.1);
+                let earlier = server.and_then(|server| self.session_of_server(server));
+                let earlier = earlier.filter(|earlier| !earlier.is_provisional());
+                let (dialect, work) = match earlier.and_then(|it| confirm(it, &payloads)) {
+                    Some(dialect) => (Some(dialect), 0),
+                    None => window::search(&payloads, false),
+                };
                 (Finding::Revised(session.conversation.id, dialect), work)
             }
             None => {
@@ -136,10 +157,14 @@ impl Decoder {
     /// Seeks the dialect of a flow that no conversation has, and gives the work that it took.
     fn search(&self, window: &[&Captured]) -> (Finding, u64) {
         let ends = window.first().and_then(|first| likely_ends(first.route));
+        let at_known_server = |(client, server): Ends| {
+            let earlier = self.session_of_server(server)?;
+            let dialect = confirm(earlier, &window::payloads(window, Some(client)))?;
+            Some(Finding::New(dialect, Some((client, server))))
+        };
         if self.options.profile.is_none()
             && let Some((a, b)) = ends
-            && let Some(found) =
-                [(a, b), (b, a)].into_iter().find_map(|ends| self.as_before(window, ends))
+            && let Some(found) = [(a, b), (b, a)].into_iter().find_map(at_known_server)
         {
             return (found, 0);
         }
@@ -147,29 +172,13 @@ impl Decoder {
         let (found, work) = match self.options.profile {
             Some(profile) => {
                 let payloads = window::behind_proxy(&payloads, &profile);
-                (dialect::check_payloads(profile, &payloads, ends.is_some()), 0)
+                (dialect::check(profile, &payloads, ends.is_some()), 0)
             }
             None => window::search(&payloads, ends.is_some()),
         };
         let Some(dialect) = found else { return (Finding::Unrelated, work) };
         let ends = ends.map(|(a, b)| if dialect.swapped { (b, a) } else { (a, b) });
         (Finding::New(dialect, ends), work)
-    }
-
-    /// The dialect of the server's latest conversation, if it fits: a server has many clients and one build.
-    fn as_before(&self, window: &[&Captured], (client, server): Ends) -> Option<Finding> {
-        let earlier = self.session_of_server(server)?.dialect();
-        let payloads = window::payloads(window, Some(client));
-        // Only a search of its own tells whether a PROXY header is part of this flow's prefix.
-        if payloads.iter().any(|payload| proxy::unread_len(payload.bytes, &earlier.profile) > 0) {
-            return None;
-        }
-        // The login alone is most often enough.
-        let head = &payloads[..payloads.len().min(WINDOW / 6)];
-        let quick = dialect::confirm(&earlier, head).filter(|it| it.is_conclusive && it.flaws == 0);
-        quick
-            .or_else(|| dialect::confirm(&earlier, &payloads))
-            .map(|dialect| Finding::New(dialect, Some((client, server))))
     }
 
     /// The conversation that this flow is part of, if it is not a new one.
@@ -265,7 +274,7 @@ impl Decoder {
     ) -> Class {
         let flow = self.flows.entry(key).or_default();
         match finding {
-            // What little had come by a tick is not held against a flow.
+            // A live flow that was classified early, on few datagrams, does not count as rejected.
             Finding::Unrelated
                 if urgency == Urgency::Overdue
                     && window_len < WINDOW
@@ -279,10 +288,10 @@ impl Decoder {
                 Class::Unrelated(window_len << (flow.rejections - 1).min(20))
             }
             Finding::Revised(id, dialect) => {
-                self.sessions
-                    .get_mut(&id)
-                    .into_iter()
-                    .for_each(|it| it.revise(dialect.clone(), window_len));
+                if let Some(session) = self.sessions.get_mut(&id) {
+                    session.revise(dialect, window_len);
+                    self.servers.extend(session.conversation.ends.map(|ends| (ends.1, id)));
+                }
                 flow.class
             }
             Finding::Restart(id, client) => {
@@ -299,10 +308,16 @@ impl Decoder {
                 let id = ConversationId(self.summary.conversations);
                 dialect.is_conclusive |=
                     urgency == Urgency::End && flow.waiting.len() == window_len;
+                // The server's earlier conversation stays its reference unless this one differs.
+                let earlier = ends.and_then(|ends| self.session_of_server(ends.1));
+                if dialect.is_conclusive
+                    || earlier.is_none_or(|it| it.conversation.profile != dialect.profile)
+                {
+                    self.servers.extend(ends.map(|ends| (ends.1, id)));
+                }
                 let session = Session::new(id, ends, dialect, window_len, &self.options);
                 self.sessions.insert(id, Box::new(session));
                 self.clients.extend(ends.map(|ends| (ends.0, id)));
-                self.servers.extend(ends.map(|ends| (ends.1, id)));
                 Class::In(id, ends.map(|ends| ends.0))
             }
         }

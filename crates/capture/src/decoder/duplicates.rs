@@ -70,6 +70,11 @@ impl DuplicateFilter {
         None
     }
 
+    /// Whether `sender` has lately sent these bytes.
+    pub fn has_sent(&self, sender: Side, fingerprint: Fingerprint) -> bool {
+        self.0.iter().any(|it| (it.fingerprint, it.sender) == (fingerprint, sender))
+    }
+
     /// Forgets all but the latest datagram, since a new connection may number its packets as the old one did.
     pub fn restart(&mut self) {
         self.0.truncate(1);

@@ -14,6 +14,7 @@ use std::net::SocketAddr;
 use foldhash::fast::RandomState;
 use uewire_codec::url::Url;
 use uewire_codec::{Profile, Side};
+use uewire_proto::channel::Pool;
 
 use crate::{Captured, Route};
 use duplicates::{Fingerprint, RecentlyRouted, Routed};
@@ -22,12 +23,16 @@ use session::Session;
 
 /// A flow is classified when it has this many datagrams, or at the end of the file.
 const WINDOW: usize = 96;
-/// Or when this much waits behind its first datagram.
+/// It is classified sooner if this many datagrams, or this many bytes, wait behind its first.
 const MAX_WAITING: usize = 32_768;
 const MAX_WAITING_BYTES: usize = 16 << 20;
 const MAX_FLOWS: usize = 65_536;
 const MAX_SESSIONS: usize = 16_384;
-const MAX_SESSION_BYTES: usize = 40 << 20;
+const MAX_SESSION_BYTES: usize = 448 << 20;
+/// Past this much state, conversations that closed long ago are ended.
+const SWEEP_BYTES: usize = 32 << 20;
+/// "Long ago" is this many datagrams for each live conversation, which takes them several seconds.
+const LINGER_DATAGRAMS: u64 = 256;
 
 /// What to decode, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,7 +111,7 @@ enum Urgency {
 
 /// Sorts the datagrams of a capture into conversations, and reads them. Rows come in the order of
 /// the file, after a bounded wait, and memory is bounded whatever the file's size.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Decoder {
     options: Options,
     waiting: VecDeque<Captured>,
@@ -117,31 +122,24 @@ pub struct Decoder {
     waiting_bytes: usize,
     flows: HashMap<FlowKey, Flow, RandomState>,
     sessions: BTreeMap<ConversationId, Box<Session>>,
-    /// The latest conversation of each server's address, and of each client's.
+    /// For each server, the conversation whose dialect is tried first. For each client, its latest.
     servers: HashMap<SocketAddr, ConversationId>,
     clients: HashMap<SocketAddr, ConversationId>,
     recent: RecentlyRouted,
+    /// Spare buffers, shared so that an idle conversation holds none.
+    pool: Pool,
+    /// How many datagrams have been given to conversations.
+    routed: u64,
     session_bytes: usize,
+    /// What the latest sweep left of `session_bytes`.
+    swept_bytes: usize,
     summary: Summary,
 }
 
 impl Decoder {
     /// A decoder at the start of a file.
     pub fn new(options: Options) -> Self {
-        Self {
-            options,
-            waiting: VecDeque::new(),
-            position: 0,
-            position_at_tick: 0,
-            waiting_bytes: 0,
-            flows: HashMap::default(),
-            sessions: BTreeMap::new(),
-            servers: HashMap::new(),
-            clients: HashMap::new(),
-            recent: RecentlyRouted::default(),
-            session_bytes: 0,
-            summary: Summary::default(),
-        }
+        Self { options, ..Self::default() }
     }
 
     /// Takes the next datagram, and gives `sink` all that need wait no longer.
@@ -297,13 +295,23 @@ impl Decoder {
         let n = is_shown.then_some(self.summary.rows);
         let fingerprint = Fingerprint::of(&captured.bytes);
         let sender = sender_of(captured.route, client);
-        session.read(captured, fingerprint, sender, n, sink)?;
+        self.routed += 1;
+        session.last_active = self.routed;
+        session.read(captured, fingerprint, sender, n, &mut self.pool, sink)?;
         let bytes = session.allocated_bytes();
         self.session_bytes =
             self.session_bytes + bytes - std::mem::replace(&mut session.counted_bytes, bytes);
         if let Some(sender) = sender {
             let Captured { route, time, tap, .. } = *captured;
             self.recent.push(Routed { fingerprint, route, time, tap, conversation: id, sender });
+        }
+        if self.session_bytes > SWEEP_BYTES.max(self.swept_bytes + self.swept_bytes / 4) {
+            let long_ago =
+                self.routed.saturating_sub(LINGER_DATAGRAMS * self.sessions.len() as u64);
+            let over =
+                self.sessions.values().filter(|it| it.is_closed && it.last_active < long_ago);
+            self.end(over.map(|session| session.conversation.id).collect(), sink)?;
+            self.swept_bytes = self.session_bytes;
         }
         if self.sessions.len() > MAX_SESSIONS || self.session_bytes > MAX_SESSION_BYTES {
             self.evict_quietest(sink)?;
@@ -317,7 +325,7 @@ impl Decoder {
     ) -> Result<(), E> {
         let mut quietest: Vec<&Session> =
             self.sessions.values().map(|session| &**session).collect();
-        quietest.sort_by_key(|session| session.last_frame);
+        quietest.sort_by_key(|session| session.last_active);
         quietest.truncate(quietest.len().div_ceil(4));
         let still_open = quietest.iter().filter(|session| !session.is_closed).count();
         if still_open > 0 {

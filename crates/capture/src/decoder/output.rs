@@ -7,7 +7,7 @@ use uewire_codec::message::ControlMessage;
 use uewire_codec::{Context, Datagram, DecodeError, EncodeError, Profile, Side};
 use uewire_proto::observer::Observation;
 
-use crate::{Captured, ChannelNames};
+use crate::{Captured, ChannelNames, Role};
 
 /// A conversation's number, from 1 in the order of first datagrams.
 #[derive(
@@ -75,6 +75,8 @@ pub struct Row<'a> {
     pub names: &'a ChannelNames,
     /// The frame of which this one is a second capture. Such a row has no observations.
     pub duplicate_of: Option<u64>,
+    /// What the datagram is, if the conversation shows that it is not what its flags say.
+    pub role: Option<Role>,
     pub(crate) proxy_header_len: usize,
     /// The text of the profile.
     pub(crate) engine: &'a str,
@@ -169,7 +171,7 @@ pub enum Notice {
     Stranded(ConversationId, Vec<&'static str>),
     /// This many quiet conversations were ended to stay within the limits.
     #[error(
-        "over the limit of 16,384 live conversations or 40 MiB of their state; the {0} quietest were ended, and go on under new numbers"
+        "over the limit of 16,384 live conversations or 448 MiB of their state; the {0} quietest were ended, and go on under new numbers"
     )]
     Evicted(usize),
     /// This many datagrams between a conversation's addresses were passed over before it was recognized.

@@ -62,7 +62,13 @@ fn redacted_datagram<'a>(mut datagram: Datagram<'a>, cx: &Context) -> Datagram<'
     };
     match &mut datagram {
         Datagram::Handshake(packet) => {
-            packet.padding = BitBuf::repeat(true, packet.padding.len()).into();
+            // What a game appends to an unversioned packet starts with its length, or it does not decode.
+            let has_length = packet.header.is_none() && !cx.profile.has_any_handshake_tail();
+            let padding = packet.padding.to_mut();
+            padding
+                .get_mut(32 * usize::from(has_length)..)
+                .into_iter()
+                .for_each(|it| it.fill(true));
             match &mut packet.step {
                 Step::Initial(ticket)
                 | Step::Challenge(ticket)

@@ -5,13 +5,16 @@ use std::net::SocketAddr;
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::Step;
 use uewire_codec::{Context, Datagram, PacketSeq, Profile, Side};
+use uewire_proto::channel::Pool;
 use uewire_proto::observer::{Observation, Observer};
 
 use super::duplicates::{DuplicateFilter, Fingerprint};
 use super::refiner::Refiner;
 use super::{Conversation, ConversationId, Notice, Options, Output, Row, Undecoded, redact};
-use crate::dialect::{Dialect, Payload, SIDES};
-use crate::direction::Guesser;
+use crate::dialect::{Dialect, Payload};
+use crate::direction::{Guesser, SIDES};
+use crate::plausible::may_be_initial;
+use crate::role::{HandlerExchange, Role};
 use crate::{Captured, ChannelNames, proxy};
 
 /// How many datagrams are kept for a later search, and how many such searches there may be.
@@ -40,7 +43,8 @@ pub(super) struct Session {
     pub cookie: Option<Cookie>,
     /// The client's latest packet.
     pub latest: Option<PacketSeq>,
-    pub last_frame: u64,
+    /// The decoder's count of datagrams when this conversation had its latest.
+    pub last_active: u64,
     /// Its share of the decoder's count of bytes.
     pub counted_bytes: usize,
     /// Whether the server has sent anything.
@@ -59,6 +63,7 @@ pub(super) struct Session {
     observer: Observer,
     names: ChannelNames,
     duplicates: DuplicateFilter,
+    exchange: HandlerExchange,
     guesser: Guesser,
     has_guessed_sender: bool,
     redacts: bool,
@@ -92,7 +97,7 @@ impl Session {
             },
             cookie: None,
             latest: None,
-            last_frame: 0,
+            last_active: 0,
             counted_bytes: 0,
             has_answer: false,
             is_closed: false,
@@ -104,6 +109,7 @@ impl Session {
             observer: Observer::new(profile),
             names: ChannelNames::default(),
             duplicates: DuplicateFilter::default(),
+            exchange: HandlerExchange::default(),
             guesser: Guesser::default(),
             has_guessed_sender: false,
             redacts: options.redact,
@@ -114,6 +120,10 @@ impl Session {
     pub fn dialect(&self) -> Dialect {
         let Conversation { profile, also, guess, .. } = &self.conversation;
         Dialect { also: also.clone(), guess: *guess, flaws: self.flaws, ..Dialect::named(*profile) }
+    }
+
+    pub fn is_provisional(&self) -> bool {
+        self.provisional.is_some()
     }
 
     /// Whether the next datagram is new evidence for a provisional dialect.
@@ -197,6 +207,7 @@ impl Session {
         fingerprint: Fingerprint,
         sender: Option<Side>,
         n: Option<u64>,
+        pool: &mut Pool,
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let before = (self.conversation.profile, self.conversation.also.len());
@@ -206,7 +217,6 @@ impl Session {
             Some(sender) => (sender, true),
             None => self.guesser.sender(bytes, &self.conversation.profile),
         };
-        self.last_frame = captured.frame;
         self.has_answer |= sender == Side::Server;
 
         let datagram = self.decode(bytes, captured.is_cut, sender);
@@ -217,10 +227,16 @@ impl Session {
         if let Some(provisional) = &mut self.provisional {
             provisional.searched_ahead = provisional.searched_ahead.saturating_sub(1);
         }
-        if duplicate_of.is_none() {
+        let is_echo = sender == Side::Server
+            && self.duplicates.has_sent(Side::Client, fingerprint)
+            && may_be_initial(bytes);
+        let mut role = is_echo.then_some(Role::Echo);
+        if duplicate_of.is_none() && !is_echo {
             self.remember(captured, datagram.as_ref().ok(), sender);
             if let Ok(datagram) = &datagram {
-                self.observe(datagram, sender, &mut observations);
+                role =
+                    self.exchange.handle(datagram, sender, captured.time).then_some(Role::Handler);
+                self.observe(datagram, sender, pool, &mut observations);
             }
         }
         self.is_news |= before != (self.conversation.profile, self.conversation.also.len());
@@ -242,6 +258,7 @@ impl Session {
             observations: &observations,
             names: &self.names,
             duplicate_of,
+            role,
             proxy_header_len,
             engine: &self.engine,
         };
@@ -252,7 +269,7 @@ impl Session {
         drop(row);
         for observation in observations {
             if let Observation::Bunch { bunch, .. } = observation {
-                self.observer.recycle(bunch);
+                pool.recycle(bunch);
             }
         }
         result
@@ -313,10 +330,11 @@ impl Session {
         &mut self,
         datagram: &Datagram<'_>,
         sender: Side,
+        pool: &mut Pool,
         observations: &mut Vec<Observation>,
     ) {
         self.observer.refine(self.conversation.profile);
-        self.observer.handle(sender, datagram, observations);
+        self.observer.handle_with_pool(sender, datagram, pool, observations);
         self.conversation.lost = SIDES.map(|side| self.observer.lost(side));
         for observation in observations {
             match observation {

@@ -7,7 +7,9 @@ use uewire_codec::profile::Change;
 
 use super::duplicates::is_same_moment;
 use super::{WINDOW, sender_of};
-use crate::dialect::{self, Dialect, Payload, SIDES};
+use crate::dialect::{self, Dialect, Payload};
+use crate::direction::SIDES;
+use crate::plausible::may_be_initial;
 use crate::{Captured, proxy};
 
 /// How far ahead a flow that begins with keep-alives is searched for something longer.
@@ -34,7 +36,7 @@ pub(super) fn select(mut datagrams: Vec<&Captured>) -> Vec<&Captured> {
     datagrams
 }
 
-/// The payloads of a window, less the copies of frames that were captured twice.
+/// The payloads of a window, less frames that were captured twice and echoes of initial packets.
 pub(super) fn payloads<'a>(
     window: &[&'a Captured],
     client: Option<SocketAddr>,
@@ -43,6 +45,11 @@ pub(super) fn payloads<'a>(
     originals.dedup_by(|a, b| {
         a.route == b.route && a.bytes == b.bytes && is_same_moment(a.time, b.time)
     });
+    let is_echo = |captured: &Captured| {
+        let first = || window.iter().find(|first| first.bytes == captured.bytes);
+        may_be_initial(&captured.bytes) && first().is_some_and(|it| it.route != captured.route)
+    };
+    originals.retain(|captured| !is_echo(captured));
     let payload = |captured: &'a Captured| Payload {
         sender: sender_of(captured.route, client),
         bytes: &captured.bytes,
@@ -64,8 +71,7 @@ pub(super) fn behind_proxy<'a>(payloads: &[Payload<'a>], profile: &Profile) -> V
 /// Searches behind any PROXY headers, and gives the work that it took. A header that leads all of a
 /// side's datagrams becomes part of that side's prefix.
 pub(super) fn search(payloads: &[Payload<'_>], may_swap: bool) -> (Option<Dialect>, u64) {
-    let (mut found, work) =
-        dialect::search_payloads(&behind_proxy(payloads, &Profile::default()), may_swap);
+    let (mut found, work) = dialect::search(&behind_proxy(payloads, &Profile::default()), may_swap);
     let Some(dialect) = &mut found else { return (None, work) };
     for marked in SIDES {
         let sent = payloads.iter().filter(|payload| payload.sender == Some(marked));

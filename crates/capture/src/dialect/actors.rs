@@ -8,17 +8,17 @@ use uewire_proto::WholeBunch;
 
 /// How many bunches of a conversation are tried under other profiles.
 const MAX_TRIALS: u8 = 64;
-/// How many bunches another `net-version` must mend before it is believed. A bunch of a changed
-/// engine frames under the wrong one now and then.
+/// How many bunches must frame under another `net-version` before it is adopted. One is not enough,
+/// since a bunch of a modified engine now and then frames under a wrong version by chance.
 const PROOFS: u8 = 3;
 
 /// Refines a conversation's profile by the server's actor bunches.
 #[derive(Debug, Default)]
 pub(crate) struct ActorEvidence {
     trials: u8,
-    /// How many bunches have framed under none of the ties.
+    /// How many bunches no candidate could split into blocks.
     failures: u8,
-    /// The other network versions under which all of those frame.
+    /// The other network versions that can split all of those.
     versions: Vec<u32>,
 }
 
@@ -49,6 +49,8 @@ impl ActorEvidence {
             return confirmed.or(ties.first()).copied();
         }
 
+        // No candidate reads the actor bunches, so the game has probably changed its network
+        // version. Try the others.
         if self.failures == 0 {
             self.versions = Release::all().map(|it| Profile::from(it).net_version()).collect();
             self.versions.dedup();

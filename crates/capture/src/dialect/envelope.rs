@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use uewire_codec::bits::Cursor;
 use uewire_codec::profile::{Change, Magic};
 
-use super::evidence::{Payload, SIDES};
+use super::evidence::Payload;
+use crate::direction::SIDES;
 
 /// The longest prefix or suffix that a profile can have, in bytes.
 pub(super) const MAX_FRAMING: usize = 64;

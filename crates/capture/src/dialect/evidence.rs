@@ -7,8 +7,6 @@ use uewire_codec::{Context, Datagram, Profile, Side};
 
 use crate::plausible::is_plausible;
 
-pub(crate) const SIDES: [Side; 2] = [Side::Client, Side::Server];
-
 /// One UDP payload of a flow.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Payload<'a> {

@@ -7,14 +7,14 @@ use uewire_codec::profile::{Change, HandshakeFormat};
 use uewire_codec::{PacketSeq, Side};
 
 use super::envelope::{self, Envelope, ID_BITS, MAX_FLAG_AT, MAX_FRAMING, MAX_MAGIC_BITS};
-use super::evidence::{Budget, Payload, SIDES, Work};
+use super::evidence::{Budget, Payload, Work};
 use super::recipe::{HandshakeClue, Recipe};
+use crate::direction::SIDES;
+use crate::plausible::UPTIMES;
 
 /// Games append to a handshake packet, but not this much.
 const LONGEST_HANDSHAKE: usize = 1200;
 const COOKIE_BITS: usize = 160;
-/// The seconds that a server's clock may show.
-pub(crate) const UPTIMES: std::ops::Range<f64> = 1e-6..1e10;
 const UNVERSIONED: [HandshakeFormat; 3] =
     [HandshakeFormat::H2, HandshakeFormat::H3, HandshakeFormat::H4];
 /// How many readings of the handshake go on to be scored.
@@ -66,7 +66,8 @@ impl Sighting {
     fn has_other_cookie_for_time(&self, other: &Self, payloads: &[Payload<'_>]) -> bool {
         let agrees =
             |at: usize| payloads[self.index].field(at, 32) == payloads[other.index].field(at, 32);
-        agrees(self.cookie_at - 32) && !(self.cookie_at..self.end).step_by(32).all(agrees)
+        agrees(self.cookie_at - 32)
+            && !(self.cookie_at..self.cookie_at + COOKIE_BITS).step_by(32).all(agrees)
     }
 
     /// The length of the suffix, if the packet has no padding that could hide one.
@@ -121,14 +122,20 @@ fn unversioned(
         (1, TicketKind::Dated) => None,
         _ => return None,
     };
-    let end = cookie_at + COOKIE_BITS;
-    let shape = Shape::Unversioned(format);
-    let sighting = Sighting { index, flag_at, shape, version: 0, ticket, cookie_at, end, role };
-    let is_terminated = match payload.bytes.get(end / 8) {
-        Some(last) => last >> (end % 8) == 1 && sighting.suffix(payload) <= MAX_FRAMING,
-        None => payload.is_cut && flag_at == 0,
+    let is_terminator = |&at: &usize| match payload.bytes.get(at / 8..) {
+        Some([last, suffix @ ..]) => last >> (at % 8) == 1 && suffix.len() <= MAX_FRAMING,
+        _ => payload.is_cut && flag_at == 0,
     };
-    is_terminated.then_some(sighting)
+    // A game may append a string, such as a token. A negative length counts UTF-16 units.
+    let cookie_end = cookie_at + COOKIE_BITS;
+    let string_end = match payload.field(cookie_end, 32).map(|length| length as i32) {
+        Some(units @ 1..=1200) => Some(cookie_end + 32 + 8 * units as usize),
+        Some(units @ -600..=-1) => Some(cookie_end + 32 + 16 * -units as usize),
+        _ => None,
+    };
+    let end = string_end.into_iter().chain([cookie_end]).find(is_terminator)?;
+    let shape = Shape::Unversioned(format);
+    Some(Sighting { index, flag_at, shape, version: 0, ticket, cookie_at, end, role })
 }
 
 /// `head` is the 34 bits from the flag on.
@@ -173,7 +180,7 @@ fn scan(payload: &Payload<'_>, index: usize, found: &mut Vec<Sighting>) {
                     .filter_map(|&is_long| versioned(payload, index, flag_at, head, is_long)),
             );
         }
-        // Both 0 and -1 have a mantissa of zeros. Any other time is too weak a landmark to seek far in.
+        // The times 0 and -1 have a mantissa of zeros. Other times are too weak a sign to seek behind a prefix.
         let has_round_time = head >> 3 & 0x3f_ffff == 0;
         if has_round_time || flag_at <= MAX_MAGIC_BITS {
             let sightings = UNVERSIONED
@@ -182,11 +189,6 @@ fn scan(payload: &Payload<'_>, index: usize, found: &mut Vec<Sighting>) {
             found.extend(sightings.filter(|it| it.role.is_some() || it.suffix(payload) == 0));
         }
     }
-}
-
-/// Whether a datagram holds a zero cookie where an initial packet could have it.
-pub(crate) fn may_be_initial(bytes: &[u8]) -> bool {
-    bytes.len() < 256 && bytes.split(|&byte| byte != 0).any(|zeros| zeros.len() >= 23)
 }
 
 /// The readings under which the most landmarks line up; none if the flow has no handshake.
@@ -198,8 +200,8 @@ pub(super) fn readings(payloads: &[Payload<'_>], may_swap: bool, budget: &Budget
             scan(payload, index, &mut sightings);
         }
     }
-    // A likely time alone is chance, unless another datagram has one in the same place. One time
-    // gives one cookie, so the same time with another cookie is only a constant prefix.
+    // Random bits often look like a timestamp, so one counts only if a second datagram has one in
+    // the same place. Equal timestamps give equal cookies: if those differ, it is a constant prefix.
     let is_lone = |it: &Sighting| {
         let is_like = |other: &&Sighting| {
             (other.shape, other.flag_at) == (it.shape, it.flag_at)

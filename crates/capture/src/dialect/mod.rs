@@ -23,22 +23,20 @@ mod score;
 
 use std::cmp::Reverse;
 
+use uewire_codec::Profile;
 use uewire_codec::profile::Change;
-use uewire_codec::{Profile, Side};
 
 pub(crate) use actors::ActorEvidence;
 use evidence::Budget;
-pub(crate) use evidence::{Payload, SIDES};
+pub(crate) use evidence::Payload;
 use handshake::Reading;
-pub(crate) use handshake::{UPTIMES, may_be_initial};
 use layout::Pass;
 use position::Position;
-use recipe::{Recipe, STOCK};
+use recipe::{HandshakeDistance, Recipe, STOCK};
 pub(crate) use refine::{neighbours, refine_messages};
 use score::Score;
 
-/// What [`search`] tries, in words.
-#[doc(hidden)]
+/// What the search tries, in words, for a program that has to say that nothing fits.
 pub const TRIED: &str = "every release from 4.14 to 5.7, alone and with prefixes, suffixes, magic headers, handler flags, extra header and bunch bits, and other widths of sequence and length";
 
 /// The most datagrams that one search looks at.
@@ -50,7 +48,7 @@ const REFINED: usize = 3;
 /// What a change must gain, in the score's points, to be worth making. A control message gains 15.
 const CHANGE_COST: i64 = 6;
 
-/// The work that is kept for trying `payload=opaque` when all else has failed.
+/// The work that is kept for the last step, which explains packets that nothing reads.
 const RESERVE: u64 = 8000;
 
 /// The units of work after which a search of this many datagrams starts on no new candidate.
@@ -58,47 +56,31 @@ fn work_limit(datagrams: usize) -> u64 {
     40_000 + 1500 * datagrams.min(MAX_PAYLOADS) as u64
 }
 
-/// The most work that a search of this many datagrams does, the candidate in hand included.
+/// The most work that a search of this many datagrams does. A candidate that is begun is finished.
 pub(crate) fn work_bound(datagrams: usize) -> u64 {
     work_limit(datagrams) + RESERVE + 2000 + 100 * datagrams.min(MAX_PAYLOADS) as u64
 }
 
-/// One datagram of a conversation.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample<'a> {
-    /// Who is thought to have sent it, if anyone is.
-    pub sender: Option<Side>,
-    /// The datagram.
-    pub bytes: &'a [u8],
-}
-
-impl<'a> From<&Sample<'a>> for Payload<'a> {
-    fn from(sample: &Sample<'a>) -> Self {
-        Self { sender: sample.sender, bytes: sample.bytes, is_cut: false }
-    }
-}
-
 /// The dialect that fits some datagrams best.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Dialect {
+pub(crate) struct Dialect {
     /// The best profile.
     pub profile: Profile,
     /// Those that fit as well with no more changes, in order of preference.
     pub also: Vec<Profile>,
-    /// Whether the samples' clients are servers, and their servers clients.
+    /// Whether the datagrams marked as the client's are the server's.
     pub swapped: bool,
     /// Whether the evidence is thin, so that the profile may be wrong.
     pub guess: bool,
     /// Whether later datagrams can only refine it. If not, the search is worth repeating with them.
-    pub(crate) is_conclusive: bool,
+    pub is_conclusive: bool,
     /// How many things spoke against it.
-    pub(crate) flaws: u32,
+    pub flaws: u32,
 }
 
 impl Dialect {
     /// A profile that the user has named.
-    pub(crate) fn named(profile: Profile) -> Self {
+    pub fn named(profile: Profile) -> Self {
         Self {
             profile,
             also: Vec::new(),
@@ -117,16 +99,22 @@ struct Candidate {
     swapped: bool,
     score: Score,
     changes: usize,
+    handshake_distance: HandshakeDistance,
     is_refined: bool,
 }
 
 impl Candidate {
-    /// Lower is better. Ties go to the fewest changes, no framing, a power-of-two `max-packet`, the default
-    /// release, then the newest.
+    /// Lower is better. Candidates that are equal in this fit equally well.
+    fn fit(&self) -> (Reverse<i64>, usize, HandshakeDistance) {
+        let points = self.score.points - CHANGE_COST * self.changes as i64;
+        (Reverse(points), self.changes, self.handshake_distance)
+    }
+
+    /// Lower is better. Ties go to no framing, a power-of-two `max-packet`, the default release,
+    /// then the newest.
     fn rank(&self) -> impl Ord + use<> {
         (
-            Reverse(self.score.points - CHANGE_COST * self.changes as i64),
-            self.changes,
+            self.fit(),
             self.profile.is_framed(),
             !self.profile.max_packet().is_power_of_two(),
             self.swapped,
@@ -192,10 +180,15 @@ impl<'a> Search<'a> {
         if is_tried || !self.budget.has_room() {
             return None;
         }
-        let score = Score::of(&profile, self.payloads(swapped), &self.budget);
-        let changes = profile.change_count();
-        let recipe = recipe.clone();
-        let candidate = Candidate { profile, recipe, swapped, score, changes, is_refined: false };
+        let candidate = Candidate {
+            profile,
+            recipe: recipe.clone(),
+            swapped,
+            score: Score::of(&profile, self.payloads(swapped), &self.budget),
+            changes: profile.change_count(),
+            handshake_distance: recipe::handshake_distance(&profile),
+            is_refined: false,
+        };
         let place = self.candidates.partition_point(|other| other.rank() <= candidate.rank());
         self.candidates.insert(place, candidate.clone());
         Some(candidate)
@@ -235,12 +228,12 @@ impl<'a> Search<'a> {
         let fresh = best
             .filter_map(|it| (!std::mem::replace(&mut it.is_refined, true)).then(|| it.clone()));
         for mut best in fresh.collect::<Vec<_>>() {
-            // One with fewer changes may yet read all as well, from another release.
+            // A flawless candidate can only be beaten by one that needs fewer changes.
             if self.is_settled() && best.changes >= self.candidates[0].changes {
                 continue;
             }
             loop {
-                // Another release may have as stock what is a change to this one.
+                // What is a change to this release may be stock in another.
                 let sibling = self.try_releases(&best.recipe, best.swapped, 1);
                 best = sibling.filter(|sibling| sibling.rank() < best.rank()).unwrap_or(best);
                 if best.score.flaws == 0 || !self.budget.has_room() {
@@ -314,18 +307,15 @@ impl<'a> Search<'a> {
 
     fn run(&mut self) {
         let mut readings = handshake::readings(self.payloads(false), self.may_swap, &self.budget);
+        // Several readings can be flawless: an initial packet's zeros fit both lengths of the header.
         for reading in &readings {
             self.try_releases(&reading.recipe, reading.swapped, 0);
-            // The two orientations of a reading come together, and either may be the better.
-            if self.is_settled() && !self.may_swap {
-                break;
-            }
         }
-        let has_handshake =
-            self.best().is_some() || self.candidates.iter().any(|it| it.score.has_promise());
         if self.is_settled() {
             return;
         }
+        let has_handshake =
+            self.best().is_some() || self.candidates.iter().any(|it| it.score.has_promise());
         let has_hello = position::has_hello(self.payloads(false), &self.budget);
         if has_handshake {
             // The readings whose packets score best are the likeliest to have the right suffixes.
@@ -345,28 +335,35 @@ impl<'a> Search<'a> {
         if let Some(best) = self.best().cloned() {
             self.try_releases(&best.recipe, best.swapped, 0);
         }
-        self.fall_back_to_opaque(&readings);
+        self.explain_unread_packets(&readings);
     }
 
-    /// If a handshake is followed by packets that nothing reads, they are in an unknown encryption.
-    fn fall_back_to_opaque(&mut self, readings: &[Reading]) {
+    /// Handles a handshake that is followed by packets that no candidate reads. They are either a
+    /// handler's own packets, behind its flag, or in an unknown encryption.
+    fn explain_unread_packets(&mut self, readings: &[Reading]) {
         let is_unread = |best: &Candidate| {
             best.score.handshake_is_done && best.score.cannot_read_data(&best.profile)
         };
-        if self.best().is_some_and(is_unread) {
-            self.candidates.clear();
-            self.budget.keep_room(RESERVE);
-            for reading in readings.iter().take(4) {
-                self.try_releases(&reading.recipe.with([Change::Opaque(true)]), reading.swapped, 0);
-            }
+        let Some(best) = self.best().filter(|best| is_unread(best)).cloned() else { return };
+        self.candidates.clear();
+        self.budget.keep_room(RESERVE);
+        let flagged = best.recipe.with([Change::HandlerBits(1)]);
+        let trial = flagged.apply(&best.profile.release().into());
+        let trial = trial.and_then(|profile| self.try_profile(profile, &flagged, best.swapped));
+        if trial.is_some_and(|trial| trial.is_convincing() && !is_unread(&trial)) {
+            self.try_releases(&flagged, best.swapped, 0);
+            return;
+        }
+        self.candidates.clear();
+        for reading in readings.iter().take(4) {
+            self.try_releases(&reading.recipe.with([Change::Opaque(true)]), reading.swapped, 0);
         }
     }
 
     fn dialect(&self) -> Option<Dialect> {
         let best = self.best()?;
         let is_tie = |other: &&Candidate| {
-            (other.score.points, other.changes, other.swapped)
-                == (best.score.points, best.changes, best.swapped)
+            (other.fit(), other.swapped) == (best.fit(), best.swapped)
                 && other.profile != best.profile
         };
         Some(
@@ -375,21 +372,16 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The dialect of these datagrams, the first hundred or so of one conversation; `None` if they are
-/// not Unreal's, or too few to tell. With `may_swap`, the senders may be the wrong way round.
-pub fn search(samples: &[Sample<'_>], may_swap: bool) -> Option<Dialect> {
-    let payloads: Vec<Payload<'_>> = samples.iter().take(MAX_PAYLOADS).map(Payload::from).collect();
-    search_payloads(&payloads, may_swap).0
-}
-
-/// As [`search`], and also gives the units of work that it took.
-pub(crate) fn search_payloads(payloads: &[Payload<'_>], may_swap: bool) -> (Option<Dialect>, u64) {
+/// The dialect of the first datagrams of one flow, and the work that it took to find. It is `None` if
+/// they are not Unreal's, or too few to tell. With `may_swap`, the senders may be the wrong way round.
+pub(crate) fn search(payloads: &[Payload<'_>], may_swap: bool) -> (Option<Dialect>, u64) {
     let mut search = Search::new(payloads, may_swap);
     search.run();
     (search.dialect(), search.budget.spent())
 }
 
-/// An `earlier` dialect, if it reads these datagrams, as they are marked, no worse than it read its own.
+/// Tests the dialect of a server's `earlier` conversation on a new one, which saves a search.
+/// It passes if it has no more flaws here than it had there.
 pub(crate) fn confirm(earlier: &Dialect, payloads: &[Payload<'_>]) -> Option<Dialect> {
     let mut search = Search::new(payloads, false);
     let candidate = search.try_profile(earlier.profile, &Recipe::default(), false)?;
@@ -398,29 +390,19 @@ pub(crate) fn confirm(earlier: &Dialect, payloads: &[Payload<'_>]) -> Option<Dia
     let dialect = candidate.to_dialect(earlier.also.clone());
     let guess = dialect.guess && earlier.guess;
     let is_conclusive = !guess && score.is_conclusive(&earlier.profile);
-    // An opaque profile reads anything, and a guess may have changes that fuller evidence would drop.
+    // An opaque profile reads anything, so it cannot fail this test. A guess may hold needless changes.
     let is_testable = !earlier.profile.is_opaque() && (!earlier.guess || candidate.changes == 0);
-    // A few datagrams that would prove nothing elsewhere are enough at a known server.
-    let is_at_home = !earlier.guess && score.flaws == 0 && score.points > 0;
-    (is_testable && is_no_worse && (candidate.is_convincing() || is_at_home)).then_some(Dialect {
+    // The server is known to be Unreal's, so a few flawless datagrams are proof enough.
+    let is_flawless = !earlier.guess && score.flaws == 0 && score.points > 0;
+    (is_testable && is_no_worse && (candidate.is_convincing() || is_flawless)).then_some(Dialect {
         guess,
         is_conclusive,
         ..dialect
     })
 }
 
-/// As [`search`], for one profile that the user has named: do these datagrams speak it, and which
-/// way round?
-pub fn check(profile: Profile, samples: &[Sample<'_>], may_swap: bool) -> Option<Dialect> {
-    let payloads: Vec<Payload<'_>> = samples.iter().take(MAX_PAYLOADS).map(Payload::from).collect();
-    check_payloads(profile, &payloads, may_swap)
-}
-
-pub(crate) fn check_payloads(
-    profile: Profile,
-    payloads: &[Payload<'_>],
-    may_swap: bool,
-) -> Option<Dialect> {
+/// Checks that these datagrams speak a profile that the user has named, and finds which way round.
+pub(crate) fn check(profile: Profile, payloads: &[Payload<'_>], may_swap: bool) -> Option<Dialect> {
     let mut search = Search::new(payloads, may_swap);
     for &swapped in search.orientations() {
         search.try_profile(profile, &Recipe::default(), swapped);

@@ -7,9 +7,10 @@ use uewire_codec::profile::Change;
 use uewire_codec::{PacketSeq, Side};
 
 use super::envelope::{self, Envelope, ID_BITS, MAX_FLAG_AT};
-use super::evidence::{Budget, Payload, SIDES, Work};
+use super::evidence::{Budget, Payload, Work};
 use super::handshake::Reading;
 use super::recipe::{HandshakeClue, Recipe};
+use crate::direction::SIDES;
 
 /// How many data packets positions and layouts are tried on.
 const PROBED: usize = 32;
@@ -36,7 +37,8 @@ pub(super) struct Position<'a> {
 }
 
 impl Position<'_> {
-    /// Whether the packets have what those of a game under way have, and other protocols' counters lack.
+    /// Whether the packets include keep-alives or mostly full ack histories. Another protocol that
+    /// happens to have a counter has neither.
     fn looks_like_play(&self) -> bool {
         /// A packet with the most header bits and a few inline acks.
         const LONGEST_KEEP_ALIVE: usize = 224;
@@ -271,7 +273,8 @@ pub(super) fn without_handshake<'a>(
             }
         }
     }
-    // Too few packets to count, or packets of several connections, may still be behind a plain start.
+    // Nothing counts if the packets are few or from several connections, so also try the offsets
+    // that need no prefix or magic header.
     let is_counted = |at: usize| offsets.contains(&[at; 2]);
     if has_hello || (3..PROBED).contains(&payloads.len()) {
         for header_at in 1..=ID_BITS + 1 + usize::from(MAX_HANDLER_BITS) {

@@ -18,6 +18,20 @@ pub(super) fn preference(release: Release) -> (bool, Reverse<Release>) {
     (release != Release::default(), Reverse(release))
 }
 
+/// How unlike a profile's handshake is to its release's own. Lower is closer. No stock release has
+/// version 1 or 2, and the closest to those is 5.1.
+pub(super) type HandshakeDistance = (bool, bool, u8);
+
+pub(super) fn handshake_distance(profile: &Profile) -> HandshakeDistance {
+    let stock = Profile::from(profile.release());
+    let (spoken, own) = (profile.handshake(), stock.handshake());
+    (
+        spoken.version().is_some() != own.version().is_some(),
+        profile.has_long_handshake_header() != stock.has_long_handshake_header(),
+        (spoken as u8).abs_diff(own as u8),
+    )
+}
+
 /// What the datagrams show of the handshake's format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum HandshakeClue {

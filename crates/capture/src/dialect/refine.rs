@@ -70,6 +70,9 @@ pub(super) fn suggestions(
     if !profile.handshake().has_ack() {
         suggestions.push(vec![Change::Handshake(HandshakeFormat::H2)]);
     }
+    if profile.handshake().version().is_none() && score.failed > 0 {
+        suggestions.push(vec![Change::AnyHandshakeTail]);
+    }
     if score.flaws as usize <= score.misread.len() {
         return suggestions;
     }

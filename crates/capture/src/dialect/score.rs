@@ -8,15 +8,14 @@ use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::{Handshake, Step, Ticket};
 use uewire_codec::message::Message;
 use uewire_codec::packet::Packet;
-use uewire_codec::profile::HandshakeFormat;
 use uewire_codec::{ChannelSeq, Context, Datagram, PacketSeq, Profile, Side};
 use uewire_proto::observer::{Observation, Observer};
 
-use super::evidence::{Budget, Payload, SIDES, Work};
-use super::handshake::UPTIMES;
+use super::evidence::{Budget, Payload, Work};
 use crate::cut::salvage;
-use crate::direction::Guesser;
-use crate::plausible::{is_plausible, reads_well};
+use crate::direction::{Guesser, SIDES};
+use crate::plausible::{UPTIMES, is_plausible, reads_well};
+use crate::role::HandlerExchange;
 
 /// How far a sequence number may stray from the one expected before it counts against a profile.
 const NEAR: i32 = 256;
@@ -37,7 +36,7 @@ pub(super) struct Score {
     /// Whole control bunches that did not read well, with their senders.
     pub misread: Vec<(Side, BitBuf)>,
     /// Datagrams that did not decode, or decoded to something that no engine sends.
-    failed: u32,
+    pub failed: u32,
 
     handshake: HandshakeProof,
     has_hello: bool,
@@ -110,12 +109,11 @@ impl HandshakeProof {
         true
     }
 
-    /// A magic header, framing, or a version that no release has takes more than one packet to believe.
+    /// One packet is not enough to prove a magic header, framing, or version 1, which no known game has.
     fn is_convincing(&self, profile: &Profile, flaws: u32) -> bool {
         let format = profile.handshake();
-        let is_stock = profile.magic().is_none()
-            && !profile.is_framed()
-            && !matches!(format, HandshakeFormat::V1 | HandshakeFormat::V2);
+        let is_stock =
+            profile.magic().is_none() && !profile.is_framed() && format.version() != Some(1);
         if is_stock {
             // One blank initial packet among many datagrams that fail is a flow of mostly zeros.
             let is_chance = self.packets == 1 && !self.has_entropy && flaws > 8;
@@ -142,6 +140,7 @@ impl Score {
         let mut expected = Expectation::default();
         let mut observer = Observer::new(*profile);
         let mut guesser = Guesser::default();
+        let mut exchange = HandlerExchange::default();
         let mut observations = Vec::new();
         for payload in payloads {
             let sender = payload.sender.unwrap_or_else(|| guesser.sender(payload.bytes, profile).0);
@@ -160,11 +159,14 @@ impl Score {
                 };
                 datagram
             };
+            let is_handlers_own = exchange.handle(&datagram, sender, None);
             match &datagram {
                 Datagram::Handshake(packet) => {
                     score.add_handshake(packet, payload, &cx, &mut expected)
                 }
                 Datagram::Packet(packet) => score.add_packet(packet, payload, &cx, &mut expected),
+                // Any earlier copies of it were the handler's own too.
+                Datagram::Opaque(_) if is_handlers_own && !profile.is_opaque() => score.opaque = 0,
                 Datagram::Opaque(_) => {
                     score.opaque += 1;
                     // A wrong handler flag would pass any packet off as encrypted, so the search goes on.
@@ -231,7 +233,7 @@ impl Score {
 
         let seq = packet.header.seq;
         let first = expected.cookie.map(|cookie| cookie.first_seq(*sender, profile));
-        // A cookie that does not match gains nothing, but is no flaw: games turn that off.
+        // Some games do not take their first numbers from the cookie, so a mismatch is no flaw.
         let starts_here = first.is_some_and(|first| (0..NEAR).contains(&seq.since(first)));
         let is_keep_alive = packet.records.bunch_count() == 0;
         match expected.latest[*sender as usize].replace(seq).map(|latest| seq.since(latest)) {
@@ -293,7 +295,7 @@ impl Score {
                     matches!(first, Some(Message::Hello(hello)) if hello.little_endian <= 1);
                 self.has_hello |= is_hello && bunch.open;
                 self.has_key |= first == Some(&Message::EncryptionAck);
-                // Even a bunch that misreads is better shown than lost behind a false gap.
+                // A bunch that misreads still scores, so that a profile gains nothing by hiding it behind a gap.
                 self.points += 2 + 5 * i64::from(first.is_some_and(|first| first.kind().is_some()));
                 if reads_well(&messages, sender) {
                     self.points += 15;
@@ -349,7 +351,7 @@ impl Score {
         worth < 8 + 3 * changes || self.failed > self.packets + self.opaque + self.handshake.packets
     }
 
-    /// Whether all datagrams decode and all messages read. What flaws there are, a lossy capture has too.
+    /// Whether all datagrams decode and all messages read. A few flaws are allowed, since loss causes them.
     pub fn reads_all(&self) -> bool {
         self.failed == 0 && self.misread.is_empty() && self.flaws <= self.packets / 8
     }

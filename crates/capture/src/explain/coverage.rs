@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use uewire_codec::cookie::Cookie;
 use uewire_codec::packet::Packet;
-use uewire_codec::{Context, PacketSeq, Side};
+use uewire_codec::{ChannelSeq, Context, PacketSeq, Side};
 
 /// How many missing packets of one side are followed one by one.
 const MAX_HOLES: usize = 64;
@@ -78,6 +78,10 @@ struct Direction {
     holes: Vec<Hole>,
     /// What is missing but has no number to follow it by.
     unnumbered: Option<Missing>,
+    /// Whether any packet since the cookie's first has been missed, cut or out of order.
+    has_skipped: bool,
+    /// How many packets have directly followed the one before.
+    in_order: u64,
 }
 
 impl Direction {
@@ -139,10 +143,36 @@ pub(super) fn acks(packet: &Packet<'_>, seq: PacketSeq) -> bool {
 pub(super) struct Coverage {
     /// By sender.
     directions: [Direction; 2],
-    pub cookie: Option<Cookie>,
+    cookie: Option<Cookie>,
+    /// Whether the server has acked that cookie. A client may be offered several.
+    is_cookie_acked: bool,
 }
 
 impl Coverage {
+    pub fn add_cookie(&mut self, cookie: Cookie, is_acked: bool) {
+        if is_acked || !self.is_cookie_acked {
+            self.cookie = Some(cookie);
+            self.is_cookie_acked = is_acked;
+        }
+    }
+
+    /// The sender's first reliable number, if an ack or the packet numbers confirm the cookie.
+    pub fn first_reliable(&self, cx: &Context) -> Option<ChannelSeq> {
+        let cookie =
+            self.cookie.filter(|_| self.is_cookie_acked || !self.has_skipped(cx.sender))?;
+        Some(ChannelSeq::first(cookie.first_seq(cx.sender, &cx.profile), &cx.profile))
+    }
+
+    pub fn has_skipped(&self, side: Side) -> bool {
+        self.directions[side as usize].has_skipped
+    }
+
+    /// How many packets of `side` have come in order, unless there is a gap since the latest step.
+    pub fn gapless_count(&self, side: Side) -> Option<u64> {
+        let direction = &self.directions[side as usize];
+        direction.missing().is_none().then_some(direction.in_order)
+    }
+
     /// Takes a data packet. If it `is_cut`, it has only its header.
     pub fn add_packet(&mut self, packet: &Packet<'_>, is_cut: bool, cx: &Context) {
         let cookie = self.cookie;
@@ -152,6 +182,9 @@ impl Coverage {
             if cx.sender == Side::Client { (client, server) } else { (server, client) };
 
         let seq = packet.header.seq;
+        let due = own.newest_captured.map(|newest| newest.offset(1)).or(first(cx.sender));
+        own.has_skipped |= is_cut || due != Some(seq);
+        own.in_order += u64::from(due == Some(seq));
         own.mark_sent(seq, first(cx.sender));
         own.newest_captured =
             own.newest_captured.filter(|newest| newest.since(seq) > 0).or(Some(seq));
@@ -185,8 +218,8 @@ impl Coverage {
         });
     }
 
-    pub fn add_unreadable(&mut self, sender: Side, missing: Missing) {
-        self.directions[sender as usize].unnumbered = Some(missing);
+    pub fn set_unreadable(&mut self, sender: Side, missing: Option<Missing>) {
+        self.directions[sender as usize].unnumbered = missing;
     }
 
     /// Forgets the gaps before a step of the login that `sender` took, since the next step comes after it.

@@ -9,7 +9,7 @@ use uewire_codec::message::Message;
 
 use super::Moment;
 use super::coverage::Coverage;
-use crate::dialect::SIDES;
+use crate::direction::SIDES;
 
 /// A side is silent if the other has gone on for this long without an answer. Keep-alives come at
 /// least once a second.

@@ -1,27 +1,28 @@
 //! Following a login to its verdict.
 //!
 //! What was seen proves itself and every step before it. What was not seen proves nothing, unless the
-//! capture is known to be whole there. The order of messages is checked by the server's own login machine.
+//! capture is known to be whole there.
 
 use std::time::Duration;
 
 use uewire_codec::bunch::{ChannelIndex, ChannelKind};
 use uewire_codec::handshake::{Handshake, Step};
-use uewire_codec::message::{ControlMessage, Message, Messages};
+use uewire_codec::message::{Message, MessageKind, Messages};
 use uewire_codec::packet::Packet;
 use uewire_codec::primitive::PlayerId;
 use uewire_codec::url::Url;
-use uewire_codec::{Datagram, NetworkVersion, PacketSeq, Profile, Side};
-use uewire_proto::login::{Action, ServerLogin};
+use uewire_codec::{Datagram, NetworkVersion, PacketSeq, Side};
 use uewire_proto::observer::Observation;
-use uewire_proto::{EndReason, ServerConfig, Violation};
 
 use super::coverage::{Coverage, Gap, Missing, acks};
 use super::ending::{Ending, EndingTracker};
+use super::numbering::{Misnumbered, NumberingCheck};
+use super::order::OrderCheck;
 use super::{Cause, Moment, Player, Verdict};
 use crate::cut::salvage;
-use crate::dialect::{SIDES, UPTIMES};
-use crate::{Conversation, Row, Undecoded};
+use crate::direction::SIDES;
+use crate::plausible::UPTIMES;
+use crate::{Conversation, Role, Row, Undecoded};
 
 /// An answer that has not come after this long is not on its way.
 const PATIENCE: Duration = Duration::from_millis(900);
@@ -92,6 +93,8 @@ pub(super) struct Conclusion {
     /// The frames that show it.
     pub frames: Vec<u64>,
     pub cause: Option<Cause>,
+    /// The verdict and its cause in words.
+    pub text: String,
     pub ending: Option<Ending>,
 }
 
@@ -109,12 +112,17 @@ pub(super) struct LoginTracker {
     is_restarting: bool,
     /// The client's initial packets and responses since the latest stage.
     retries: Retries,
-    /// The frame of a server's repeated ack, which shows that it heard a repeated response.
-    repeated_ack: Option<u64>,
+    /// Whether the server has repeated its ack, which shows that it heard a repeated response.
+    has_repeated_ack: bool,
+    has_echo: bool,
     has_packets: [bool; 2],
 
-    /// Runs beside the real server from Hello on, for as long as the capture has all that it needs.
-    machine: Option<ServerLogin>,
+    /// Whether a packet handler has sent packets of its own, and the side whose packet is unanswered.
+    pub has_handler_exchange: bool,
+    handler_waiting: Option<Side>,
+
+    order: OrderCheck,
+    numbering: NumberingCheck,
     client_version: Option<(NetworkVersion, u64)>,
     welcome_frame: Option<u64>,
     /// The latest packets that have carried Join.
@@ -149,16 +157,38 @@ impl LoginTracker {
             _ => None,
         };
         match row.datagram.as_ref().ok().or(salvaged.as_ref()) {
+            _ if row.role == Some(Role::Echo) => self.has_echo = true,
+            _ if row.role == Some(Role::Handler) => {
+                let is_answer = self.handler_waiting == Some(sender.peer());
+                self.handler_waiting = (!is_answer).then_some(sender);
+                self.mark_connected(sender, now);
+                self.mark_handler_exchange();
+            }
             Some(Datagram::Handshake(packet)) => self.add_handshake(packet, now),
             Some(Datagram::Packet(packet)) => self.add_packet(packet, row, now),
             Some(Datagram::Opaque(_)) => {
                 self.opaque_since[sender as usize].get_or_insert(now.frame);
                 self.opaque_surplus += 1;
-                self.coverage.add_unreadable(sender, Missing::Unreadable);
+                self.add_unreadable(sender, Missing::Unreadable);
                 self.mark_connected(sender, now);
+                self.numbering.add_answer(sender);
             }
-            None if row.captured.is_cut => self.coverage.add_unreadable(sender, Missing::CutFrames),
-            None => self.coverage.add_unreadable(sender, Missing::Unreadable),
+            None if row.captured.is_cut => self.add_unreadable(sender, Missing::CutFrames),
+            None => self.add_unreadable(sender, Missing::Unreadable),
+        }
+    }
+
+    fn add_unreadable(&mut self, sender: Side, missing: Missing) {
+        self.coverage.set_unreadable(sender, Some(missing));
+        self.order.review(self.coverage.gapless_count(Side::Server));
+    }
+
+    /// Notes that the flagged packets since the handshake were a handler's own, and hid nothing.
+    fn mark_handler_exchange(&mut self) {
+        if self.stage() == Some(Stage::Connected) {
+            self.has_handler_exchange = true;
+            self.opaque_since = [None; 2];
+            SIDES.into_iter().for_each(|side| self.coverage.set_unreadable(side, None));
         }
     }
 
@@ -218,7 +248,7 @@ impl LoginTracker {
             Step::Response(_) => self.reach(Stage::Response, now),
             Step::Ack(_) => {
                 let is_new = self.reach_connected(now);
-                self.repeated_ack = Some(now.frame).filter(|_| !is_new);
+                self.has_repeated_ack = !is_new;
                 is_new
             }
             Step::VersionUpgrade => return self.versions_differ(version, now.frame),
@@ -228,7 +258,7 @@ impl LoginTracker {
             self.retries = Retries { count: self.retries.count + 1, latest: Some(now) };
         }
         if let Step::Challenge(ticket) | Step::Response(ticket) | Step::Ack(ticket) = packet.step {
-            self.coverage.cookie = Some(ticket.cookie);
+            self.coverage.add_cookie(ticket.cookie, matches!(packet.step, Step::Ack(_)));
         }
     }
 
@@ -251,24 +281,33 @@ impl LoginTracker {
 
     fn add_packet(&mut self, packet: &Packet<'_>, row: &Row<'_>, now: Moment) {
         let sender = row.cx.sender;
-        self.opaque_since[sender as usize] = None;
         self.opaque_surplus -= 1;
         self.mark_connected(sender, now);
         self.coverage.add_packet(packet, row.captured.is_cut, &row.cx);
+        self.order.review(self.coverage.gapless_count(Side::Server));
+        // Flagged packets that used up no sequence number held no data packet.
+        if self.opaque_since[sender as usize].take().is_some() && !self.coverage.has_skipped(sender)
+        {
+            self.mark_handler_exchange();
+        }
+        let control = packet.bunches().filter(|bunch| bunch.channel == ChannelIndex::CONTROL);
+        control.for_each(|bunch| self.numbering.add(&bunch, now.frame, &self.coverage, &row.cx));
 
         for observation in row.observations {
             match observation {
                 Observation::Gap(ChannelIndex::CONTROL, ..)
-                | Observation::Fault(ChannelIndex::CONTROL, _) => self.machine = None,
+                | Observation::Fault(ChannelIndex::CONTROL, _) => self.order.give_up(),
                 Observation::Bunch { messages: Some(Ok(messages)), .. } => {
                     for message in &messages.list {
-                        self.check_order(message, sender, now.frame, &row.cx.profile);
+                        if let (Side::Client, Some(kind)) = (sender, message.body.kind()) {
+                            self.check_order(kind, now.frame);
+                        }
                         self.add_message(&message.body, packet, sender, now);
                     }
                 }
                 Observation::Bunch { messages: Some(Err(_)), .. } => {
-                    self.machine = None;
-                    self.coverage.add_unreadable(sender, Missing::Unreadable);
+                    self.order.give_up();
+                    self.add_unreadable(sender, Missing::Unreadable);
                 }
                 _ => {}
             }
@@ -320,6 +359,7 @@ impl LoginTracker {
             }
             (Side::Server, Message::Welcome(_)) => {
                 self.welcome_frame.get_or_insert(now.frame);
+                self.order.add_welcome();
                 Stage::Welcome
             }
             (Side::Client, Message::Join | Message::JoinNoPawn) => {
@@ -336,6 +376,7 @@ impl LoginTracker {
             (Side::Server, Message::BeaconAssignGUID { .. })
             | (Side::Client, Message::BeaconNetGUIDAck { .. }) => Stage::Beacon,
             (Side::Server, Message::Upgrade(upgrade)) => {
+                self.numbering.add_answer(sender);
                 return self.versions_differ(Some(upgrade.network_version), now.frame);
             }
             (Side::Server, Message::Failure { reason }) if !self.is_in_game(now) => {
@@ -343,14 +384,19 @@ impl LoginTracker {
             }
             (Side::Server, Message::EncryptionAck) => {
                 self.encryption_ack_frame.get_or_insert(now.frame);
-                return;
+                return self.numbering.add_answer(sender);
             }
             _ => return,
         };
+        self.numbering.add_answer(sender);
         if self.reach(stage, now) {
-            // The gaps are about to be forgotten, and one of them may hold the Welcome that the machine needs.
-            self.machine
-                .take_if(|_| stage == Stage::Join && self.coverage.gap_of(Side::Server).is_some());
+            // The gaps are about to be forgotten, and one of them may hold a Welcome.
+            if self.welcome_frame.is_none()
+                && stage == Stage::Join
+                && self.gap_of(Side::Server).is_some()
+            {
+                self.order.give_up();
+            }
             self.coverage.begin_step(sender);
         }
     }
@@ -370,53 +416,21 @@ impl LoginTracker {
         }
     }
 
-    /// Gives a message, in the order in which the server got it, to the login machine.
-    fn check_order(
-        &mut self,
-        message: &ControlMessage,
-        sender: Side,
-        frame: u64,
-        profile: &Profile,
-    ) {
-        match (sender, &message.body) {
-            (Side::Client, Message::Hello(_)) if !self.has_reached(Stage::Hello) => {
-                self.machine = Some(ServerLogin::new(0))
-            }
-            // A beacon host does not check the order.
-            (Side::Server, Message::BeaconWelcome) | (Side::Client, Message::BeaconJoin { .. }) => {
-                self.machine = None
-            }
-            _ => {}
+    /// Takes a message of the client's, once and in the order in which the server delivers it.
+    fn check_order(&mut self, kind: MessageKind, frame: u64) {
+        if kind == MessageKind::Hello && !self.has_reached(Stage::Hello) {
+            self.order.begin();
         }
-        let Some(machine) = &mut self.machine else { return };
-        let mut config = ServerConfig::new(*profile, NetworkVersion::default());
-        config.judge_every_hello = true;
-        config.common.unknown_messages = true;
-        let mut actions = Vec::new();
-        // The real server's Welcome stands in for the application's decision. A call at the wrong time does nothing.
-        match (sender, &message.body) {
-            (Side::Server, Message::Welcome(_)) => {
-                _ = machine.accept_login(message.clone(), &mut actions)
-            }
-            (Side::Server, _) => {}
-            (Side::Client, _) => {
-                machine.handle_message(message.clone(), &config, &mut actions);
-                _ = machine.accept_hello(false, &config, &mut actions);
-            }
+        // A beacon host does not check the order.
+        if kind == MessageKind::BeaconJoin || self.has_reached(Stage::BeaconWelcome) {
+            self.order.give_up();
         }
-        let Some(Action::End(EndReason::Violation(Violation::OutOfOrder { kind, stage }))) =
-            actions.last()
-        else {
-            return;
-        };
-        self.machine = None;
-        // The client may be answering a message that the capture lacks.
-        if self.gap_of(Side::Server).is_none() {
-            self.decide(
-                Verdict::OutOfOrder { message: kind.name(), stage: stage.to_string(), rule: "S2" },
-                [frame],
-            );
-        }
+        let has_server = self.ending.latest(Side::Server).is_some();
+        self.order.add(
+            kind,
+            frame,
+            self.coverage.gapless_count(Side::Server).filter(|_| has_server),
+        );
     }
 
     /// What the capture lacks of one side since the latest stage.
@@ -440,7 +454,14 @@ impl LoginTracker {
     /// What the login has come to when the capture has reached `end`.
     pub fn conclude(&self, conversation: &Conversation, end: Moment) -> Conclusion {
         let (verdict, mut frames) = self.verdict(conversation, end);
-        let cause = self.cause(conversation);
+        let (cause, why) = self.cause(conversation).unzip();
+        let text = match (&verdict, why) {
+            (_, None) => verdict.to_string(),
+            // The cause replaces the list of what may be wrong.
+            (Verdict::NoAnswer, Some(why)) => format!("no answer: {why}"),
+            (Verdict::Unfinished { .. }, Some(why)) => format!("unfinished: {why}"),
+            (_, Some(why)) => format!("{verdict}; {why}"),
+        };
         frames.extend(
             self.ending
                 .port_closed()
@@ -451,12 +472,21 @@ impl LoginTracker {
         frames.dedup();
         let was_connected = self.has_reached(Stage::Connected) || self.has_packets != [false; 2];
         let ending = self.ending.ending(&self.coverage, end).filter(|_| was_connected);
-        Conclusion { verdict, frames, cause, ending }
+        Conclusion { verdict, frames, cause, text, ending }
     }
 
-    fn cause(&self, conversation: &Conversation) -> Option<Cause> {
-        if self.ending.port_closed().is_some() {
-            return Some(Cause::PortClosed);
+    /// The cause, and what it means in words.
+    fn cause(&self, conversation: &Conversation) -> Option<(Cause, String)> {
+        if let Some(misnumbered) = self.misnumbered() {
+            return Some((Cause::WrongReliableSequence, misnumbered.to_string()));
+        }
+        if let Some((side, _)) = self.ending.port_closed() {
+            let text = format!("ICMP says that nothing listens at the {side}'s port");
+            return Some((Cause::PortClosed, text));
+        }
+        if self.is_echoed() {
+            let text = "the port is reachable, but what listens there echoes the client's datagrams and is no game server";
+            return Some((Cause::Echo, text.into()));
         }
         let Progress { stage, at, .. } = self.progress?;
         let keeps_asking = self.retries.count >= 2
@@ -464,29 +494,48 @@ impl LoginTracker {
         let is_unheard = match stage {
             Stage::Cookie => keeps_asking,
             Stage::Connected => {
-                keeps_asking
-                    && self.repeated_ack.is_some()
-                    && !self.has_packets[Side::Client as usize]
+                keeps_asking && self.has_repeated_ack && !self.has_packets[Side::Client as usize]
             }
             _ => false,
         };
-        if conversation.reply_source.is_some() && (stage < Stage::Connected || is_unheard) {
-            Some(Cause::WrongSource)
-        } else {
-            is_unheard.then_some(Cause::NoReturnPath)
+        let source = conversation.reply_source.filter(|_| stage < Stage::Connected || is_unheard);
+        if let Some(source) = source {
+            let text = format!(
+                "the replies come from {source}, which the client did not ask, so it ignores them"
+            );
+            return Some((Cause::WrongSource, text));
         }
+        let text = "the server answers and the client keeps asking, so the answers do not reach it";
+        is_unheard.then(|| (Cause::NoReturnPath, text.into()))
+    }
+
+    fn is_echoed(&self) -> bool {
+        self.has_echo && self.stage() == Some(Stage::Initial)
+    }
+
+    fn misnumbered(&self) -> Option<Misnumbered> {
+        let got_in = matches!(self.stage(), Some(Stage::Joined | Stage::Beacon));
+        self.numbering.misnumbered.filter(|_| !got_in)
     }
 
     fn verdict(&self, conversation: &Conversation, end: Moment) -> (Verdict, Vec<u64>) {
         let is_joined = self.stage() == Some(Stage::Joined);
         // A server that went on to welcome the client and let it join has an order of its own.
-        let was_forgiven = |(verdict, frames): &&(Verdict, Vec<u64>)| {
-            matches!(verdict, Verdict::OutOfOrder { .. })
-                && is_joined
-                && frames.first().copied() < self.welcome_frame
-        };
-        if let Some(decided) = self.decided.as_ref().filter(|decided| !was_forgiven(decided)) {
-            return decided.clone();
+        let offence = self.order.verdict().filter(|&(_, frame)| {
+            self.misnumbered().is_none() && !(is_joined && Some(frame) < self.welcome_frame)
+        });
+        let offence = offence.map(|(verdict, frame)| (verdict, vec![frame]));
+        let findings = offence.into_iter().chain(self.decided.clone());
+        if let Some(earliest) = findings.min_by_key(|(_, frames)| frames.last().copied()) {
+            return earliest;
+        }
+        if let Some(Misnumbered { side, frame, .. }) = self.misnumbered() {
+            let delivered = if side == Side::Client { Stage::Connected } else { Stage::Hello };
+            let closed_by = self.ending.close().map(|(side, _)| side);
+            return (
+                Verdict::Unfinished { awaited: delivered.awaited().1, closed_by },
+                vec![frame],
+            );
         }
         let Some(Progress { stage, at, previous_frame }) = self.progress else {
             return match self.encrypted_since() {
@@ -545,7 +594,14 @@ impl LoginTracker {
         conversation: &Conversation,
         end: Moment,
     ) -> Verdict {
-        let (next, awaited) = stage.awaited();
+        if self.is_echoed() {
+            return Verdict::NoAnswer;
+        }
+        let (next, awaited) = match self.handler_waiting.filter(|_| stage == Stage::Connected) {
+            Some(Side::Client) => (Side::Server, "the server's answer in a handler's exchange"),
+            Some(Side::Server) => (Side::Client, "the client's answer in a handler's exchange"),
+            None => stage.awaited(),
+        };
         let closed_by = self.ending.close().map(|(side, _)| side);
         // A stall needs only the client's packets to prove it, unless a Failure may have ended it.
         let needs_both = stage != Stage::Welcome || closed_by.is_some();

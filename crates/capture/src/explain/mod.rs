@@ -3,6 +3,8 @@
 mod coverage;
 mod ending;
 mod login;
+mod numbering;
+mod order;
 mod verdict;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -19,7 +21,7 @@ pub use coverage::Missing;
 pub use ending::{Ending, EndingKind};
 pub use verdict::{Cause, Verdict};
 
-use crate::{Captured, Conversation, ConversationId, Output, Row, summary};
+use crate::{Captured, Conversation, ConversationId, Output, Role, Row, summary};
 use coverage::acks;
 use login::{Conclusion, LoginTracker};
 
@@ -28,6 +30,9 @@ const MAX_STEPS: usize = 64;
 const MAX_ACTORS: usize = 256;
 /// How many packets of each side wait for an ack to time them by.
 const TIMED: usize = 32;
+/// The chart's labels for a packet that has a handler flag set.
+const OPAQUE: &str = "first encrypted or compressed packet";
+const HANDLERS_OWN: &str = "a handler's own packet";
 
 /// One line of a sequence chart.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -104,7 +109,7 @@ pub struct Report {
     /// How the last login in it ended.
     #[serde(flatten)]
     pub verdict: Verdict,
-    /// The fault of the network, where the capture shows one.
+    /// Why the login failed, where the capture shows that.
     pub cause: Option<Cause>,
     /// The verdict and its cause in plain words.
     pub text: String,
@@ -186,7 +191,7 @@ struct Notes {
 /// Follows a [`Decoder`](crate::Decoder)'s output, and reports on each conversation as it ends.
 #[derive(Debug, Default)]
 pub struct Explainer {
-    notes: BTreeMap<ConversationId, Notes>,
+    notes: BTreeMap<ConversationId, Box<Notes>>,
     /// The latest frame of any conversation.
     end: Moment,
 }
@@ -198,7 +203,7 @@ impl Explainer {
             Output::Row(row) => {
                 self.end = Moment::of(row.captured);
                 let notes = self.notes.entry(row.conversation.id);
-                notes.or_insert_with(|| Notes::new(row.conversation.clone())).add(row);
+                notes.or_insert_with(|| Notes::new(row.conversation.clone()).into()).add(row);
             }
             Output::Conversation(conversation) => {
                 if let Some(notes) = self.notes.get_mut(&conversation.id) {
@@ -276,7 +281,18 @@ impl Notes {
             self.traffic[side].duplicates += 1;
             return;
         }
+        let had_handler_exchange = self.login.has_handler_exchange;
+        self.login.add(row);
+        // Only now is it clear what the earlier flagged packets were.
+        if self.login.has_handler_exchange && !had_handler_exchange {
+            self.has_opaque = [false; 2];
+            for step in self.chart.iter_mut().filter(|step| step.what == OPAQUE) {
+                step.what = HANDLERS_OWN.into();
+            }
+        }
         match &row.datagram {
+            _ if row.role == Some(Role::Echo) => self.add_step(row, "echo".into()),
+            _ if row.role == Some(Role::Handler) => self.add_step(row, HANDLERS_OWN.into()),
             Ok(Datagram::Handshake(packet)) => {
                 self.add_step(row, packet.step.name().replace('_', " "))
             }
@@ -287,12 +303,11 @@ impl Notes {
                     .for_each(|observation| self.add_observation(observation, packet, row));
             }
             Ok(Datagram::Opaque(_)) if !std::mem::replace(&mut self.has_opaque[side], true) => {
-                self.add_step(row, "first encrypted or compressed packet".into());
+                self.add_step(row, OPAQUE.into());
             }
             Ok(Datagram::Opaque(_)) => {}
             Err(_) => self.traffic[side].undecoded += 1,
         }
-        self.login.add(row);
     }
 
     fn time_acks(&mut self, packet: &Packet<'_>, row: &Row<'_>) {
@@ -363,32 +378,8 @@ impl Notes {
         }
     }
 
-    fn describe(&self, verdict: &Verdict, cause: Option<Cause>) -> String {
-        let why = match (cause, self.login.ending.port_closed(), self.conversation.reply_source) {
-            (Some(Cause::PortClosed), Some((side, _)), _) => {
-                format!("ICMP says that nothing listens at the {side}'s port")
-            }
-            (Some(Cause::WrongSource), _, Some(source)) => {
-                format!(
-                    "the replies come from {source}, which the client did not ask, so it ignores them"
-                )
-            }
-            (Some(Cause::NoReturnPath), ..) => {
-                "the server answers and the client keeps asking, so the answers do not reach it"
-                    .into()
-            }
-            _ => return verdict.to_string(),
-        };
-        match verdict {
-            // The cause replaces the list of what may be wrong.
-            Verdict::NoAnswer => format!("no answer: {why}"),
-            Verdict::Unfinished { .. } => format!("unfinished: {why}"),
-            _ => format!("{verdict}; {why}"),
-        }
-    }
-
     fn report(&self, conclusion: Conclusion, provisional: bool) -> Report {
-        let Conclusion { verdict, frames, cause, ending } = conclusion;
+        let Conclusion { verdict, frames, cause, text, ending } = conclusion;
         let conversation = &self.conversation;
         let [from_client, from_server] =
             [0, 1].map(|side| Traffic { lost: conversation.lost[side], ..self.traffic[side] });
@@ -401,7 +392,7 @@ impl Notes {
             also_fits: conversation.also.clone(),
             guess: conversation.guess,
             wrapper: conversation.wrapper,
-            text: self.describe(&verdict, cause),
+            text,
             verdict,
             cause,
             player: self.login.player.clone(),

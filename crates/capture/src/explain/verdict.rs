@@ -94,7 +94,7 @@ impl Verdict {
     }
 }
 
-/// A fault of the network that the capture shows.
+/// Why a login failed, where the capture shows more than the verdict says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -105,6 +105,10 @@ pub enum Cause {
     WrongSource,
     /// The server answers, and the client keeps asking.
     NoReturnPath,
+    /// The far end sends the client's own datagrams back.
+    Echo,
+    /// A side's first reliable sequence number is not the one that the cookie sets.
+    WrongReliableSequence,
 }
 
 impl Cause {
@@ -114,6 +118,8 @@ impl Cause {
             Self::PortClosed => "port_closed",
             Self::WrongSource => "wrong_source",
             Self::NoReturnPath => "no_return_path",
+            Self::Echo => "echo",
+            Self::WrongReliableSequence => "wrong_reliable_sequence",
         }
     }
 }

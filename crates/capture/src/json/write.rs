@@ -174,7 +174,7 @@ fn handshake(json: &mut Json, packet: &Handshake<'_>) -> io::Result<()> {
     if let Step::RestartResponse { original, .. } = packet.step {
         json.value(key!("original_cookie"), &original)?;
     }
-    if packet.header.is_some() {
+    if packet.header.is_some() || !packet.padding.is_empty() {
         json.hex(key!("padding"), packet.padding.cursor());
         json.optional(
             key!("padding_bits"),

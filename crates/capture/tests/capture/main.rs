@@ -1,10 +1,13 @@
 //! Simulated logins, saved as users save them, and read back.
 
 mod actors;
+mod causes;
 mod conversations;
+mod crowds;
 mod dialects;
 mod evidence;
 mod files;
+mod handshakes;
 mod links;
 mod live;
 mod pasted;
