@@ -130,12 +130,10 @@ pub struct Rpcs {
 }
 
 impl Rpcs {
-    /// The player layer's settings. A guessed table would misread a real engine, so a release that
-    /// has no known one gets no stock RPCs.
+    /// The player layer's settings.
     pub fn player_config(&self, profile: &Profile) -> PlayerConfig {
         let mut config = PlayerConfig::new(profile);
-        let table = self.table.or_else(|| RpcTable::known(profile));
-        config.rpcs = table.unwrap_or(RpcTable::empty(config.rpcs.bound));
+        config.rpcs = self.table.or(config.rpcs);
         config
     }
 }

@@ -20,8 +20,8 @@ const LIMIT: Duration = Duration::from_secs(600);
 
 pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
     let profile = args.endpoint.engine.profile;
-    let mut client = ClientConfig::recommended(profile, args.endpoint.network_version);
-    let mut server = ServerConfig::recommended(profile, args.endpoint.network_version);
+    let mut client = ClientConfig::new(profile, args.endpoint.network_version);
+    let mut server = ServerConfig::new(profile, args.endpoint.network_version);
     client.common.features = args.endpoint.features.checked(&profile)?;
     server.common.features = client.common.features;
     let mut network = player::pair_with(client, server, &PlayerConfig::new(&profile), args.seed)?;

@@ -25,8 +25,7 @@ const SERVER_PING: FieldIndex = FieldIndex(10);
 const CLIENT_PONG: FieldIndex = FieldIndex(11);
 
 struct Arena {
-    server: Server,
-    players: PlayerServer,
+    server: PlayerServer,
     pawns: HashMap<ConnectionId, ActorId>,
     profile: Profile,
     round: usize,
@@ -40,33 +39,34 @@ impl Arena {
     fn handle(&mut self, id: ConnectionId, event: ServerPlayerEvent) -> Result<(), Box<dyn Error>> {
         match event {
             ServerPlayerEvent::Connection(event) => match event {
-                ServerEvent::Hello(..) => self.server.accept_hello(id)?,
                 ServerEvent::Login(_) => {
                     self.server.accept_login(id, Welcome::new(self.map(), ""))?
                 }
                 ServerEvent::JoinRequest { .. } => self.server.accept_join(id)?,
-                ServerEvent::Closed(_) => _ = self.pawns.remove(&id),
+                ServerEvent::Closed { .. } => _ = self.pawns.remove(&id),
                 _ => {}
             },
-            ServerPlayerEvent::Controller(_) => {
+            ServerPlayerEvent::Controller { .. } => {
                 let mut spawn = Spawn::new("/Game/Arena/Hero.Hero_C");
                 let place = [200.0 * self.pawns.len() as f64, 0.0, 90.0];
                 spawn.transform = Transform::new(place, [0.0; 3], &self.profile);
                 spawn.bound = Some(PAWN_BOUND);
-                let pawn = self.players.spawn(&mut self.server, id, &spawn)?;
-                self.players.possess(&mut self.server, pawn)?;
+                let pawn = self.server.spawn(id, &spawn)?;
+                self.server.possess(pawn)?;
                 self.pawns.insert(id, pawn);
             }
-            ServerPlayerEvent::Possessed(pawn) => println!("{id:?} has pawn {}", pawn.object()),
-            ServerPlayerEvent::LoadedWorld(map) => println!("{id:?} has loaded {map:?}"),
-            ServerPlayerEvent::Rpc(actor, rpc)
+            ServerPlayerEvent::Possessed { pawn, .. } => {
+                println!("{id:?} has pawn {}", pawn.object())
+            }
+            ServerPlayerEvent::LoadedWorld { map, .. } => println!("{id:?} has loaded {map:?}"),
+            ServerPlayerEvent::Rpc { actor, call: rpc, .. }
                 if self.pawns.get(&id) == Some(&actor) && rpc.index == SERVER_PING =>
             {
                 let number: Option<i32> =
                     rpc.parameters(&Context::new(self.profile, Side::Client))?;
                 let pong =
                     NetField::rpc(CLIENT_PONG, &number, &Context::new(self.profile, Side::Server))?;
-                self.players.call(&mut self.server, actor, &pong)?;
+                self.server.call(actor, &pong)?;
             }
             _ => {}
         }
@@ -79,7 +79,7 @@ impl Arena {
         self.server.set_map(self.map());
         let order = TravelOrder::to_map(self.map(), true);
         for id in self.pawns.keys() {
-            if let Err(error) = self.players.travel(&mut self.server, *id, &order) {
+            if let Err(error) = self.server.travel(*id, &order) {
                 eprintln!("{id:?} cannot travel: {error}");
             }
         }
@@ -93,18 +93,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     let start = std::time::Instant::now();
     let now = || Instant::from(start.elapsed());
 
-    let config = ServerConfig::recommended(profile, NetworkVersion(0));
+    let config = ServerConfig::new(profile, NetworkVersion(0));
     let server = Server::new(config, now(), &mut rand::rng())?;
     let mut config = PlayerConfig::new(&profile);
     config.enforce_map = true;
-    let players = PlayerServer::new(config);
-    let mut arena = Arena { server, players, pawns: HashMap::new(), profile, round: 0 };
+    let server = PlayerServer::new(server, config);
+    let mut arena = Arena { server, pawns: HashMap::new(), profile, round: 0 };
 
     let mut round_ends = now() + ROUND;
     let mut outgoing = Vec::new();
     let mut incoming = [0; 2048];
     loop {
-        while let Some((id, event)) = arena.players.poll_event(&mut arena.server) {
+        while let Some((id, event)) = arena.server.poll_event() {
             // One player's bad RPC or lost connection must not stop the game.
             if let Err(error) = arena.handle(id, event) {
                 eprintln!("{id:?}: {error}");

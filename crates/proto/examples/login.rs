@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let start = std::time::Instant::now();
     let now = || Instant::from(start.elapsed());
 
-    let config = ClientConfig::recommended(Profile::default(), NetworkVersion(0));
+    let config = ClientConfig::new(Profile::default(), NetworkVersion(0));
     let mut client = Client::new(config, &mut rand::rng())?;
     client.connect(server);
 
@@ -22,7 +22,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     loop {
         while let Some(event) = client.poll_event() {
             match event {
-                ClientEvent::LoadMap(id, url, _) => {
+                ClientEvent::LoadMap { id, url, .. } => {
                     println!("loading {:?}", url.map());
                     client.map_loaded(id)?;
                 }
@@ -30,7 +30,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                     println!("joined");
                     client.close();
                 }
-                ClientEvent::TravelFailed(failure) => return Err(failure.to_string().into()),
+                ClientEvent::TravelFailed { failure, .. } => {
+                    return Err(failure.to_string().into());
+                }
                 ClientEvent::Drained { .. } => return Ok(()),
                 _ => {}
             }

@@ -46,9 +46,8 @@ pub struct Timers {
     pub join: Duration,
     /// How long a side that closes goes on retransmitting; 2 s.
     pub linger: Duration,
-    /// How long a packet that has overtaken others waits for them in the reorder buffer, 1 s at
-    /// most; zero, which drops them when they come. It should exceed the path's jitter, and each
-    /// loss delays what follows by this much.
+    /// How long a packet that has overtaken others waits for them in the reorder buffer, from 1 ms
+    /// to 1 s; 60 ms. It should exceed the path's jitter, and each loss delays what follows by this much.
     #[doc(alias = "jitter", alias = "PacketOrderCorrection")]
     pub reorder: Duration,
 }
@@ -68,14 +67,14 @@ impl Default for Timers {
             stage: secs(60),
             join: secs(180),
             linger: secs(2),
-            reorder: Duration::ZERO,
+            reorder: Duration::from_millis(60),
         }
     }
 }
 
 impl Timers {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        if self.reorder > MAX_REORDER_WAIT {
+        if !(Duration::from_millis(1)..=MAX_REORDER_WAIT).contains(&self.reorder) {
             return Err(ConfigError::ReorderWait);
         }
         let shortest = self.resend.min(self.keep_alive).min(self.rotation_min);
@@ -100,8 +99,11 @@ impl Timers {
 pub struct Limits {
     /// One more than the highest channel index; 32,767. Each channel used takes up to 320 bytes.
     pub channels: u32,
-    /// Reliable bunches on a channel that await an ack, or wait behind a gap; 256, from 5.7 512.
+    /// Reliable bunches on a channel that wait behind a gap; 256, from 5.4 512.
     pub reliable_buffer: u16,
+    /// Reliable bunches on a channel that await an ack; 256, from 5.7 512. No more than
+    /// `reliable_buffer` are sent, since the peer is taken to have the same limits.
+    pub reliable_window: u16,
     /// The payload of a whole bunch, and its exports likewise; 65,536 bytes.
     pub bunch_bytes: usize,
     /// All that waits to be sent or acked; 1 MiB.
@@ -123,7 +125,8 @@ impl Limits {
     pub fn new(profile: &Profile) -> Self {
         Self {
             channels: 32_767,
-            reliable_buffer: profile.release().defaults().reliable_buffer,
+            reliable_buffer: profile.release().defaults().max_reliable_buffer,
+            reliable_window: profile.release().defaults().reliable_buffer,
             bunch_bytes: 65_536,
             send_bytes: 1 << 20,
             receive_bytes: 4 << 20,
@@ -140,11 +143,11 @@ impl Limits {
 #[non_exhaustive]
 #[doc(alias = "rate_limit", alias = "throttle", alias = "CurrentNetSpeed")]
 pub enum Pacing {
-    /// As fast as the windows allow, in the order of the calls.
-    #[default]
+    /// As fast as the windows allow, in the order of the calls. A burst can then flood the path.
     Off,
     /// At the rate in Netspeed: for a client the one that it asks for, and for a server the one that
     /// it has granted, or `max_rate` until then.
+    #[default]
     Netspeed,
     /// At this many bytes per second.
     Rate(NonZeroU32),
@@ -159,6 +162,23 @@ impl Pacing {
             Self::Rate(rate) => Some(rate),
         }
     }
+}
+
+/// The protections that have been turned off; by default none. Each is for imitating a peer that
+/// lacks it, or for a test.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "dangerous", alias = "insecure")]
+pub struct Unprotected {
+    /// A packet that another has overtaken is dropped, so a little jitter loses much of a burst.
+    pub no_reorder_buffer: bool,
+    /// A server at its cap on pending logins evicts none, so silent handshakes can lock players out.
+    pub no_eviction: bool,
+    /// An encrypted connection closes on a datagram that does not decode or decrypt, as the engine's
+    /// does. Anyone who can forge an address can then end it.
+    pub close_on_forged_packet: bool,
+    /// A login that asked for encryption goes on in clear if the server has none, password and all.
+    pub allow_cleartext: bool,
 }
 
 /// What both ends configure.
@@ -178,15 +198,14 @@ pub struct Config {
     pub features: RuntimeFeatures,
     /// Whether control messages that the dialect lacks are events, not violations; false.
     pub unknown_messages: bool,
-    /// Whether an encrypted connection drops and counts a datagram that does not decode or decrypt;
-    /// false. Otherwise it closes, as the engine's does, and anyone who can forge an address can end it.
-    pub drop_unauthenticated: bool,
-    /// How fast each connection sends; off.
+    /// How fast each connection sends; at the rate in Netspeed.
     pub pacing: Pacing,
     /// Waits.
     pub timers: Timers,
     /// Sizes.
     pub limits: Limits,
+    /// The protections that are off; none.
+    pub unprotected: Unprotected,
 }
 
 impl Config {
@@ -198,19 +217,11 @@ impl Config {
             network_version,
             features: RuntimeFeatures::default(),
             unknown_messages: false,
-            drop_unauthenticated: false,
-            pacing: Pacing::Off,
+            pacing: Pacing::default(),
             timers: Timers::default(),
             limits: Limits::new(&profile),
+            unprotected: Unprotected::default(),
         }
-    }
-
-    fn recommended(profile: Profile, network_version: NetworkVersion) -> Self {
-        let mut config = Self::new(profile, network_version);
-        config.timers.reorder = Duration::from_millis(60);
-        config.pacing = Pacing::Netspeed;
-        config.drop_unauthenticated = true;
-        config
     }
 
     /// Encryption needs a token in Hello, and a flag that marks encrypted packets.
@@ -244,6 +255,7 @@ impl Config {
             (self.profile.is_opaque(), ConfigError::Opaque),
             (self.packet_bytes() < 128, ConfigError::Limit("reserved_bytes")),
             (limits.reliable_buffer < 2, ConfigError::Limit("reliable_buffer")),
+            (limits.reliable_window < 2, ConfigError::Limit("reliable_window")),
             (limits.channels < 2, ConfigError::Limit("channels")),
             (limits.events == 0, ConfigError::Limit("events")),
             (limits.event_bytes == 0, ConfigError::Limit("event_bytes")),
@@ -283,9 +295,12 @@ pub struct ServerConfig {
     /// Where secrets come from; by default a random key, counting from the server's start.
     pub secret: Option<SharedSecret>,
     /// Whether every Hello goes to the application. By default one with another version draws
-    /// Upgrade, and only one with an encryption token is an event.
+    /// Upgrade, and only one that needs a key is an event.
     pub judge_every_hello: bool,
-    /// Whether a Hello with no encryption token is refused; false.
+    /// Whether the application has keys, so that a Hello with an encryption token is an event;
+    /// false, which refuses such a Hello with a Failure that says why.
+    pub accept_encryption: bool,
+    /// As `accept_encryption`, and a Hello with no token is refused; false.
     pub require_encryption: bool,
     /// The lowest rate granted, in bytes per second; 1,800.
     pub min_rate: i32,
@@ -294,8 +309,8 @@ pub struct ServerConfig {
     /// Connections that have not joined, past which no new one is made; 4,096.
     pub pending_logins: usize,
     /// At that cap, how long a connection that has not been welcomed must have been silent to be
-    /// evicted for a new one; `None`, which evicts none.
-    pub evict_after: Option<Duration>,
+    /// evicted for a new one; 3 s.
+    pub evict_after: Duration,
     /// Handshake replies not yet polled, past which more are dropped; 256.
     pub queued_replies: usize,
     /// Ended connections whose cookies are remembered one by one; 65,536.
@@ -309,24 +324,20 @@ impl ServerConfig {
             common: Config::new(profile, network_version),
             secret: None,
             judge_every_hello: false,
+            accept_encryption: false,
             require_encryption: false,
             min_rate: MIN_RATE,
             max_rate: profile.release().defaults().max_rate,
             pending_logins: 4096,
-            evict_after: None,
+            evict_after: Duration::from_secs(3),
             queued_replies: 256,
             ended_cookies: 65_536,
         }
     }
 
-    /// The defaults, and the settings for a real network: a reorder wait of 60 ms, pacing to
-    /// Netspeed, `drop_unauthenticated`, and eviction after 3 s. These need a clock that moves.
-    pub fn recommended(profile: Profile, network_version: NetworkVersion) -> Self {
-        Self {
-            common: Config::recommended(profile, network_version),
-            evict_after: Some(Duration::from_secs(3)),
-            ..Self::new(profile, network_version)
-        }
+    /// Whether the application can answer a Hello with a key.
+    pub(crate) fn has_keys(&self) -> bool {
+        self.accept_encryption || self.require_encryption
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
@@ -356,8 +367,8 @@ pub struct ClientConfig {
     pub hello: Option<ControlMessage>,
     /// Whether Challenge goes to the application, which then supplies the Login; false.
     pub own_login: bool,
-    /// Whether a Challenge that comes before a key has been given ends the connection, so that
-    /// Login never goes out in clear; false.
+    /// Whether Login never goes out in clear, even for a URL with no `EncryptionToken`; false.
+    /// With a token, a server that does not encrypt ends the connection anyway.
     pub require_encryption: bool,
 }
 
@@ -375,13 +386,6 @@ impl ClientConfig {
             own_login: false,
             require_encryption: false,
         }
-    }
-
-    /// The defaults, and the settings for a real network: a reorder wait of 60 ms, pacing to
-    /// Netspeed, and `drop_unauthenticated`. These need a clock that moves.
-    pub fn recommended(profile: Profile, network_version: NetworkVersion) -> Self {
-        let common = Config::recommended(profile, network_version);
-        Self { common, ..Self::new(profile, network_version) }
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {

@@ -1,4 +1,6 @@
 //! What a client and a server tell their applications.
+//!
+//! An event can gain fields, so a pattern for one ends in `..`.
 
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -41,15 +43,30 @@ pub enum MustTravel {
 #[non_exhaustive]
 pub enum ServerEvent {
     /// A cookie was verified, and the connection exists.
-    Connected(SocketAddr),
+    #[non_exhaustive]
+    Connected {
+        /// The client's address.
+        address: SocketAddr,
+    },
+    /// A Hello has a token, or the server judges every one.
     /// Answer with [`accept_hello`](crate::Server::accept_hello), [`encrypt`](crate::Server::encrypt),
     /// [`upgrade`](crate::Server::upgrade) or [`refuse`](crate::Server::refuse).
-    Hello(Box<Hello>, Vec<Extra>),
+    #[non_exhaustive]
+    Hello {
+        /// The message.
+        hello: Box<Hello>,
+        /// The fields that the game has added.
+        extra: Vec<Extra>,
+    },
     /// Answer with [`accept_login`](crate::Server::accept_login) or [`refuse`](crate::Server::refuse).
     Login(Box<LoginRequest>),
-    /// The rate granted, in bytes per second. With [`Pacing::Netspeed`](crate::Pacing) the
-    /// connection keeps to it; otherwise that is the application's job.
-    Netspeed(i32),
+    /// The client has asked for a rate. Unless it has [another pacing](crate::Pacing), the
+    /// connection keeps to what was granted.
+    #[non_exhaustive]
+    Netspeed {
+        /// The rate granted, in bytes per second.
+        rate: i32,
+    },
     /// Answer with [`accept_join`](crate::Server::accept_join) or [`refuse`](crate::Server::refuse).
     #[non_exhaustive]
     JoinRequest {
@@ -59,21 +76,52 @@ pub enum ServerEvent {
     /// The player exists.
     Joined,
     /// The player is not on the server's map.
-    MustTravel(MustTravel),
-    /// The client has restarted from this address.
-    Moved(SocketAddr),
+    #[non_exhaustive]
+    MustTravel {
+        /// Where the server is.
+        reason: MustTravel,
+    },
+    /// The client has restarted from another address.
+    #[non_exhaustive]
+    Moved {
+        /// Its new address.
+        address: SocketAddr,
+    },
     /// A control message that is no step of the login.
-    Message(Box<ControlMessage>),
+    #[non_exhaustive]
+    Message {
+        /// The message.
+        message: Box<ControlMessage>,
+    },
     /// Bits after a control message that are not messages; only with `unknown_messages`.
-    UnreadBits(BitBuf),
+    #[non_exhaustive]
+    UnreadBits {
+        /// The rest of the bunch.
+        bits: BitBuf,
+    },
     /// A whole bunch on any channel but the control channel. [Recycle](crate::Server::recycle) it.
     Bunch(WholeBunch),
     /// A tracked bunch arrived.
-    Delivered(SendId),
+    #[non_exhaustive]
+    Delivered {
+        /// What `send_tracked` gave.
+        id: SendId,
+    },
     /// A tracked bunch is not known to have arrived.
-    Lost(SendId),
+    #[non_exhaustive]
+    Lost {
+        /// What `send_tracked` gave.
+        id: SendId,
+    },
+    /// The bunch that was last refused with [`Full`](crate::CallError::Full) would now be taken.
+    #[doc(alias = "unblocked", alias = "DatagramsUnblocked")]
+    Writable,
     /// The connection has ended. Only receipts and `Drained` follow.
-    Closed(EndReason),
+    #[non_exhaustive]
+    Closed {
+        /// Why.
+        reason: EndReason,
+    },
     /// Nothing more will be sent. This is the last event.
     #[non_exhaustive]
     Drained {
@@ -87,36 +135,101 @@ pub enum ServerEvent {
 #[non_exhaustive]
 pub enum ClientEvent {
     /// The URL's host is a name. Answer with [`resolved`](crate::Client::resolved).
-    Resolve(TravelId, String, u16),
+    #[non_exhaustive]
+    Resolve {
+        /// The travel that asks, which the answer must name.
+        id: TravelId,
+        /// The name.
+        host: String,
+        /// The port.
+        port: u16,
+    },
     /// The handshake is done, and Hello is on its way.
-    Connected(SocketAddr),
+    #[non_exhaustive]
+    Connected {
+        /// The server's address.
+        address: SocketAddr,
+    },
     /// The server has a key for our token. Answer with [`encrypt`](crate::Client::encrypt), or close.
-    NeedKey(TravelId),
-    /// The server's challenge, and the stock Login; only with `own_login`. Answer with
+    #[non_exhaustive]
+    NeedKey {
+        /// The travel that asks, which the answer must name.
+        id: TravelId,
+    },
+    /// The server has sent Challenge; only with `own_login`. Answer with
     /// [`login`](crate::Client::login).
-    Challenge(TravelId, Box<ControlMessage>, Box<Login>),
-    /// The server has let us in: its map, game mode and redirect URL.
-    Welcome(Box<Welcome>, Vec<Extra>),
+    #[non_exhaustive]
+    Challenge {
+        /// The travel that asks, which the answer must name.
+        id: TravelId,
+        /// The server's message.
+        challenge: Box<ControlMessage>,
+        /// The Login that the client would have sent by itself.
+        login: Box<Login>,
+    },
+    /// The server has let us in.
+    #[non_exhaustive]
+    Welcome {
+        /// Its map, game mode and redirect URL.
+        welcome: Box<Welcome>,
+        /// The fields that the game has added.
+        extra: Vec<Extra>,
+    },
     /// Answer with [`map_loaded`](crate::Client::map_loaded) or [`map_failed`](crate::Client::map_failed).
-    LoadMap(TravelId, Box<Url>, LoadKind),
+    #[non_exhaustive]
+    LoadMap {
+        /// The travel that asks, which the answer must name.
+        id: TravelId,
+        /// The map, with its options.
+        url: Box<Url>,
+        /// Why it is loaded.
+        kind: LoadKind,
+    },
     /// The server has acked Join.
     Joined,
     /// A travel did not arrive, or its world is lost.
-    TravelFailed(TravelFailure),
+    #[non_exhaustive]
+    TravelFailed {
+        /// What went wrong.
+        failure: TravelFailure,
+    },
     /// The connection has restarted from our new address.
     Restarted,
     /// A control message that is no step of the login.
-    Message(Box<ControlMessage>),
+    #[non_exhaustive]
+    Message {
+        /// The message.
+        message: Box<ControlMessage>,
+    },
     /// Bits after a control message that are not messages; only with `unknown_messages`.
-    UnreadBits(BitBuf),
+    #[non_exhaustive]
+    UnreadBits {
+        /// The rest of the bunch.
+        bits: BitBuf,
+    },
     /// A whole bunch on any channel but the control channel. [Recycle](crate::Client::recycle) it.
     Bunch(WholeBunch),
     /// A tracked bunch arrived.
-    Delivered(SendId),
+    #[non_exhaustive]
+    Delivered {
+        /// What `send_tracked` gave.
+        id: SendId,
+    },
     /// A tracked bunch is not known to have arrived.
-    Lost(SendId),
+    #[non_exhaustive]
+    Lost {
+        /// What `send_tracked` gave.
+        id: SendId,
+    },
+    /// The bunch that was last refused with [`Full`](crate::CallError::Full) would now be taken.
+    #[doc(alias = "unblocked", alias = "DatagramsUnblocked")]
+    Writable,
     /// The connection, or the handshake for one, has ended.
-    Closed(EndReason),
+    #[non_exhaustive]
+    Closed {
+        /// Why.
+        reason: EndReason,
+    },
     /// Nothing more will be sent on that connection.
     #[non_exhaustive]
     Drained {
@@ -143,15 +256,15 @@ macro_rules! common_events {
             }
 
             fn unread_bits(bits: BitBuf) -> Self {
-                Self::UnreadBits(bits)
+                Self::UnreadBits { bits }
             }
 
             fn receipt(id: SendId, delivered: bool) -> Self {
-                if delivered { Self::Delivered(id) } else { Self::Lost(id) }
+                if delivered { Self::Delivered { id } } else { Self::Lost { id } }
             }
 
             fn closed(reason: EndReason) -> Self {
-                Self::Closed(reason)
+                Self::Closed { reason }
             }
 
             fn drained(complete: bool) -> Self {

@@ -41,7 +41,9 @@ pub use rand_core;
 pub use uewire_codec as codec;
 
 pub use client::Client;
-pub use config::{ClientConfig, Config, Limits, Pacing, ServerConfig, SharedSecret, Timers};
+pub use config::{
+    ClientConfig, Config, Limits, Pacing, ServerConfig, SharedSecret, Timers, Unprotected,
+};
 pub use connection::ConnectionInfo;
 pub use drops::{DropCounters, DropReason};
 pub use endpoint::Endpoint;

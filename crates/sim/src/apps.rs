@@ -36,7 +36,7 @@ impl Bot {
     /// Why its latest connection to end did so.
     pub fn ending(&self) -> Option<&EndReason> {
         self.events.iter().rev().find_map(|event| {
-            if let ClientEvent::Closed(reason) = event { Some(reason) } else { None }
+            if let ClientEvent::Closed { reason, .. } = event { Some(reason) } else { None }
         })
     }
 
@@ -45,8 +45,8 @@ impl Bot {
             // An answer fails only when a later event has made it moot.
             match (&event, &self.key) {
                 _ if !self.answers => {}
-                (ClientEvent::LoadMap(id, ..), _) => _ = self.client.map_loaded(*id),
-                (ClientEvent::NeedKey(id), Some(key)) => {
+                (ClientEvent::LoadMap { id, .. }, _) => _ = self.client.map_loaded(*id),
+                (ClientEvent::NeedKey { id, .. }, Some(key)) => {
                     _ = self.client.encrypt(*id, cipher(key, self.events.len()))
                 }
                 _ => {}
@@ -85,7 +85,7 @@ impl Host {
         for (id, event) in &self.events {
             match event {
                 ServerEvent::Joined => players.push(*id),
-                ServerEvent::Closed(_) => players.retain(|player| player != id),
+                ServerEvent::Closed { .. } => players.retain(|player| player != id),
                 _ => {}
             }
         }
@@ -95,7 +95,7 @@ impl Host {
     /// Why the latest connection to end did so.
     pub fn ending(&self) -> Option<&EndReason> {
         self.events.iter().rev().find_map(|(_, event)| {
-            if let ServerEvent::Closed(reason) = event { Some(reason) } else { None }
+            if let ServerEvent::Closed { reason, .. } = event { Some(reason) } else { None }
         })
     }
 
@@ -104,10 +104,10 @@ impl Host {
             // An answer fails only when a later event has made it moot.
             _ = match (&event, &self.key) {
                 _ if !self.answers => Ok(()),
-                (ServerEvent::Hello(..), Some(key)) => {
+                (ServerEvent::Hello { .. }, Some(key)) => {
                     self.server.encrypt(id, cipher(key, !self.events.len()))
                 }
-                (ServerEvent::Hello(..), None) => self.server.accept_hello(id),
+                (ServerEvent::Hello { .. }, None) => self.server.accept_hello(id),
                 (ServerEvent::Login(_), _) => self.server.accept_login(id, self.welcome.clone()),
                 (ServerEvent::JoinRequest { .. }, _) => self.server.accept_join(id),
                 _ => Ok(()),

@@ -15,15 +15,15 @@ fn game(dialect: &str, pawns: usize, bunches: &[WholeBunch]) -> String {
     let profile = dialect.parse().unwrap();
     let mut net = player::pair(profile, 1).unwrap();
     net.run_for(secs(0.1));
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
-    let id = players.controllers().next().unwrap().connection();
+    let PlayerHost { server, .. } = &mut net.servers[0];
+    let id = server.controllers().next().unwrap().connection();
     let mut spawn = Spawn::new("/Game/Hero.Hero\u{1b}_C");
     spawn.transform = Transform::new([100.0, -25.5, 0.0], [0.0, 90.0, 0.0], &profile);
     for _ in 0..pawns {
-        let pawn = players.spawn(server, id, &spawn).unwrap();
-        players.possess(server, pawn).unwrap();
+        let pawn = server.spawn(id, &spawn).unwrap();
+        server.possess(pawn).unwrap();
     }
-    bunches.iter().for_each(|bunch| server.send(id, bunch).unwrap());
+    bunches.iter().for_each(|bunch| server.send_bunch(id, bunch).unwrap());
     net.run_for(secs(0.1));
     transcript(net.transits())
 }

@@ -26,7 +26,7 @@ pub struct Plan<'a> {
 
 impl Plan<'_> {
     pub fn config(&self) -> ClientConfig {
-        let mut config = ClientConfig::recommended(self.profile, self.network_version);
+        let mut config = ClientConfig::new(self.profile, self.network_version);
         config.common.features = self.features;
         let zeros = |len: usize| vec![0; len].into_boxed_slice();
         let prefix = self
@@ -47,11 +47,11 @@ impl Plan<'_> {
         config
     }
 
-    pub fn layer(&self) -> PlayerClient {
+    pub fn player(&self, client: Client) -> PlayerClient {
         let mut config = self.args.rpcs.player_config(&self.profile);
         // The user has named the one server that this command may talk to.
         config.follow_travel = false;
-        PlayerClient::new(config)
+        PlayerClient::new(client, config)
     }
 
     /// The client with this number, about to connect. The first is 1.

@@ -7,7 +7,7 @@ use uewire_codec::Side;
 use uewire_codec::message::{ControlMessage, Message};
 use uewire_proto::handshake::HandshakeState;
 use uewire_proto::player::{ClientPlayerEvent, PlayerClient};
-use uewire_proto::{Client, ClientEvent, Instant, Stage};
+use uewire_proto::{ClientEvent, Instant, Stage};
 
 use super::Run;
 use super::tally::{Step, Tally};
@@ -44,8 +44,7 @@ enum Echo {
 }
 
 pub struct Player {
-    client: Client,
-    layer: PlayerClient,
+    client: PlayerClient,
     socket: ClientSocket,
     phase: Phase,
     began: Instant,
@@ -64,8 +63,7 @@ impl Player {
             ClientSocket::open(plan.server, &run.reactor, index).context("cannot open a socket")?;
         let began = run.reactor.now();
         Ok(Self {
-            client: plan.client(plan.config(), index + 1)?,
-            layer: plan.layer(),
+            client: plan.player(plan.client(plan.config(), index + 1)?),
             socket,
             phase: Phase::LoggingIn(began + plan.args.timeout),
             began,
@@ -77,7 +75,7 @@ impl Player {
     }
 
     pub fn is_done(&self) -> bool {
-        self.phase == Phase::Leaving && self.client.handshake_state().is_none()
+        self.phase == Phase::Leaving && self.client.client().handshake_state().is_none()
     }
 
     /// Does all that is due, and gives a time at which to be woken, unless an earlier one is on order.
@@ -90,7 +88,7 @@ impl Player {
             self.heard_at = now;
         });
         // This is asked before time passes, since a busy process may read a timely ack late.
-        if matches!(self.phase, Phase::Closing(_)) && self.client.info().is_none() {
+        if matches!(self.phase, Phase::Closing(_)) && self.client.client().info().is_none() {
             self.phase = Phase::Leaving;
         }
         self.client.handle_timeout(now);
@@ -101,7 +99,7 @@ impl Player {
             self.socket.send(&run.outgoing);
         }
         if let Phase::Closing(deadline) = self.phase
-            && self.client.info().is_none()
+            && self.client.client().info().is_none()
         {
             run.tally.unclosed += usize::from(now >= deadline);
             self.phase = Phase::Leaving;
@@ -149,7 +147,7 @@ impl Player {
                     self.fail(cause.to_string(), tally);
                 } else if now < until && run.stop.is_none() {
                     self.time_round_trip(now, tally);
-                } else if !args.is_load_test() && self.layer.controller().is_none() {
+                } else if !args.is_load_test() && self.client.controller().is_none() {
                     let wait = CONTROLLER_WAIT.saturating_sub(args.hold);
                     self.phase = Phase::AwaitingController(now + wait);
                 } else {
@@ -157,7 +155,7 @@ impl Player {
                 }
             }
             Phase::AwaitingController(until) => {
-                if now >= until || self.layer.controller().is_some() || run.stop.is_some() {
+                if now >= until || self.client.controller().is_some() || run.stop.is_some() {
                     self.close(now);
                 }
             }
@@ -168,13 +166,15 @@ impl Player {
     fn time_round_trip(&mut self, now: Instant, tally: &mut Tally) {
         match self.echo {
             Echo::Due(at) if now >= at => {
-                let config = self.client.config();
+                let config = self.client.client().config();
                 let netspeed = Message::Netspeed { rate: config.rate };
                 let message = ControlMessage::new(netspeed, &config.common.profile);
                 let is_sent = self.client.send_message(&message).is_ok();
                 self.echo = if is_sent { Echo::Sent(now) } else { Echo::Due(now + ECHO_PERIOD) };
             }
-            Echo::Sent(at) if self.client.info().is_some_and(|info| info.send_bytes == 0) => {
+            Echo::Sent(at)
+                if self.client.client().info().is_some_and(|info| info.send_bytes == 0) =>
+            {
                 tally.round_trips.add(now - at);
                 self.echo = Echo::Due(at + ECHO_PERIOD);
             }
@@ -184,22 +184,24 @@ impl Player {
 
     fn handle_events(&mut self, now: Instant, run: &mut Run<'_>) {
         let tally = &mut run.tally;
-        while let Some(event) = self.layer.poll_event(&mut self.client) {
+        while let Some(event) = self.client.poll_event() {
             let ClientPlayerEvent::Connection(event) = event else {
                 tally.player_event(event);
                 continue;
             };
             // An answer fails only if the connection has ended since, and that has its own event.
             match event {
-                ClientEvent::Resolve(id, ..) => _ = self.client.resolved(id, Some(run.plan.server)),
-                ClientEvent::Connected(_) => self.finish_step(Step::Hello, now, tally),
-                ClientEvent::NeedKey(_) => self
+                ClientEvent::Resolve { id, .. } => {
+                    _ = self.client.resolved(id, Some(run.plan.server))
+                }
+                ClientEvent::Connected { .. } => self.finish_step(Step::Hello, now, tally),
+                ClientEvent::NeedKey { .. } => self
                     .fail("the server wants encryption, and this command has no key".into(), tally),
-                ClientEvent::Welcome(welcome, _) => {
+                ClientEvent::Welcome { welcome, .. } => {
                     tally.welcome(&welcome);
                     self.finish_step(Step::Join, now, tally);
                 }
-                ClientEvent::LoadMap(id, ..) => _ = self.client.map_loaded(id),
+                ClientEvent::LoadMap { id, .. } => _ = self.client.map_loaded(id),
                 ClientEvent::Joined if matches!(self.phase, Phase::LoggingIn(_)) => {
                     self.finish_step(Step::Join, now, tally);
                     tally.join(now - self.began, now);
@@ -207,7 +209,7 @@ impl Player {
                     self.echo = Echo::Due(now + FIRST_ECHO);
                 }
                 ClientEvent::Bunch(bunch) => self.client.recycle(bunch),
-                ClientEvent::TravelFailed(failure) => self.fail(failure.to_string(), tally),
+                ClientEvent::TravelFailed { failure, .. } => self.fail(failure.to_string(), tally),
                 _ => {}
             }
         }
@@ -223,7 +225,7 @@ impl Player {
     }
 
     fn stage(&self) -> Stage {
-        match (self.client.info(), self.client.handshake_state()) {
+        match (self.client.client().info(), self.client.client().handshake_state()) {
             (Some(info), _) => info.login.stage(),
             (None, Some(HandshakeState::Responding)) => Stage::CookieAck,
             (None, _) => Stage::Cookie,
@@ -242,7 +244,7 @@ impl Player {
     }
 
     fn close(&mut self, now: Instant) {
-        self.phase = Phase::Closing(now + self.client.config().common.timers.linger);
+        self.phase = Phase::Closing(now + self.client.client().config().common.timers.linger);
         self.client.close();
     }
 }

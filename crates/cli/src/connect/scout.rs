@@ -102,8 +102,7 @@ struct Trial {
 fn try_login(plan: &Plan<'_>, patience: Duration) -> anyhow::Result<Trial> {
     let mut config = plan.config();
     config.common.timers.linger = LINGER;
-    let mut client = plan.client(config, 1)?;
-    let mut layer = plan.layer();
+    let mut client = plan.player(plan.client(config, 1)?);
     let mut reactor = Reactor::new()?;
     let mut socket =
         ClientSocket::open(plan.server, &reactor, 0).context("cannot open a socket")?;
@@ -116,18 +115,18 @@ fn try_login(plan: &Plan<'_>, patience: Duration) -> anyhow::Result<Trial> {
         let now = reactor.now();
         socket.receive(&mut inbox, |from, bytes| client.handle_datagram(now, from, bytes));
         client.handle_timeout(now);
-        while let Some(event) = layer.poll_event(&mut client) {
+        while let Some(event) = client.poll_event() {
             let ClientPlayerEvent::Connection(event) = event else { continue };
             match event {
-                ClientEvent::Resolve(id, ..) => _ = client.resolved(id, Some(plan.server)),
-                ClientEvent::Welcome(..) => trial.progress = Progress::Understood,
-                ClientEvent::LoadMap(id, ..) => _ = client.map_loaded(id),
+                ClientEvent::Resolve { id, .. } => _ = client.resolved(id, Some(plan.server)),
+                ClientEvent::Welcome { .. } => trial.progress = Progress::Understood,
+                ClientEvent::LoadMap { id, .. } => _ = client.map_loaded(id),
                 ClientEvent::Joined => {
                     trial.progress = Progress::Joined;
                     deadline = now + CONTROLLER_WAIT;
                 }
                 ClientEvent::Bunch(_) => has_unread_bunch = true,
-                ClientEvent::Closed(reason) => {
+                ClientEvent::Closed { reason, .. } => {
                     if matches!(reason, EndReason::Refused(_) | EndReason::VersionMismatch { .. }) {
                         trial.progress = trial.progress.max(Progress::Understood);
                     }
@@ -137,7 +136,7 @@ fn try_login(plan: &Plan<'_>, patience: Duration) -> anyhow::Result<Trial> {
             }
         }
         let is_late = now >= deadline || socket.unreachable.is_some_and(Unreachable::is_final);
-        let has_played = layer.controller().is_some() || (is_late && !has_unread_bunch);
+        let has_played = client.controller().is_some() || (is_late && !has_unread_bunch);
         if trial.progress == Progress::Joined && trial.ending.is_none() && has_played {
             trial.progress = Progress::Played;
         }
@@ -148,7 +147,7 @@ fn try_login(plan: &Plan<'_>, patience: Duration) -> anyhow::Result<Trial> {
         while client.poll_transmit(now, &mut outgoing).is_some() {
             socket.send(&outgoing);
         }
-        if trial.ending.is_some() && client.handshake_state().is_none() {
+        if trial.ending.is_some() && client.client().handshake_state().is_none() {
             return Ok(trial);
         }
         reactor.wait(client.poll_timeout())?;

@@ -58,14 +58,14 @@ impl Tally {
 
     pub fn player_event(&mut self, event: ClientPlayerEvent) {
         let order = match event {
-            ClientPlayerEvent::Controller(actor) => {
+            ClientPlayerEvent::Controller { actor, .. } => {
                 self.controllers += 1;
                 self.controller = self.controller.take().or(actor.path);
                 return;
             }
-            ClientPlayerEvent::Travel(order) => format!("told to travel to {:?}", order.url),
-            ClientPlayerEvent::Kicked(reason) => format!("kicked: {reason:?}"),
-            ClientPlayerEvent::ReturnToMenu(reason) => format!("told to leave: {reason:?}"),
+            ClientPlayerEvent::Travel { order, .. } => format!("told to travel to {:?}", order.url),
+            ClientPlayerEvent::Kicked { reason, .. } => format!("kicked: {reason:?}"),
+            ClientPlayerEvent::ReturnToMenu { reason, .. } => format!("told to leave: {reason:?}"),
             _ => return,
         };
         if self.orders.len() < MAX_ORDERS || self.orders.contains_key(&order) {

@@ -16,8 +16,7 @@ use crate::args::Serve;
 const FULL_NOTICE_PERIOD: Duration = Duration::from_secs(10);
 
 pub struct Game {
-    pub server: Server,
-    players: PlayerServer,
+    pub server: PlayerServer,
     welcome: Welcome,
     /// How each connection is named in the log.
     names: HashMap<ConnectionId, String>,
@@ -33,14 +32,13 @@ impl Game {
         ControlMessage::new(Message::Welcome(welcome.clone()), &profile)
             .encode(&Context::new(profile, Side::Server))
             .context("--map")?;
-        let mut config = ServerConfig::recommended(profile, args.endpoint.network_version);
+        let mut config = ServerConfig::new(profile, args.endpoint.network_version);
         config.common.features = args.endpoint.features.checked(&profile)?;
         config.pending_logins = args.max_pending.get();
         let mut layer = args.rpcs.player_config(&profile);
         layer.controller_class = args.controller.clone();
         Ok(Self {
-            server: Server::new(config, now, &mut rand::rng())?,
-            players: PlayerServer::new(layer),
+            server: PlayerServer::new(Server::new(config, now, &mut rand::rng())?, layer),
             welcome,
             names: HashMap::new(),
             log: Log::start(),
@@ -49,18 +47,17 @@ impl Game {
     }
 
     pub fn handle_events(&mut self) {
-        while let Some((id, event)) = self.players.poll_event(&mut self.server) {
+        while let Some((id, event)) = self.server.poll_event() {
             let name = self.names.entry(id).or_default();
             let ServerPlayerEvent::Connection(event) = event else {
-                if let Some(news) = describe(&event, &self.players) {
+                if let Some(news) = describe(&event, &self.server) {
                     self.log.line(format!("{name} {news}"));
                 }
                 continue;
             };
             // An answer fails only if the connection has ended since, and that has its own event.
             match event {
-                ServerEvent::Connected(address) => *name = address.to_string(),
-                ServerEvent::Hello(..) => _ = self.server.accept_hello(id),
+                ServerEvent::Connected { address, .. } => *name = address.to_string(),
                 ServerEvent::Login(request) => {
                     let player = request.url.option("Name").unwrap_or("");
                     *name += &format!(" {:?}", player.chars().take(64).collect::<String>());
@@ -68,9 +65,13 @@ impl Game {
                 }
                 ServerEvent::JoinRequest { .. } => _ = self.server.accept_join(id),
                 ServerEvent::Joined => self.log.line(format!("{name} joined")),
-                ServerEvent::Moved(address) => self.log.line(format!("{name} moved to {address}")),
+                ServerEvent::Moved { address, .. } => {
+                    self.log.line(format!("{name} moved to {address}"))
+                }
                 ServerEvent::Bunch(bunch) => self.server.recycle(bunch),
-                ServerEvent::Closed(reason) => self.log.line(format!("{name} left: {reason}")),
+                ServerEvent::Closed { reason, .. } => {
+                    self.log.line(format!("{name} left: {reason}"))
+                }
                 ServerEvent::Drained { .. } => _ = self.names.remove(&id),
                 _ => {}
             }
@@ -79,13 +80,13 @@ impl Game {
 
     /// Says so if clients have been turned away since the last notice.
     pub fn report_if_full(&mut self, now: Instant) {
-        let refused = self.server.drops().get(DropReason::TooManyPendingLogins);
+        let refused = self.server.server().drops().get(DropReason::TooManyPendingLogins);
         let is_news = self.full_notice.map_or(refused > 0, |(at, reported)| {
             refused > reported && now - at >= FULL_NOTICE_PERIOD
         });
         if is_news {
             self.full_notice = Some((now, refused));
-            let cap = self.server.config().pending_logins;
+            let cap = self.server.server().config().pending_logins;
             self.log.line(format!(
                 "full: {cap} logins are pending (--max-pending); {refused} handshakes turned away so far"
             ));
@@ -93,7 +94,7 @@ impl Game {
     }
 
     pub fn report_drops(&mut self) {
-        let drops = self.server.drops();
+        let drops = self.server.server().drops();
         self.log.line(format!("dropped {} datagrams", drops.total()));
         for (reason, count) in drops.iter() {
             self.log.line(format!("{count:>9}  {reason:?}: {reason}"));
@@ -111,14 +112,14 @@ impl Game {
 /// What the log says of an event of the player layer.
 fn describe(event: &ServerPlayerEvent, players: &PlayerServer) -> Option<String> {
     match event {
-        ServerPlayerEvent::Rpc(_, rpc) => {
-            let stock = players.config().rpcs.rpc(rpc.index);
+        ServerPlayerEvent::Rpc { call: rpc, .. } => {
+            let stock = players.config().rpcs.as_ref().and_then(|table| table.rpc(rpc.index));
             let stock = stock.filter(|stock| stock.sender() == Side::Client);
             let name = stock.map_or(format!("RPC {}", rpc.index), |stock| stock.to_string());
             Some(format!("called {name}: {} bits {}", rpc.bits.len(), rpc.bits.cursor()))
         }
-        ServerPlayerEvent::LoadedWorld(map) => Some(format!("has loaded {map:?}")),
-        ServerPlayerEvent::Failed(error) => Some(format!("has no controller: {error}")),
+        ServerPlayerEvent::LoadedWorld { map, .. } => Some(format!("has loaded {map:?}")),
+        ServerPlayerEvent::Failed { error, .. } => Some(format!("has no controller: {error}")),
         _ => None,
     }
 }

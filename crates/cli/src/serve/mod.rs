@@ -52,7 +52,7 @@ pub fn run(args: &Serve) -> anyhow::Result<Outcome> {
     let mut send_error = None;
     let mut recorded = Ok(());
     let mut is_stopping = false;
-    while !(is_stopping && game.server.connections() == 0) {
+    while !(is_stopping && game.server.server().connections() == 0) {
         let now = reactor.now();
         let received = socket.receive(&mut inbox, |path, bytes| {
             recording.add(Side::Client, path.remote, path.local.unwrap_or(socket.local), bytes);

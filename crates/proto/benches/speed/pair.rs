@@ -44,7 +44,7 @@ pub fn converse(client: &mut Client, server: &mut Server, at: SocketAddr) -> Opt
     let mut to = at;
     while client.poll_timeout() == Some(NOW) || server.poll_timeout() == Some(NOW) {
         while let Some(event) = client.poll_event() {
-            if let ClientEvent::LoadMap(id, ..) = event {
+            if let ClientEvent::LoadMap { id, .. } = event {
                 client.map_loaded(id).expect("it was asked");
             }
         }

@@ -34,7 +34,7 @@ async fn stand_in(
 ) -> Result<()> {
     let mut turn = Some(queue.acquire().await?);
     let socket = UdpSocket::bind(if shard.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
-    let mut config = ClientConfig::recommended(Profile::default(), NetworkVersion(0));
+    let mut config = ClientConfig::new(Profile::default(), NetworkVersion(0));
     let mut url = request.url;
     config.player_id = request.login.player_id;
     url.set_socket_addr(shard);
@@ -50,17 +50,19 @@ async fn stand_in(
     loop {
         while let Some(event) = client.poll_event() {
             let relay = match event {
-                ClientEvent::Welcome(welcome, _) => Relay::Welcome(welcome),
-                ClientEvent::LoadMap(id, _, LoadKind::Remote) => {
+                ClientEvent::Welcome { welcome, .. } => Relay::Welcome(welcome),
+                ClientEvent::LoadMap { id, kind: LoadKind::Remote, .. } => {
                     drop(turn.take());
                     client.map_loaded(id)?;
                     continue;
                 }
                 ClientEvent::Joined => Relay::Join,
                 ClientEvent::Bunch(bunch) => Relay::Bunch(bunch),
-                ClientEvent::Message(message) => Relay::Message(message),
-                ClientEvent::Closed(EndReason::Refused(reason)) => Relay::Ended(reason),
-                ClientEvent::Closed(reason) => Relay::Ended(reason.to_string()),
+                ClientEvent::Message { message, .. } => Relay::Message(message),
+                ClientEvent::Closed { reason: EndReason::Refused(reason), .. } => {
+                    Relay::Ended(reason)
+                }
+                ClientEvent::Closed { reason, .. } => Relay::Ended(reason.to_string()),
                 ClientEvent::Drained { .. } => return Ok(()),
                 _ => continue,
             };

@@ -26,7 +26,7 @@ struct Front {
 }
 
 pub async fn serve(socket: UdpSocket, shards: HashMap<String, SocketAddr>) -> Result<()> {
-    let config = ServerConfig::recommended(Profile::default(), NetworkVersion(0));
+    let config = ServerConfig::new(Profile::default(), NetworkVersion(0));
     let server = Server::new(config, now(), &mut rand::rng())?;
     let (from_backs, mut inbox) = mpsc::channel(BACKLOG);
     let queue = Semaphore::new(LOGINS_AT_ONCE).into();
@@ -64,12 +64,12 @@ impl Front {
         event: ServerEvent,
     ) -> std::result::Result<(), CallError> {
         let relay = match event {
-            ServerEvent::Hello(..) => return self.server.accept_hello(id),
+            ServerEvent::Hello { .. } => return self.server.accept_hello(id),
             ServerEvent::Login(request) => return self.route(id, *request),
             ServerEvent::JoinRequest { .. } => Relay::Join,
             ServerEvent::Bunch(bunch) => Relay::Bunch(bunch),
-            ServerEvent::Message(message) => Relay::Message(message),
-            ServerEvent::Closed(_) => {
+            ServerEvent::Message { message, .. } => Relay::Message(message),
+            ServerEvent::Closed { .. } => {
                 self.backs.remove(&id);
                 return Ok(());
             }

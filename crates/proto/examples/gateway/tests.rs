@@ -74,7 +74,7 @@ fn a_player_gets_to_the_named_shard_and_bunches_pass_both_ways() {
     while echoed.len() < bunches.len() && now() < deadline {
         while let Some(event) = client.poll_event() {
             match event {
-                ClientEvent::LoadMap(id, url, _) => {
+                ClientEvent::LoadMap { id, url, .. } => {
                     assert_eq!(url.map(), "Blue");
                     client.map_loaded(id).unwrap();
                 }

@@ -81,7 +81,9 @@ impl Client {
         self.check_current(id)?;
         self.call(|connection, shared| {
             connection.encrypt(Box::new(transform), shared, |login, _, _| login.key_supplied())
-        })
+        })?;
+        self.read_early_datagrams();
+        Ok(())
     }
 
     /// Supplies the Login that `Challenge` asked for.

@@ -24,9 +24,19 @@ use crate::login::{ClientLogin, ClientLoginState};
 use crate::path::{Address, Path};
 use crate::rng::InsecureRng;
 use crate::time::{Instant, earliest};
-use crate::transport::Transport;
 use crate::transport::channel::WholeBunch;
+use crate::transport::{Resources, Transport};
 use crate::travel::{Travel, TravelId, TravelState};
+
+/// How many encrypted datagrams wait for the key. A server has only Challenge to send by then.
+const MAX_BEFORE_KEY: usize = 4;
+
+/// Whether a datagram is encrypted, and may wait until it can be read as an early packet does.
+fn is_worth_keeping(bytes: &[u8], resources: &Resources) -> bool {
+    !resources.unprotected.no_reorder_buffer
+        && bytes.len() <= resources.rx.profile.max_packet()
+        && matches!(Datagram::decode(bytes, &resources.rx), Ok(Datagram::Opaque(_)))
+}
 
 /// A server to go to.
 #[derive(Clone, Debug)]
@@ -46,6 +56,8 @@ struct Attempt {
     /// It outlives the connection's start, to restart if our address changes.
     handshake: HandshakeClient,
     connection: Option<Connection<ClientLogin>>,
+    /// Encrypted datagrams that have come before the application's key (K11).
+    before_key: Vec<(Path, Box<[u8]>)>,
     /// Whether the travel machine still wants it, and so must hear how it ends.
     is_wanted: bool,
 }
@@ -102,6 +114,11 @@ impl Client {
     /// The configuration.
     pub fn config(&self) -> &ClientConfig {
         &self.shared.config
+    }
+
+    /// The latest time that any call has given.
+    pub(crate) const fn now(&self) -> Instant {
+        self.now
     }
 
     /// Where the travel machine stands.
@@ -167,6 +184,14 @@ impl Client {
             connection.transport.record_drop(DropReason::WrongIds, &mut self.shared.resources);
             return Ok(());
         }
+        if connection.login().awaits_key()
+            && attempt.before_key.len() < MAX_BEFORE_KEY
+            && is_worth_keeping(bytes, &self.shared.resources)
+        {
+            attempt.before_key.push((*path, bytes.into()));
+            connection.transport.mark_heard(self.now);
+            return Ok(());
+        }
         *connection.unpolled_events() = self.events.len();
         if connection.handle_datagram(self.now, bytes, &mut self.shared) {
             let old_state = attempt.handshake.state();
@@ -177,6 +202,16 @@ impl Client {
         }
         self.dispatch_events();
         Ok(())
+    }
+
+    /// Reads the datagrams that have waited for the key.
+    fn read_early_datagrams(&mut self) {
+        let Some(attempt) = &mut self.attempt else { return };
+        for (path, bytes) in core::mem::take(&mut attempt.before_key) {
+            if let Err(reason) = self.route(&path, &bytes) {
+                self.shared.resources.drops.record(reason, path.remote, None);
+            }
+        }
     }
 
     #[inline(never)]
@@ -212,7 +247,9 @@ impl Client {
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. While there is something left
     /// to poll, that is now.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        if self.is_ready || self.travel.is_due() || !self.events.is_empty() {
+        let is_unblocked =
+            self.connection().is_some_and(|it| it.transport.is_unblocked(&self.shared.resources));
+        if self.is_ready || self.travel.is_due() || !self.events.is_empty() || is_unblocked {
             return Some(self.now);
         }
         let handshake = self.attempt.as_ref()?.handshake.poll_timeout(&self.shared.config.common);
@@ -232,7 +269,11 @@ impl Client {
                 self.events.shrink_to_fit();
             }
         }
-        self.events.pop_front()
+        self.events.pop_front().or_else(|| {
+            // This is made only as it is polled, so that no later send has taken the room (R18).
+            let transport = &mut self.attempt.as_mut()?.connection.as_mut()?.transport;
+            transport.take_unblocked(&self.shared.resources).then_some(ClientEvent::Writable)
+        })
     }
 
     /// Replaces the contents of `out` with the next datagram, and says where it goes.
@@ -294,7 +335,7 @@ impl Client {
             Some(HandshakeEvent::Failed(reason)) => self.end_handshake(server, reason),
             Some(HandshakeEvent::Connected(cookie, ids)) => {
                 log!(Info, "{server}: connected");
-                self.events.push_back(ClientEvent::Connected(server));
+                self.events.push_back(ClientEvent::Connected { address: server });
                 let shared = &mut self.shared;
                 let mut hello = Vec::new();
                 let login = ClientLogin::new(attempt.id, &attempt.url, &shared.config, &mut hello);
@@ -310,7 +351,7 @@ impl Client {
     /// Ends an attempt that has no connection, with the same two events as one that has (E1).
     fn end_handshake(&mut self, server: SocketAddr, reason: EndReason) {
         log!(Info, "{server}: handshake ended: {reason}");
-        let events = [ClientEvent::Closed(reason), ClientEvent::Drained { complete: true }];
+        let events = [ClientEvent::Closed { reason }, ClientEvent::Drained { complete: true }];
         self.shared.events.extend(events);
     }
 }

@@ -38,19 +38,23 @@ impl Client {
             TravelAction::Connect(id, url) => {
                 let address = url.socket_addr();
                 if address.is_none() {
-                    self.events.push_back(ClientEvent::Resolve(id, url.host().into(), url.port()));
+                    self.events.push_back(ClientEvent::Resolve {
+                        id,
+                        host: url.host().into(),
+                        port: url.port(),
+                    });
                 }
                 self.next = Some(Destination { id, url, address });
             }
             TravelAction::Load(id, url, kind) => {
-                self.events.push_back(ClientEvent::LoadMap(id, url, kind));
+                self.events.push_back(ClientEvent::LoadMap { id, url, kind });
             }
             // This fails only if the connection has just ended, which the machine is about to hear.
             TravelAction::Join => {
                 _ = self.call(|connection, shared| connection.drive(shared, ClientLogin::join));
             }
             TravelAction::Failed(failure) => {
-                self.events.push_back(ClientEvent::TravelFailed(failure));
+                self.events.push_back(ClientEvent::TravelFailed { failure });
             }
         }
     }
@@ -92,12 +96,12 @@ impl Client {
             let wanted = self.attempt.as_mut().filter(|attempt| attempt.is_wanted);
             // Each event is queued before the travel machine hears of it, and so before its effects.
             match (&event, wanted) {
-                (ClientEvent::Welcome(welcome, _), Some(_)) => {
+                (ClientEvent::Welcome { welcome, .. }, Some(_)) => {
                     let map = welcome.map.text();
                     self.events.push_back(event);
                     self.drive_travel(|travel, out| travel.handle_welcome(&map, out));
                 }
-                (ClientEvent::Closed(reason), Some(attempt)) => {
+                (ClientEvent::Closed { reason }, Some(attempt)) => {
                     let failure = TravelFailure::Connection(reason.clone());
                     attempt.is_wanted = false;
                     self.events.push_back(event);
@@ -124,6 +128,7 @@ impl Client {
                 path: address.into(),
                 handshake: HandshakeClient::new(config, self.client_id, &mut self.rng),
                 connection: None,
+                before_key: Vec::new(),
                 is_wanted: true,
             });
         }

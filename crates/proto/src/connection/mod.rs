@@ -64,6 +64,11 @@ impl<R: Role> Connection<R> {
         Self { transport, session }
     }
 
+    #[inline]
+    pub fn login(&self) -> &R {
+        &self.session.login
+    }
+
     pub fn login_state(&self) -> R::State {
         self.session.login.state()
     }

@@ -68,7 +68,7 @@ impl Role for ServerLogin {
     }
 
     fn granted_netspeed(event: &ServerEvent) -> Option<i32> {
-        if let ServerEvent::Netspeed(rate) = event { Some(*rate) } else { None }
+        if let ServerEvent::Netspeed { rate } = event { Some(*rate) } else { None }
     }
 
     fn state(&self) -> ServerLoginState {

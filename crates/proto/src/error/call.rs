@@ -15,7 +15,7 @@ pub enum CallError {
     /// No event asked for this answer, or it has been given.
     #[error("no such answer is awaited")]
     NotAsked,
-    /// The send buffer is full. Try again when datagrams have brought acks.
+    /// The send buffer is full. The event `Writable` says when to try again.
     #[error("the send buffer is full")]
     Full,
     /// The bunch is over `bunch_bytes`, or a part of it that cannot be fragmented does not fit a packet.

@@ -21,8 +21,10 @@ pub enum ConfigError {
     /// This setting cannot be part of a URL.
     #[error("`{0}` cannot be part of a URL")]
     NotInUrl(&'static str),
-    /// The timer `reorder` is over a second.
-    #[error("the reorder wait must be 1 s at most")]
+    /// The timer `reorder` is under a millisecond or over a second.
+    #[error(
+        "the reorder wait must be from 1 ms to 1 s; `unprotected.no_reorder_buffer` turns it off"
+    )]
     ReorderWait,
     /// The bytes of `framing` are not as many as the profile says.
     #[error("the prefix and the suffix must have the lengths that the profile gives this side")]

@@ -77,7 +77,7 @@ impl HandshakeClient {
             state: HandshakeState::Asking,
             ids: format.has_ids().then(|| Ids::wrapping(0, client_id)),
             version: format.version(),
-            send_count: 0,
+            send_count: 1,
             challenge: None,
             cookie: Cookie::default(),
             send_now: true,

@@ -93,15 +93,13 @@ impl Outgoing {
 /// The oldest and newest handshake version that a peer of this dialect names.
 #[inline]
 fn versions(profile: &Profile) -> Option<(u8, u8)> {
-    let newest = profile.handshake().version()?;
-    // The one recording of 5.1 names 1, although no packet without ids can be read there.
-    let names_three = newest > 3 || (newest == 3 && profile.has_long_handshake_header());
-    Some((if names_three { 3 } else { 1 }, newest))
+    // An engine refuses a client whose minimum is below its own (H17).
+    let oldest = if profile.handshake().has_ids() { 3 } else { 1 };
+    Some((oldest, profile.handshake().version()?))
 }
 
 /// Whether a peer of this dialect can go on in `version`.
 #[inline]
 fn speaks(profile: &Profile, version: u8) -> bool {
-    let oldest = if profile.handshake().has_ids() { 3 } else { 1 };
-    profile.handshake().version().is_some_and(|newest| (oldest..=newest).contains(&version))
+    versions(profile).is_some_and(|(oldest, newest)| (oldest..=newest).contains(&version))
 }

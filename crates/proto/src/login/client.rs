@@ -122,12 +122,10 @@ impl ClientLogin {
             (AwaitChallenge, Message::EncryptionAck) if self.offers_key => {
                 self.state = NeedKey;
                 self.offers_key = false;
-                out.push(Action::Event(ClientEvent::NeedKey(self.id)));
+                out.push(Action::Event(ClientEvent::NeedKey { id: self.id }));
             }
             // Whoever can strip EncryptionAck could otherwise read the credentials in Login (X4).
-            (AwaitChallenge, Message::Challenge { .. })
-                if config.require_encryption && !self.has_key =>
-            {
+            (AwaitChallenge, Message::Challenge { .. }) if self.lacks_key(config) => {
                 self.end(Violation::EncryptionDeclined.into(), out)
             }
             (AwaitChallenge, body @ Message::Challenge { .. }) => {
@@ -135,7 +133,11 @@ impl ClientLogin {
                 if config.own_login {
                     self.state = NeedLogin;
                     let challenge = Box::new(ControlMessage { body, extra: message.extra });
-                    out.push(Action::Event(ClientEvent::Challenge(self.id, challenge, login)));
+                    out.push(Action::Event(ClientEvent::Challenge {
+                        id: self.id,
+                        challenge,
+                        login,
+                    }));
                 } else {
                     self.state = AwaitWelcome;
                     out.push(Action::Send(stock(Message::Login(*login))));
@@ -144,13 +146,27 @@ impl ClientLogin {
             (AwaitWelcome, Message::Welcome(welcome)) => {
                 self.state = Welcomed;
                 out.push(Action::Send(stock(Message::Netspeed { rate: config.rate })));
-                out.push(Action::Event(ClientEvent::Welcome(Box::new(welcome), message.extra)));
+                out.push(Action::Event(ClientEvent::Welcome {
+                    welcome: Box::new(welcome),
+                    extra: message.extra,
+                }));
             }
-            (_, body) => out.push(Action::Event(ClientEvent::Message(Box::new(ControlMessage {
-                body,
-                extra: message.extra,
-            })))),
+            (_, body) => out.push(Action::Event(ClientEvent::Message {
+                message: Box::new(ControlMessage { body, extra: message.extra }),
+            })),
         }
+    }
+
+    /// Whether Login must be encrypted, and cannot be.
+    fn lacks_key(&self, config: &ClientConfig) -> bool {
+        let is_declined = self.offers_key && !config.common.unprotected.allow_cleartext;
+        is_declined || (config.require_encryption && !self.has_key)
+    }
+
+    /// Whether the server may have begun to encrypt, while the application has yet to give the key.
+    pub(crate) fn awaits_key(&self) -> bool {
+        self.state == ClientLoginState::NeedKey
+            || (self.state == ClientLoginState::AwaitChallenge && self.offers_key)
     }
 
     /// Notes that the application has supplied the key.

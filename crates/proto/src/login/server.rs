@@ -127,7 +127,7 @@ impl ServerLogin {
             (_, Message::Netspeed { rate }) => {
                 // `clamp` would panic on a configuration whose bounds cross (S5).
                 let granted = rate.min(config.max_rate).max(config.min_rate);
-                out.push(Action::Event(ServerEvent::Netspeed(granted)));
+                out.push(Action::Event(ServerEvent::Netspeed { rate: granted }));
             }
             (_, body @ (Message::Join | Message::JoinNoPawn)) => {
                 // A second Join must not make a second player (S6).
@@ -138,10 +138,9 @@ impl ServerLogin {
                     }));
                 }
             }
-            (_, body) => out.push(Action::Event(ServerEvent::Message(Box::new(ControlMessage {
-                body,
-                extra: message.extra,
-            })))),
+            (_, body) => out.push(Action::Event(ServerEvent::Message {
+                message: Box::new(ControlMessage { body, extra: message.extra }),
+            })),
         }
     }
 
@@ -167,9 +166,15 @@ impl ServerLogin {
                 config,
                 out,
             );
-        } else if self.has_token || config.judge_every_hello {
+        } else if config.judge_every_hello || (self.has_token && config.has_keys()) {
             self.state = ServerLoginState::JudgeHello;
-            out.push(Action::Event(ServerEvent::Hello(Box::new(hello), extra)));
+            out.push(Action::Event(ServerEvent::Hello { hello: Box::new(hello), extra }));
+        } else if self.has_token && !config.common.unprotected.allow_cleartext {
+            self.fail(
+                "The client sent an EncryptionToken, and this server has no encryption set up.",
+                config,
+                out,
+            );
         } else {
             self.send_challenge(config, out);
         }

@@ -4,17 +4,22 @@ use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
+use core::net::SocketAddr;
 
 use uewire_codec::actor::{Block, ControllerRpc, FieldBound, NetField, Opening};
 use uewire_codec::bunch::{ChannelIndex, ChannelKind, CloseReason};
+use uewire_codec::message::ControlMessage;
 use uewire_codec::primitive::{Name, NetGuid};
 use uewire_codec::url::{TravelType, Url};
 use uewire_codec::value::Text;
 use uewire_codec::{Context, Side};
 
+use super::forward::forward;
 use super::{Actor, ClientPlayerEvent, PackageMap, PlayerConfig, PlayerError, TravelOrder, bunch};
-use crate::travel::{LoadKind, TravelState};
-use crate::{Client, ClientEvent, WholeBunch};
+use crate::endpoint::impl_endpoint;
+use crate::transform::PacketTransform;
+use crate::travel::{LoadKind, TravelId, TravelState};
+use crate::{CallError, Client, ClientEvent, Instant, Pacing, Path, SendId, Timers, WholeBunch};
 
 /// A part of a bunch that is yet to become an event.
 ///
@@ -49,6 +54,8 @@ struct World {
     url: Option<Box<Url>>,
     /// Whether a seamless travel has begun that the server is yet to hear the end of.
     is_loading_seamlessly: bool,
+    /// Whether the server will hear of it only once there is room to send.
+    is_blocked: bool,
     /// Whether an order is being followed that ends the connection.
     is_leaving: bool,
 }
@@ -65,30 +72,64 @@ impl World {
             offered_pawn: None,
             url: None,
             is_loading_seamlessly: false,
+            is_blocked: false,
             is_leaving: false,
         }
     }
 }
 
-/// The player layer of a [`Client`]. Pass the same client to every call.
+/// A [`Client`] that finds its controller, follows orders to travel, and has calls on actors.
 #[derive(Clone, Debug)]
 pub struct PlayerClient {
+    client: Client,
     config: PlayerConfig,
     world: World,
     pending: VecDeque<Pending>,
 }
 
-fn context(client: &Client, sender: Side) -> Context {
-    Context::new(client.config().common.profile, sender)
-}
+impl_endpoint!(PlayerClient);
 
 impl PlayerClient {
-    /// A layer with no controller.
-    pub const fn new(config: PlayerConfig) -> Self {
-        Self { world: World::new(&config), config, pending: VecDeque::new() }
+    /// Takes over a client that has not joined yet.
+    pub const fn new(client: Client, config: PlayerConfig) -> Self {
+        Self { client, world: World::new(&config), config, pending: VecDeque::new() }
     }
 
-    /// The configuration.
+    forward! { Client in client:
+        handle_datagram(now: Instant, path: impl Into<Path>, bytes: &[u8]);
+        handle_timeout(now: Instant);
+        poll_transmit(now: Instant, out: &mut Vec<u8>) -> Option<Path>;
+        connect(url: impl Into<Url>);
+        travel(url: &str, how: TravelType);
+        travel_seamlessly(url: &str);
+        resolved(id: TravelId, address: Option<SocketAddr>) -> Result<(), CallError>;
+        encrypt(id: TravelId, transform: impl PacketTransform + 'static) -> Result<(), CallError>;
+        login(id: TravelId, message: ControlMessage) -> Result<(), CallError>;
+        map_loaded(id: TravelId) -> Result<(), CallError>;
+        map_failed(id: TravelId, reason: &str) -> Result<(), CallError>;
+        hold_load(held: bool);
+        hold_completion(held: bool);
+        close();
+        send as send_bunch(bunch: &WholeBunch) -> Result<(), CallError>;
+        send_tracked(bunch: &WholeBunch) -> Result<SendId, CallError>;
+        send_message(message: &ControlMessage) -> Result<(), CallError>;
+        recycle(bunch: WholeBunch);
+        set_pacing(pacing: Pacing) -> Result<(), CallError>;
+        set_timers(timers: Timers) -> Result<(), CallError>;
+    }
+
+    /// As [`Client::poll_timeout`].
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let has_work = !self.pending.is_empty() || self.owes_loaded_world();
+        if has_work { Some(self.client.now()) } else { self.client.poll_timeout() }
+    }
+
+    /// The client below, for its configuration, its counters and its state.
+    pub const fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The configuration of the player layer.
     pub const fn config(&self) -> &PlayerConfig {
         &self.config
     }
@@ -116,43 +157,38 @@ impl PlayerClient {
     }
 
     /// Calls an RPC on an actor, reliably. A server drops it unless the player owns the actor.
-    pub fn call(
-        &self,
-        client: &mut Client,
-        actor: NetGuid,
-        rpc: &NetField<'_>,
-    ) -> Result<(), PlayerError> {
+    pub fn call(&mut self, actor: NetGuid, rpc: &NetField<'_>) -> Result<(), PlayerError> {
         let bound = self.actor(actor)?.bound.ok_or(PlayerError::NoBound)?;
-        self.send(client, actor, bunch::call_blocks(rpc, bound)?, true)
+        self.send(actor, bunch::call_blocks(rpc, bound)?, true)
     }
 
     /// Sends any blocks on an actor's channel: unreliable RPCs, or those of a sub-object.
     pub fn send(
-        &self,
-        client: &mut Client,
+        &mut self,
         actor: NetGuid,
         blocks: Vec<Block<'_>>,
         reliable: bool,
     ) -> Result<(), PlayerError> {
-        let cx = context(client, Side::Client);
-        Ok(client.send(&bunch::of_blocks(self.actor(actor)?.channel, blocks, reliable, &cx)?)?)
+        let cx = self.context(Side::Client);
+        let bunch = bunch::of_blocks(self.actor(actor)?.channel, blocks, reliable, &cx)?;
+        Ok(self.client.send(&bunch)?)
     }
 
-    /// The next event. Call this in place of [`Client::poll_event`], and again after `map_loaded`.
-    pub fn poll_event(&mut self, client: &mut Client) -> Option<ClientPlayerEvent> {
+    /// The next event.
+    pub fn poll_event(&mut self) -> Option<ClientPlayerEvent> {
         loop {
-            self.world.has_sent_join |= client.travel_state() == TravelState::Playing;
-            self.notify_loaded_world(client);
+            self.world.has_sent_join |= self.client.travel_state() == TravelState::Playing;
+            self.notify_loaded_world();
             let event = match self.pending.pop_front() {
                 Some(Pending::Event(event)) => return Some(event),
                 Some(Pending::Block(actor, block)) => self.handle_block(actor, block),
-                Some(Pending::Call(actor, call)) => self.handle_call(client, actor, call),
+                Some(Pending::Call(actor, call)) => self.handle_call(actor, call),
                 Some(Pending::Close(channel, reason)) => self.handle_close(channel, reason),
-                None => match self.acknowledge_possession(client) {
-                    Some(pawn) => Some(ClientPlayerEvent::Possessed(pawn)),
+                None => match self.acknowledge_possession() {
+                    Some(pawn) => Some(ClientPlayerEvent::Possessed { pawn }),
                     None => {
-                        let event = client.poll_event()?;
-                        self.handle_event(client, event)
+                        let event = self.client.poll_event()?;
+                        self.handle_event(event)
                     }
                 },
             };
@@ -162,53 +198,65 @@ impl PlayerClient {
         }
     }
 
+    fn context(&self, sender: Side) -> Context {
+        Context::new(self.client.config().common.profile, sender)
+    }
+
     fn actor(&self, id: NetGuid) -> Result<OpenActor, PlayerError> {
         self.world.actors.get(&id).copied().ok_or(PlayerError::NotOpen)
     }
 
-    fn call_controller(&self, client: &mut Client, rpc: &ControllerRpc) -> Result<(), PlayerError> {
+    fn call_controller(&mut self, rpc: &ControllerRpc) -> Result<(), PlayerError> {
         let controller = self.world.controller.ok_or(PlayerError::NoController)?;
-        let field = rpc.encode(&self.config.rpcs, &context(client, Side::Client))?;
-        self.call(client, controller, &field)
+        let table = self.config.rpcs.as_ref().ok_or(PlayerError::NoRpcTable)?;
+        let field = rpc.encode(table, &self.context(Side::Client))?;
+        self.call(controller, &field)
     }
 
     /// Answers ClientRestart once the pawn's channel is open, which may be later (P7). If the send
     /// is refused, the next poll tries again.
-    fn acknowledge_possession(&mut self, client: &mut Client) -> Option<NetGuid> {
+    fn acknowledge_possession(&mut self) -> Option<NetGuid> {
         let pawn = self.world.offered_pawn.filter(|pawn| self.world.actors.contains_key(pawn))?;
         let answer = ControllerRpc::ServerAcknowledgePossession { pawn: Some(pawn.into()) };
-        self.call_controller(client, &answer).ok()?;
+        self.call_controller(&answer).ok()?;
         self.world.offered_pawn = None;
         self.world.pawn = Some(pawn);
         Some(pawn)
     }
 
-    /// Tells the server that a seamless travel is over (P9). If the send is refused, the next poll
-    /// tries again.
-    fn notify_loaded_world(&mut self, client: &mut Client) {
-        if !self.world.is_loading_seamlessly || client.travel_state() != TravelState::Playing {
+    fn owes_loaded_world(&self) -> bool {
+        self.world.is_loading_seamlessly
+            && !self.world.is_blocked
+            && self.client.travel_state() == TravelState::Playing
+    }
+
+    /// Tells the server that a seamless travel is over (P9). A send that finds no room is tried
+    /// again when there is some.
+    fn notify_loaded_world(&mut self) {
+        if !self.owes_loaded_world() {
             return;
         }
         let world =
             self.world.url.as_ref().map(|url| Name::Text { text: url.map().into(), number: 0 });
-        let result =
-            self.call_controller(client, &ControllerRpc::ServerNotifyLoadedWorld { world });
-        self.world.is_loading_seamlessly = result.is_err();
+        let result = self.call_controller(&ControllerRpc::ServerNotifyLoadedWorld { world });
+        self.world.is_blocked = result == Err(CallError::Full.into());
+        self.world.is_loading_seamlessly = self.world.is_blocked;
     }
 
-    fn handle_event(
-        &mut self,
-        client: &mut Client,
-        event: ClientEvent,
-    ) -> Option<ClientPlayerEvent> {
+    fn handle_event(&mut self, event: ClientEvent) -> Option<ClientPlayerEvent> {
         match event {
             ClientEvent::Bunch(bunch) => {
-                self.handle_bunch(client, bunch);
+                self.handle_bunch(bunch);
                 return None;
             }
-            ClientEvent::Closed(_) => self.world = World::new(&self.config),
+            ClientEvent::Closed { .. } => self.world = World::new(&self.config),
+            ClientEvent::Writable => self.world.is_blocked = false,
             ClientEvent::Joined => self.world.has_sent_join = true,
-            ClientEvent::LoadMap(_, ref url, kind @ (LoadKind::Remote | LoadKind::Seamless)) => {
+            ClientEvent::LoadMap {
+                ref url,
+                kind: kind @ (LoadKind::Remote | LoadKind::Seamless),
+                ..
+            } => {
                 self.world.url = Some(url.clone());
                 self.world.is_loading_seamlessly = kind == LoadKind::Seamless;
             }
@@ -217,8 +265,8 @@ impl PlayerClient {
         Some(ClientPlayerEvent::Connection(event))
     }
 
-    fn handle_bunch(&mut self, client: &mut Client, bunch: WholeBunch) {
-        let cx = context(client, Side::Server);
+    fn handle_bunch(&mut self, bunch: WholeBunch) {
+        let cx = self.context(Side::Server);
         let opens_actor = bunch.open && bunch.kind == Some(ChannelKind::Actor);
         if !opens_actor && !self.world.by_channel.contains_key(&bunch.channel) {
             return self.emit(ClientPlayerEvent::Connection(ClientEvent::Bunch(bunch)));
@@ -231,10 +279,12 @@ impl PlayerClient {
             actor.transform = content.as_ref().and_then(|content| content.transform);
             if player.is_some_and(|player| player.index == 0) && self.world.has_sent_join {
                 self.world.controller = Some(actor.id);
-                _ = self.set_bound(actor.id, self.config.rpcs.bound);
-                self.emit(ClientPlayerEvent::Controller(actor));
+                if let Some(table) = &self.config.rpcs {
+                    _ = self.set_bound(actor.id, table.bound);
+                }
+                self.emit(ClientPlayerEvent::Controller { actor });
             } else {
-                self.emit(ClientPlayerEvent::ActorOpened(actor));
+                self.emit(ClientPlayerEvent::ActorOpened { actor });
             }
         }
 
@@ -243,7 +293,7 @@ impl PlayerClient {
             Some((content, actor)) => {
                 let blocks = content.blocks.into_iter().map(Block::into_owned);
                 self.pending.extend(blocks.map(|block| Pending::Block(actor, block)));
-                client.recycle(bunch);
+                self.client.recycle(bunch);
             }
             None => self.emit(ClientPlayerEvent::Connection(ClientEvent::Bunch(bunch))),
         }
@@ -277,33 +327,29 @@ impl PlayerClient {
         self.world.actors.remove(&id);
         self.world.controller.take_if(|controller| *controller == id);
         self.world.pawn.take_if(|pawn| *pawn == id);
-        Some(ClientPlayerEvent::ActorClosed(id, reason))
+        Some(ClientPlayerEvent::ActorClosed { actor: id, reason })
     }
 
     fn handle_block(&mut self, id: NetGuid, block: Block<'static>) -> Option<ClientPlayerEvent> {
         let bound = self.actor(id).ok().and_then(|actor| actor.bound);
         let Some(calls) = bunch::calls_in(&block, bound) else {
-            return Some(ClientPlayerEvent::Block(id, Box::new(block)));
+            return Some(ClientPlayerEvent::Block { actor: id, block: Box::new(block) });
         };
         calls.into_iter().rev().for_each(|call| self.pending.push_front(Pending::Call(id, call)));
         None
     }
 
-    fn handle_call(
-        &mut self,
-        client: &mut Client,
-        id: NetGuid,
-        call: NetField<'static>,
-    ) -> Option<ClientPlayerEvent> {
-        let cx = context(client, Side::Server);
+    fn handle_call(&mut self, id: NetGuid, call: NetField<'static>) -> Option<ClientPlayerEvent> {
+        let cx = self.context(Side::Server);
         let is_controller = self.world.controller == Some(id);
-        let stock = is_controller.then(|| ControllerRpc::decode(&call, &self.config.rpcs, &cx));
+        let table = self.config.rpcs.as_ref().filter(|_| is_controller);
+        let stock = table.map(|table| ControllerRpc::decode(&call, table, &cx));
         let spelled = |reason: Option<Text>| reason.map_or(String::new(), |reason| reason.text());
         match stock.and_then(Result::ok).flatten() {
             Some(ControllerRpc::ClientRestart { pawn }) => {
                 self.world.pawn = None;
                 self.world.offered_pawn = pawn.map(|pawn| pawn.guid);
-                self.acknowledge_possession(client).map(ClientPlayerEvent::Possessed)
+                self.acknowledge_possession().map(|pawn| ClientPlayerEvent::Possessed { pawn })
             }
             Some(ControllerRpc::ClientTravelInternal { url, travel_type, seamless, .. }) => {
                 let order = TravelOrder {
@@ -312,17 +358,17 @@ impl PlayerClient {
                     seamless,
                 };
                 if self.config.follow_travel {
-                    self.follow(client, &order);
+                    self.follow(&order);
                 }
-                Some(ClientPlayerEvent::Travel(order))
+                Some(ClientPlayerEvent::Travel { order })
             }
             Some(ControllerRpc::ClientWasKicked { reason }) => {
-                Some(ClientPlayerEvent::Kicked(spelled(reason)))
+                Some(ClientPlayerEvent::Kicked { reason: spelled(reason) })
             }
             Some(ControllerRpc::ClientReturnToMainMenuWithTextReason { reason }) => {
-                Some(ClientPlayerEvent::ReturnToMenu(spelled(reason)))
+                Some(ClientPlayerEvent::ReturnToMenu { reason: spelled(reason) })
             }
-            _ => Some(ClientPlayerEvent::Rpc(id, call)),
+            _ => Some(ClientPlayerEvent::Rpc { actor: id, call }),
         }
     }
 
@@ -330,21 +376,21 @@ impl PlayerClient {
     ///
     /// The server may have closed the connection right behind its order, and then the machine is
     /// already on its way to the default map. So the URL is resolved here, against the server's.
-    fn follow(&mut self, client: &mut Client, order: &TravelOrder) {
+    fn follow(&mut self, order: &TravelOrder) {
         let here = self.world.url.as_ref();
         match here.map(|here| here.resolve(&order.url, order.how)) {
             Some(Ok(url)) if order.seamless && order.how == TravelType::Relative => {
                 // The machine keeps only its last request, and this one would undo the departure.
                 if !self.world.is_leaving {
-                    client.travel_seamlessly(&url.to_string());
+                    self.client.travel_seamlessly(&url.to_string());
                 }
             }
             Some(Ok(url)) if url.protocol() == Url::DEFAULT_PROTOCOL => {
                 self.world.is_leaving = true;
-                client.connect(url);
+                self.client.connect(url);
             }
             // The machine reports what is wrong with the URL.
-            _ => client.travel(&order.url, order.how),
+            _ => self.client.travel(&order.url, order.how),
         }
     }
 }

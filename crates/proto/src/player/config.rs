@@ -15,9 +15,9 @@ const DEFAULT_OBJECT: &str = "Default__";
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PlayerConfig {
-    /// The controller's bound and RPCs; by default [the nearest](RpcTable::nearest) known table.
-    /// Against a real engine of another release, supply its own.
-    pub rpcs: RpcTable,
+    /// The controller's bound and RPCs; by default [the release's](RpcTable::known), if that is known.
+    /// Without a table the stock calls fail, and the controller's blocks stay whole.
+    pub rpcs: Option<RpcTable>,
     /// What a connection's package map may hold; 8 MiB.
     pub package_map_bytes: usize,
     /// The class that a server gives each player; `/Script/Engine.PlayerController`.
@@ -35,7 +35,7 @@ impl PlayerConfig {
     /// The defaults for this dialect.
     pub fn new(profile: &Profile) -> Self {
         Self {
-            rpcs: RpcTable::nearest(profile),
+            rpcs: RpcTable::known(profile),
             package_map_bytes: 8 << 20,
             controller_class: "/Script/Engine.PlayerController".into(),
             first_channel: ChannelIndex(3),

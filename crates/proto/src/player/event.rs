@@ -78,21 +78,57 @@ pub enum ServerPlayerEvent {
     /// is on an actor that the player owns and does not frame.
     Connection(ServerEvent),
     /// The player's controller is on its way. This follows `Joined`, once.
-    Controller(ActorId),
+    #[non_exhaustive]
+    Controller {
+        /// The controller.
+        actor: ActorId,
+    },
     /// The client has taken control of the pawn that it was last given.
-    Possessed(ActorId),
-    /// The client has finished a seamless travel to this map. It is text from the wire, not escaped.
-    LoadedWorld(String),
+    #[non_exhaustive]
+    Possessed {
+        /// The pawn.
+        pawn: ActorId,
+    },
+    /// The client has finished a seamless travel.
+    #[non_exhaustive]
+    LoadedWorld {
+        /// The map. It is text from the wire, not escaped.
+        map: String,
+    },
     /// The client has called an RPC on an actor that it owns.
-    Rpc(ActorId, NetField<'static>),
+    #[non_exhaustive]
+    Rpc {
+        /// The actor.
+        actor: ActorId,
+        /// Its index and its parameters.
+        call: NetField<'static>,
+    },
     /// A block that is not plainly RPCs, on an actor that the client owns.
-    Block(ActorId, Box<Block<'static>>),
+    #[non_exhaustive]
+    Block {
+        /// The actor.
+        actor: ActorId,
+        /// The block.
+        block: Box<Block<'static>>,
+    },
     /// The client has sent a bunch on an actor that it does not own. It was dropped.
-    NotOwned(ActorId),
+    #[non_exhaustive]
+    NotOwned {
+        /// The actor.
+        actor: ActorId,
+    },
     /// The client has closed an actor's channel.
-    ActorClosed(ActorId),
+    #[non_exhaustive]
+    ActorClosed {
+        /// The actor.
+        actor: ActorId,
+    },
     /// The controller, or a travel that `enforce_map` calls for, could not be sent.
-    Failed(PlayerError),
+    #[non_exhaustive]
+    Failed {
+        /// Why not.
+        error: PlayerError,
+    },
 }
 
 /// What happened to a client, with the player layer on top.
@@ -104,23 +140,65 @@ pub enum ClientPlayerEvent {
     Connection(ClientEvent),
     /// The player's controller has arrived, which completes the login. One that comes later, as
     /// engines send after a seamless travel, takes its place.
-    Controller(Box<Actor>),
+    #[non_exhaustive]
+    Controller {
+        /// The controller.
+        actor: Box<Actor>,
+    },
     /// Another actor's channel has opened.
-    ActorOpened(Box<Actor>),
+    #[non_exhaustive]
+    ActorOpened {
+        /// The actor.
+        actor: Box<Actor>,
+    },
     /// An actor's channel has closed. All end with the connection, and have no event then.
-    ActorClosed(NetGuid, CloseReason),
-    /// The player controls this pawn, and the server has been told so.
-    Possessed(NetGuid),
+    #[non_exhaustive]
+    ActorClosed {
+        /// The actor.
+        actor: NetGuid,
+        /// Why.
+        reason: CloseReason,
+    },
+    /// The player controls a pawn, and the server has been told so.
+    #[non_exhaustive]
+    Possessed {
+        /// The pawn.
+        pawn: NetGuid,
+    },
     /// The server has called an RPC that the layer does not act on.
-    Rpc(NetGuid, NetField<'static>),
+    #[non_exhaustive]
+    Rpc {
+        /// The actor.
+        actor: NetGuid,
+        /// Its index and its parameters.
+        call: NetField<'static>,
+    },
     /// A block that is not plainly RPCs: properties, a sub-object, or a class with no known bound.
-    Block(NetGuid, Box<Block<'static>>),
+    #[non_exhaustive]
+    Block {
+        /// The actor.
+        actor: NetGuid,
+        /// The block.
+        block: Box<Block<'static>>,
+    },
     /// The server has ordered a travel. With `follow_travel` it is under way.
-    Travel(TravelOrder),
-    /// The server is about to close the connection. The reason is text from the wire, not escaped.
-    Kicked(String),
-    /// The server asks the player to leave, for this reason, which is not escaped either.
-    ReturnToMenu(String),
+    #[non_exhaustive]
+    Travel {
+        /// Where to.
+        order: TravelOrder,
+    },
+    /// The server is about to close the connection.
+    #[non_exhaustive]
+    Kicked {
+        /// Why. It is text from the wire, not escaped.
+        reason: String,
+    },
+    /// The server asks the player to leave.
+    #[non_exhaustive]
+    ReturnToMenu {
+        /// Why. It is text from the wire, not escaped.
+        reason: String,
+    },
 }
 
 /// Why a call on the layer sent nothing.
@@ -136,6 +214,11 @@ pub enum PlayerError {
     /// An RPC needs the bound of the actor's class.
     #[error("the bound of the actor's class is not known")]
     NoBound,
+    /// The call is a stock RPC, whose index is not known in this release.
+    #[error(
+        "the indexes of the stock RPCs are known only for 4.22 and 5.7: name a table for this release"
+    )]
+    NoRpcTable,
     /// Every channel index is in use.
     #[error("every channel is in use")]
     NoChannel,
@@ -150,7 +233,7 @@ pub enum PlayerError {
     /// The paths that `export` has been given would fill half a bunch. Send one, and wait for its ack.
     #[error("too many exports are waiting for a bunch to carry them")]
     ExportsWaiting,
-    /// The endpoint refused the bunch. After [`CallError::Full`], try again when acks have come.
+    /// The endpoint refused the bunch. After [`CallError::Full`], try again at the event `Writable`.
     #[error(transparent)]
     Call(#[from] CallError),
 }

@@ -1,8 +1,8 @@
 //! After Join: the player's controller, other actors, and RPCs. See `spec/player.md`.
 //!
-//! The layer is optional, and works on whole bunches. Keep a [`PlayerServer`] beside a
-//! [`Server`](crate::Server), or a [`PlayerClient`] beside a [`Client`](crate::Client), and poll events
-//! through it. What it has no use for comes through unchanged.
+//! A [`PlayerServer`] owns a [`Server`](crate::Server), and a [`PlayerClient`] a
+//! [`Client`](crate::Client). Each is driven like the endpoint that it owns and has that one's calls.
+//! Events that it has no use for come through unchanged.
 //!
 //! ```
 //! use std::net::SocketAddr;
@@ -12,11 +12,10 @@
 //!
 //! let (profile, version, now) = ("5.7".parse()?, NetworkVersion(7), Instant::ZERO);
 //! let (here, there): (SocketAddr, SocketAddr) = ("127.0.0.1:50000".parse()?, "127.0.0.1:7777".parse()?);
-//! let mut rng = InsecureRng::new(1);
-//! let mut server = Server::new(ServerConfig::new(profile, version), now, &mut rng)?;
-//! let mut client = Client::new(ClientConfig::new(profile, version), &mut rng)?;
-//! let mut players = PlayerServer::new(PlayerConfig::new(&profile));
-//! let mut player = PlayerClient::new(PlayerConfig::new(&profile));
+//! let server = Server::new(ServerConfig::new(profile, version), now, &mut rand::rng())?;
+//! let client = Client::new(ClientConfig::new(profile, version), &mut rand::rng())?;
+//! let mut server = PlayerServer::new(server, PlayerConfig::new(&profile));
+//! let mut client = PlayerClient::new(client, PlayerConfig::new(&profile));
 //! client.connect(there);
 //!
 //! let mut datagram = Vec::new();
@@ -24,7 +23,7 @@
 //!     while client.poll_transmit(now, &mut datagram).is_some() {
 //!         server.handle_datagram(now, here, &datagram);
 //!     }
-//!     while let Some((id, event)) = players.poll_event(&mut server) {
+//!     while let Some((id, event)) = server.poll_event() {
 //!         match event {
 //!             ServerPlayerEvent::Connection(ServerEvent::Login(_)) => {
 //!                 server.accept_login(id, Welcome::new("/Game/Lobby", ""))?
@@ -36,9 +35,9 @@
 //!     while server.poll_transmit(now, &mut datagram).is_some() {
 //!         client.handle_datagram(now, there, &datagram);
 //!     }
-//!     match player.poll_event(&mut client) {
-//!         Some(ClientPlayerEvent::Connection(ClientEvent::LoadMap(id, ..))) => client.map_loaded(id)?,
-//!         Some(ClientPlayerEvent::Controller(actor)) => break actor,
+//!     match client.poll_event() {
+//!         Some(ClientPlayerEvent::Connection(ClientEvent::LoadMap { id, .. })) => client.map_loaded(id)?,
+//!         Some(ClientPlayerEvent::Controller { actor, .. }) => break actor,
 //!         _ => {}
 //!     }
 //! };
@@ -51,6 +50,7 @@ mod channels;
 mod client;
 mod config;
 mod event;
+mod forward;
 mod package_map;
 mod replica;
 mod server;

@@ -8,19 +8,28 @@ use alloc::vec::Vec;
 use uewire_codec::actor::{Block, ControllerRpc, Handle, LocalPlayer, NetField};
 use uewire_codec::actor::{PropertyWriter, Target};
 use uewire_codec::bunch::CloseReason;
+use uewire_codec::message::{ControlMessage, Extra, Welcome};
 use uewire_codec::primitive::{Name, NetGuid};
 use uewire_codec::url::TravelType;
 use uewire_codec::value::{Enum, Text};
 use uewire_codec::{Context, Side};
 
+use super::forward::forward;
 use super::replica::{Replica, sending};
 use super::{ActorId, PackageMap, PlayerConfig, PlayerError, ServerPlayerEvent, Spawn};
 use super::{TravelOrder, bunch};
-use crate::{CallError, ConnectionId, MustTravel, Server, ServerEvent, WholeBunch};
+use crate::endpoint::impl_endpoint;
+use crate::transform::PacketTransform;
+use crate::{
+    CallError, ConnectionId, Instant, MustTravel, Pacing, Path, SendId, Server, ServerEvent,
+    Timers, WholeBunch,
+};
 
 /// The properties RemoteRole and Role with which a player's own controller opens: it is an
 /// autonomous proxy on the client, and the server has authority.
 const CONTROLLER_ROLES: [(Handle, Enum<4>); 2] = [(Handle(5), Enum(2)), (Handle(14), Enum(3))];
+
+type Replicas = BTreeMap<ConnectionId, Replica>;
 
 /// Something that the layer sends of its own accord.
 #[derive(Clone, Debug)]
@@ -29,24 +38,68 @@ enum Duty {
     Travel(TravelOrder),
 }
 
-/// The player layer of a [`Server`]. Pass the same server to every call.
+/// A [`Server`] that gives each player a controller, and has calls on actors.
 #[derive(Clone, Debug)]
 pub struct PlayerServer {
+    server: Server,
     config: PlayerConfig,
     /// One for each connection from `Joined` to `Drained`.
-    replicas: BTreeMap<ConnectionId, Replica>,
+    replicas: Replicas,
     events: VecDeque<(ConnectionId, ServerPlayerEvent)>,
     /// What waits for room in a send buffer, in order.
     duties: Vec<(ConnectionId, Duty)>,
 }
 
+impl_endpoint!(PlayerServer);
+
 impl PlayerServer {
-    /// A layer with no players.
-    pub const fn new(config: PlayerConfig) -> Self {
-        Self { config, replicas: BTreeMap::new(), events: VecDeque::new(), duties: Vec::new() }
+    /// Takes over a server that has no players yet.
+    pub const fn new(server: Server, config: PlayerConfig) -> Self {
+        Self {
+            server,
+            config,
+            replicas: BTreeMap::new(),
+            events: VecDeque::new(),
+            duties: Vec::new(),
+        }
     }
 
-    /// The configuration.
+    forward! { Server in server:
+        handle_datagram(now: Instant, path: impl Into<Path>, bytes: &[u8]);
+        handle_timeout(now: Instant);
+        poll_transmit(now: Instant, out: &mut Vec<u8>) -> Option<Path>;
+        accept_hello(id: ConnectionId) -> Result<(), CallError>;
+        encrypt(id: ConnectionId, transform: impl PacketTransform + 'static) -> Result<(), CallError>;
+        upgrade(id: ConnectionId) -> Result<(), CallError>;
+        accept_login(id: ConnectionId, welcome: Welcome) -> Result<(), CallError>;
+        accept_login_with(id: ConnectionId, welcome: Welcome, extra: Vec<Extra>) -> Result<(), CallError>;
+        accept_join(id: ConnectionId) -> Result<(), CallError>;
+        refuse(id: ConnectionId, reason: &str) -> Result<(), CallError>;
+        close as disconnect(id: ConnectionId) -> Result<(), CallError>;
+        close_all as disconnect_all();
+        send as send_bunch(id: ConnectionId, bunch: &WholeBunch) -> Result<(), CallError>;
+        send_tracked(id: ConnectionId, bunch: &WholeBunch) -> Result<SendId, CallError>;
+        send_message(id: ConnectionId, message: &ControlMessage) -> Result<(), CallError>;
+        recycle(bunch: WholeBunch);
+        set_timers(id: ConnectionId, timers: Timers) -> Result<(), CallError>;
+        set_pacing(id: ConnectionId, pacing: Pacing) -> Result<(), CallError>;
+        set_accepting(accepting: bool);
+        set_map(map: &str);
+        begin_map_change(map: &str, seamless: bool);
+        finish_map_change() -> Result<(), CallError>;
+    }
+
+    /// As [`Server::poll_timeout`].
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        if self.events.is_empty() { self.server.poll_timeout() } else { Some(self.server.now()) }
+    }
+
+    /// The server below, for its configuration, its counters and the state of its connections.
+    pub const fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// The configuration of the player layer.
     pub const fn config(&self) -> &PlayerConfig {
         &self.config
     }
@@ -67,146 +120,107 @@ impl PlayerServer {
         self.replicas.get(&id).map(|replica| &replica.map)
     }
 
-    /// The next event. Call this in place of [`Server::poll_event`].
-    pub fn poll_event(&mut self, server: &mut Server) -> Option<(ConnectionId, ServerPlayerEvent)> {
+    /// The next event, and its connection.
+    pub fn poll_event(&mut self) -> Option<(ConnectionId, ServerPlayerEvent)> {
         use ServerPlayerEvent::{Block, Possessed, Rpc};
         loop {
             match self.events.pop_front() {
                 // The application may close an actor between two calls of one bunch (P4).
-                Some((_, Rpc(actor, _) | Block(actor, _) | Possessed(actor)))
+                Some((_, Rpc { actor, .. } | Block { actor, .. } | Possessed { pawn: actor }))
                     if !self.is_open(actor) => {}
                 Some(event) => return Some(event),
-                None => match server.poll_event() {
-                    Some((id, event)) => self.handle_event(server, id, event),
-                    None => {
-                        self.perform_duties(server);
-                        return self.events.pop_front();
-                    }
-                },
+                None => {
+                    let (id, event) = self.server.poll_event()?;
+                    self.handle_event(id, event);
+                }
             }
         }
     }
 
     /// The id by which a player's client will know the static object at `path`, such as a class
     /// that an RPC names. The path goes out with the layer's next bunch.
-    pub fn export(
-        &mut self,
-        server: &Server,
-        id: ConnectionId,
-        path: &str,
-    ) -> Result<NetGuid, PlayerError> {
-        self.player(id)?.offer(server, path)
+    pub fn export(&mut self, id: ConnectionId, path: &str) -> Result<NetGuid, PlayerError> {
+        player(&mut self.replicas, id)?.offer(&self.server, path)
     }
 
     /// A new id for a sub-object that a block creates on a player's client.
     pub fn new_subobject(&mut self, id: ConnectionId) -> Result<NetGuid, PlayerError> {
-        Ok(self.player(id)?.map.assign_spawned())
+        Ok(player(&mut self.replicas, id)?.map.assign_spawned())
     }
 
     /// Spawns an actor on a player's client.
-    pub fn spawn(
-        &mut self,
-        server: &mut Server,
-        id: ConnectionId,
-        spawn: &Spawn,
-    ) -> Result<ActorId, PlayerError> {
-        let object = self.player(id)?.spawn(server, spawn, None)?;
+    pub fn spawn(&mut self, id: ConnectionId, spawn: &Spawn) -> Result<ActorId, PlayerError> {
+        let object = player(&mut self.replicas, id)?.spawn(&mut self.server, spawn, None)?;
         Ok(ActorId { connection: id, object })
     }
 
     /// Closes an actor's channel. What the client still sends on it is dropped.
-    pub fn close(
-        &mut self,
-        server: &mut Server,
-        actor: ActorId,
-        reason: CloseReason,
-    ) -> Result<(), PlayerError> {
-        self.replica_of(actor)?.close(server, actor.object, reason)
+    pub fn close(&mut self, actor: ActorId, reason: CloseReason) -> Result<(), PlayerError> {
+        replica_of(&mut self.replicas, actor)?.close(&mut self.server, actor.object, reason)
     }
 
     /// Gives the player this pawn in place of any other. `Possessed` follows when the client has it.
     #[doc(alias = "ClientRestart")]
-    pub fn possess(&mut self, server: &mut Server, pawn: ActorId) -> Result<(), PlayerError> {
-        self.replica_of(pawn)?.actor(pawn.object)?;
+    pub fn possess(&mut self, pawn: ActorId) -> Result<(), PlayerError> {
+        replica_of(&mut self.replicas, pawn)?.actor(pawn.object)?;
         let restart = ControllerRpc::ClientRestart { pawn: Some(pawn.object.into()) };
-        self.call_controller(server, pawn.connection, &restart)?;
-        self.replica_of(pawn)?.pawn = Some(pawn.object);
+        self.call_controller(pawn.connection, &restart)?;
+        replica_of(&mut self.replicas, pawn)?.pawn = Some(pawn.object);
         Ok(())
     }
 
     /// Calls an RPC on an actor, reliably.
-    pub fn call(
-        &mut self,
-        server: &mut Server,
-        actor: ActorId,
-        rpc: &NetField<'_>,
-    ) -> Result<(), PlayerError> {
-        let bound = self.replica_of(actor)?.actor(actor.object)?.bound;
+    pub fn call(&mut self, actor: ActorId, rpc: &NetField<'_>) -> Result<(), PlayerError> {
+        let bound = replica_of(&mut self.replicas, actor)?.actor(actor.object)?.bound;
         let blocks = bunch::call_blocks(rpc, bound.ok_or(PlayerError::NoBound)?)?;
-        self.send(server, actor, blocks, true)
+        self.send(actor, blocks, true)
     }
 
     /// Calls a stock RPC on a player's controller, and does nothing more.
     pub fn call_controller(
         &mut self,
-        server: &mut Server,
         id: ConnectionId,
         rpc: &ControllerRpc,
     ) -> Result<(), PlayerError> {
         let controller = self.controller(id).ok_or(PlayerError::NoController)?;
-        let field = rpc.encode(&self.config.rpcs, &sending(server))?;
-        self.call(server, controller, &field)
+        let table = self.config.rpcs.as_ref().ok_or(PlayerError::NoRpcTable)?;
+        let field = rpc.encode(table, &sending(&self.server))?;
+        self.call(controller, &field)
     }
 
     /// Sends any blocks on an actor's channel: properties, sub-objects, or unreliable RPCs.
     pub fn send(
         &mut self,
-        server: &mut Server,
         actor: ActorId,
         blocks: Vec<Block<'_>>,
         reliable: bool,
     ) -> Result<(), PlayerError> {
-        self.replica_of(actor)?.send_blocks(server, actor.object, blocks, reliable)
+        replica_of(&mut self.replicas, actor)?.send_blocks(
+            &mut self.server,
+            actor.object,
+            blocks,
+            reliable,
+        )
     }
 
     /// Orders a player to travel. Unless that is seamless, the client then closes the connection.
     #[doc(alias = "ClientTravel")]
-    pub fn travel(
-        &mut self,
-        server: &mut Server,
-        id: ConnectionId,
-        order: &TravelOrder,
-    ) -> Result<(), PlayerError> {
+    pub fn travel(&mut self, id: ConnectionId, order: &TravelOrder) -> Result<(), PlayerError> {
         let rpc = ControllerRpc::ClientTravelInternal {
             url: (!order.url.is_empty()).then(|| order.url.as_str().into()),
             travel_type: Some(order.how).filter(|&how| how != TravelType::Absolute),
             seamless: order.seamless,
             map_guid: None,
         };
-        self.call_controller(server, id, &rpc)
+        self.call_controller(id, &rpc)
     }
 
     /// Tells a player why, then closes the connection. After an error the connection stays.
     #[doc(alias = "ClientWasKicked")]
-    pub fn kick(
-        &mut self,
-        server: &mut Server,
-        id: ConnectionId,
-        reason: &str,
-    ) -> Result<(), PlayerError> {
+    pub fn kick(&mut self, id: ConnectionId, reason: &str) -> Result<(), PlayerError> {
         let kick = ControllerRpc::ClientWasKicked { reason: Some(Text::new(reason)) };
-        self.call_controller(server, id, &kick)?;
-        Ok(server.close(id)?)
-    }
-
-    /// The replica of a connection that has a controller. Nothing is sent before that (P1).
-    fn player(&mut self, id: ConnectionId) -> Result<&mut Replica, PlayerError> {
-        let replica = self.replicas.get_mut(&id);
-        replica.filter(|replica| replica.controller.is_some()).ok_or(PlayerError::NoController)
-    }
-
-    fn replica_of(&mut self, actor: ActorId) -> Result<&mut Replica, PlayerError> {
-        self.replicas.get_mut(&actor.connection).ok_or(PlayerError::NotOpen)
+        self.call_controller(id, &kick)?;
+        Ok(self.server.close(id)?)
     }
 
     fn is_open(&self, actor: ActorId) -> bool {
@@ -214,94 +228,101 @@ impl PlayerServer {
         replica.is_some_and(|replica| replica.actor(actor.object).is_ok())
     }
 
-    fn handle_event(&mut self, server: &mut Server, id: ConnectionId, event: ServerEvent) {
+    fn handle_event(&mut self, id: ConnectionId, event: ServerEvent) {
         let mut duty = None;
+        let has_room = matches!(event, ServerEvent::Writable);
         match (&event, self.replicas.get_mut(&id)) {
             (ServerEvent::Joined, None) => {
-                self.replicas.insert(id, Replica::new(id, &self.config, &server.config().common));
+                self.replicas
+                    .insert(id, Replica::new(id, &self.config, &self.server.config().common));
                 duty = Some(Duty::SpawnController);
             }
-            (ServerEvent::MustTravel(why), _) if self.config.enforce_map => {
+            (ServerEvent::MustTravel { reason: why }, _) if self.config.enforce_map => {
                 duty = Some(Duty::Travel(match why {
                     MustTravel::WrongMap(map) => TravelOrder::to_map(map, false),
                     MustTravel::Seamless(map) => TravelOrder::to_map(map, true),
                 }));
             }
-            (&(ServerEvent::Delivered(receipt) | ServerEvent::Lost(receipt)), Some(replica)) => {
-                let was_delivered = matches!(event, ServerEvent::Delivered(_));
+            (
+                &(ServerEvent::Delivered { id: receipt } | ServerEvent::Lost { id: receipt }),
+                Some(replica),
+            ) => {
+                let was_delivered = matches!(event, ServerEvent::Delivered { .. });
                 if replica.handle_receipt(receipt, was_delivered) {
                     return;
                 }
             }
-            (ServerEvent::Closed(_), Some(replica)) => replica.controller = None,
-            (ServerEvent::Drained { .. }, _) => _ = self.replicas.remove(&id),
+            (ServerEvent::Closed { .. }, Some(replica)) => replica.controller = None,
+            (ServerEvent::Drained { .. }, _) => {
+                self.replicas.remove(&id);
+                self.duties.retain(|(waiting, _)| *waiting != id);
+            }
             _ => {}
         }
         match event {
-            ServerEvent::Bunch(bunch) => self.handle_bunch(server, id, bunch),
+            ServerEvent::Bunch(bunch) => self.handle_bunch(id, bunch),
             event => self.events.push_back((id, ServerPlayerEvent::Connection(event))),
         }
-        if let Some(duty) = duty {
-            self.duties.push((id, duty));
-            self.perform_duties(server);
+        if duty.is_some() || has_room {
+            self.duties.extend(duty.map(|duty| (id, duty)));
+            self.perform_duties();
         }
     }
 
-    fn perform_duties(&mut self, server: &mut Server) {
+    fn perform_duties(&mut self) {
         for (id, duty) in core::mem::take(&mut self.duties) {
             // A travel order must stay behind the controller that is to carry it.
             let is_behind = self.duties.iter().any(|(waiting, _)| *waiting == id);
             let result = match &duty {
                 _ if is_behind => Err(CallError::Full.into()),
-                Duty::SpawnController => self.spawn_controller(server, id),
-                Duty::Travel(order) => self.travel(server, id, order),
+                Duty::SpawnController => self.spawn_controller(id),
+                Duty::Travel(order) => self.travel(id, order),
             };
             match result {
                 // The connection has ended, or the controller has failed. Both have their own event.
                 Ok(()) | Err(PlayerError::Call(CallError::Closed) | PlayerError::NoController) => {}
                 Err(PlayerError::Call(CallError::Full)) => self.duties.push((id, duty)),
-                Err(error) => self.events.push_back((id, ServerPlayerEvent::Failed(error))),
+                Err(error) => self.events.push_back((id, ServerPlayerEvent::Failed { error })),
             }
         }
     }
 
-    fn spawn_controller(
-        &mut self,
-        server: &mut Server,
-        id: ConnectionId,
-    ) -> Result<(), PlayerError> {
-        let cx = sending(server);
+    fn spawn_controller(&mut self, id: ConnectionId) -> Result<(), PlayerError> {
+        let cx = sending(&self.server);
         let mut roles = PropertyWriter::new(&cx);
         CONTROLLER_ROLES.iter().try_for_each(|(handle, role)| roles.write(*handle, role))?;
         let mut spawn = Spawn::new(&self.config.controller_class);
-        spawn.bound = Some(self.config.rpcs.bound);
+        spawn.bound = self.config.rpcs.as_ref().map(|table| table.bound);
         spawn.owned = true;
         spawn.blocks.push(roles.finish(Target::Actor));
 
         let replica = self.replicas.get_mut(&id).ok_or(CallError::Closed)?;
-        let object = replica.spawn(server, &spawn, Some(LocalPlayer::main(&cx.profile)))?;
+        let object =
+            replica.spawn(&mut self.server, &spawn, Some(LocalPlayer::main(&cx.profile)))?;
         replica.controller = Some(object);
         let controller = ActorId { connection: id, object };
-        self.events.push_back((id, ServerPlayerEvent::Controller(controller)));
+        self.events.push_back((id, ServerPlayerEvent::Controller { actor: controller }));
         Ok(())
     }
 
-    fn handle_bunch(&mut self, server: &mut Server, id: ConnectionId, bunch: WholeBunch) {
+    fn handle_bunch(&mut self, id: ConnectionId, bunch: WholeBunch) {
         let mut emit = |event| self.events.push_back((id, event));
         let replica = self.replicas.get_mut(&id).filter(|replica| replica.has_used(bunch.channel));
         let Some(replica) = replica else {
             return emit(ServerPlayerEvent::Connection(ServerEvent::Bunch(bunch)));
         };
         // A reliable bunch that has crossed our close is still delivered, but its actor is gone (P4).
-        let Some(object) = replica.actor_on(bunch.channel) else { return server.recycle(bunch) };
+        let Some(object) = replica.actor_on(bunch.channel) else {
+            return self.server.recycle(bunch);
+        };
         let actor = ActorId { connection: id, object };
         if bunch.close.is_some() {
             replica.forget(object);
-            emit(ServerPlayerEvent::ActorClosed(actor));
+            emit(ServerPlayerEvent::ActorClosed { actor });
         } else if !replica.owns(object) {
-            emit(ServerPlayerEvent::NotOwned(actor));
+            emit(ServerPlayerEvent::NotOwned { actor });
         } else {
-            let cx = Context::new(server.config().common.profile, Side::Client);
+            let cx = Context::new(self.server.config().common.profile, Side::Client);
             let Ok(content) = bunch.frame(&cx) else {
                 return emit(ServerPlayerEvent::Connection(ServerEvent::Bunch(bunch)));
             };
@@ -311,12 +332,25 @@ impl PlayerServer {
                     Some(calls) => calls.into_iter().for_each(|call| {
                         emit(call_event(actor, call, replica, &self.config, &cx));
                     }),
-                    None => emit(ServerPlayerEvent::Block(actor, Box::new(block.into_owned()))),
+                    None => emit(ServerPlayerEvent::Block {
+                        actor,
+                        block: Box::new(block.into_owned()),
+                    }),
                 }
             }
         }
-        server.recycle(bunch);
+        self.server.recycle(bunch);
     }
+}
+
+/// The replica of a connection that has a controller. Nothing is sent before that (P1).
+fn player(replicas: &mut Replicas, id: ConnectionId) -> Result<&mut Replica, PlayerError> {
+    let replica = replicas.get_mut(&id);
+    replica.filter(|replica| replica.controller.is_some()).ok_or(PlayerError::NoController)
+}
+
+fn replica_of(replicas: &mut Replicas, actor: ActorId) -> Result<&mut Replica, PlayerError> {
+    replicas.get_mut(&actor.connection).ok_or(PlayerError::NotOpen)
 }
 
 /// What a client's call means: one of the two stock answers, or just an RPC.
@@ -328,16 +362,17 @@ fn call_event(
     cx: &Context,
 ) -> ServerPlayerEvent {
     let is_controller = replica.controller == Some(actor.object);
-    match is_controller.then(|| ControllerRpc::decode(&call, &config.rpcs, cx)) {
+    let table = config.rpcs.as_ref().filter(|_| is_controller);
+    match table.map(|table| ControllerRpc::decode(&call, table, cx)) {
         Some(Ok(Some(ControllerRpc::ServerAcknowledgePossession { pawn: Some(pawn) })))
             if replica.pawn == Some(pawn.guid) =>
         {
-            ServerPlayerEvent::Possessed(ActorId { object: pawn.guid, ..actor })
+            ServerPlayerEvent::Possessed { pawn: ActorId { object: pawn.guid, ..actor } }
         }
         Some(Ok(Some(ControllerRpc::ServerNotifyLoadedWorld {
             world: Some(Name::Text { text, number }),
-        }))) => ServerPlayerEvent::LoadedWorld(spell(text.text(), number)),
-        _ => ServerPlayerEvent::Rpc(actor, call),
+        }))) => ServerPlayerEvent::LoadedWorld { map: spell(text.text(), number) },
+        _ => ServerPlayerEvent::Rpc { actor, call },
     }
 }
 

@@ -163,7 +163,7 @@ impl Server {
         let id = ConnectionId(self.peers.insert_with_key(|key| {
             let mut connection =
                 Connection::new(ConnectionId(key), transport, login, self.now, &self.shared);
-            connection.emit(ServerEvent::Connected(path.remote), &mut self.shared);
+            connection.emit(ServerEvent::Connected { address: path.remote }, &mut self.shared);
             Box::new(Peer {
                 connection,
                 cookie,
@@ -175,6 +175,7 @@ impl Server {
                 welcomed_to: None,
                 is_pending: true,
                 is_ready: false,
+                is_unblocked: false,
                 wakes_at: None,
             })
         }));
@@ -225,7 +226,7 @@ impl Server {
         let old_claim =
             core::mem::replace(&mut peer.claim, CookieClaim { newest_cookie: issued, first_data });
         log!(Info, "{}: moved to {}", old_path.remote, path.remote);
-        peer.connection.emit(ServerEvent::Moved(path.remote), &mut self.shared);
+        peer.connection.emit(ServerEvent::Moved { address: path.remote }, &mut self.shared);
         let old_address = Address::of(&old_path.remote);
         self.replay_filter.insert(old_address, old_claim, self.listener.clock(self.now));
         self.by_address.remove(&old_address);

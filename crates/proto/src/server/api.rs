@@ -104,7 +104,7 @@ impl Server {
             peer.connection.drive(shared, |login, _, out| login.accept_join(out))?;
             peer.welcomed_to = None;
             if let Some(travel) = travel {
-                peer.connection.emit(ServerEvent::MustTravel(travel), shared);
+                peer.connection.emit(ServerEvent::MustTravel { reason: travel }, shared);
             }
             Ok(())
         })

@@ -19,8 +19,10 @@ impl Peer {
 impl Server {
     /// Starts to watch a new connection for silence, if the server evicts at all.
     pub(super) fn watch_for_eviction(&mut self, id: ConnectionId) {
-        let Some(wait) = self.shared.config.evict_after else { return };
-        self.eviction_queue.push(self.now + wait, id);
+        if self.shared.config.common.unprotected.no_eviction {
+            return;
+        }
+        self.eviction_queue.push(self.now + self.shared.config.evict_after, id);
         // Each sweep halves the queue at least, so it costs a constant for each push.
         if self.eviction_queue.len() > 2 * self.pending_logins + 64 {
             let peers = &self.peers;
@@ -32,7 +34,7 @@ impl Server {
     /// Evicts the pending login that has been silent the longest, if that is long enough, and says
     /// whether there was one (H31).
     pub(super) fn evict_silent_login(&mut self) -> bool {
-        let Some(wait) = self.shared.config.evict_after else { return false };
+        let wait = self.shared.config.evict_after;
         while let Some((queued_for, id)) = self.eviction_queue.pop(self.now) {
             let Some(peer) = self.peers.get_mut(id.0).filter(|peer| peer.may_be_evicted()) else {
                 continue;

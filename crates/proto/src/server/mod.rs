@@ -50,8 +50,26 @@ struct Peer {
     is_pending: bool,
     /// Whether it is in the `ready` queue.
     is_ready: bool,
+    /// Whether it is in the `unblocked` queue.
+    is_unblocked: bool,
     /// The time of its current entry in `timers`.
     wakes_at: Option<Instant>,
+}
+
+impl Peer {
+    /// Joins the `unblocked` queue if a send that was refused would now be taken.
+    #[inline]
+    fn note_room(
+        &mut self,
+        id: ConnectionId,
+        shared: &Shared<ServerLogin>,
+        unblocked: &mut VecDeque<ConnectionId>,
+    ) {
+        if self.connection.transport.is_unblocked(&shared.resources) && !self.is_unblocked {
+            self.is_unblocked = true;
+            unblocked.push_back(id);
+        }
+    }
 }
 
 /// A map change under way.
@@ -79,6 +97,8 @@ pub struct Server {
     replies: VecDeque<(Path, Outgoing)>,
     /// Connections that may have something to send. They take turns, a datagram each.
     ready: VecDeque<ConnectionId>,
+    /// Connections that have had room again since a send was refused.
+    unblocked: VecDeque<ConnectionId>,
     /// An entry whose time is not its peer's `wakes_at` is stale, and is skipped when it comes up.
     timers: TimerQueue,
     /// How many peers have `is_pending` set.
@@ -117,6 +137,7 @@ impl Server {
             by_address: HashMap::with_hasher(hasher.clone()),
             by_cookie: HashMap::with_hasher(hasher),
             ready: VecDeque::new(),
+            unblocked: VecDeque::new(),
             timers: TimerQueue::default(),
             pending_logins: 0,
             eviction_queue: TimerQueue::default(),
@@ -132,6 +153,11 @@ impl Server {
     /// The configuration.
     pub fn config(&self) -> &ServerConfig {
         &self.shared.config
+    }
+
+    /// The latest time that any call has given.
+    pub(crate) const fn now(&self) -> Instant {
+        self.now
     }
 
     /// How many connections there are, those that linger included.
@@ -219,8 +245,10 @@ impl Server {
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. While there is something left
     /// to poll, that is now.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        let has_work =
-            !self.replies.is_empty() || !self.ready.is_empty() || !self.shared.events.is_empty();
+        let has_work = !self.replies.is_empty()
+            || !self.ready.is_empty()
+            || !self.shared.events.is_empty()
+            || !self.unblocked.is_empty();
         if has_work { Some(self.now) } else { self.timers.next_due() }
     }
 
@@ -231,12 +259,24 @@ impl Server {
             if self.peers.is_empty() && self.shared.events.capacity() > 0 {
                 self.release_memory();
             }
-            return None;
+            return self.poll_unblocked();
         };
         if let Some(peer) = self.peers.get_mut(id.0) {
             *peer.connection.unpolled_events() -= 1;
         }
         self.shared.events.pop_front()
+    }
+
+    /// `Writable` is made only as it is polled, so that no later send has taken the room (R18).
+    fn poll_unblocked(&mut self) -> Option<(ConnectionId, ServerEvent)> {
+        while let Some(id) = self.unblocked.pop_front() {
+            let Some(peer) = self.peers.get_mut(id.0) else { continue };
+            peer.is_unblocked = false;
+            if peer.connection.transport.take_unblocked(&self.shared.resources) {
+                return Some((id, ServerEvent::Writable));
+            }
+        }
+        None
     }
 
     /// Replaces the contents of `out` with the next datagram, and says where it goes.
@@ -261,6 +301,7 @@ impl Server {
                 return Some(peer.connection.transport.path);
             }
             peer.is_ready = false;
+            peer.note_room(id, &self.shared, &mut self.unblocked);
             if peer.connection.transport.is_drained() {
                 self.remove(id);
             } else if let Some(due) = peer.connection.poll_timeout(&self.shared)
@@ -291,6 +332,7 @@ impl Server {
         self.by_address.shrink_to_fit();
         self.by_cookie.shrink_to_fit();
         self.ready = VecDeque::new();
+        self.unblocked = VecDeque::new();
         self.timers = TimerQueue::default();
         self.eviction_queue = TimerQueue::default();
     }
@@ -317,6 +359,7 @@ impl Server {
             peer.is_pending = false;
             self.pending_logins -= 1;
         }
+        peer.note_room(id, &self.shared, &mut self.unblocked);
         if !core::mem::replace(&mut peer.is_ready, true) {
             self.ready.push_back(id);
         }

@@ -61,7 +61,7 @@ pub(super) struct Channel {
     last_fragment: PacketPlace,
     /// The kind that it has, or last had.
     pub kind: ChannelKind<'static>,
-    is_open: bool,
+    pub is_open: bool,
     /// Whether we have sent an opening since the channel last closed.
     opened_by_us: bool,
     /// For how many fragments the sender may keep memory while it has none.
@@ -75,7 +75,10 @@ impl Channel {
         Self {
             index: ChannelIndex::CONTROL,
             slot: ChannelSlot::CONTROL,
-            sender: ChannelSender::new(first_outgoing, limits.reliable_buffer),
+            sender: ChannelSender::new(
+                first_outgoing,
+                limits.reliable_window.min(limits.reliable_buffer),
+            ),
             receiver: ChannelReceiver::new(first_incoming),
             last_fragment: PacketPlace::default(),
             kind: ChannelKind::Control,
@@ -341,10 +344,6 @@ impl ChannelTable {
         let opens = bunch.open && (bunch.reliable || bunch.close.is_some());
         if !opens && !opens_implicitly {
             return Err(ChannelError::NotOpen.into());
-        }
-        // An engine drops what it has queued behind a close, so the close must be acked first (R11).
-        if channel.is_some_and(|closed| !closed.sender.is_empty()) {
-            return Err(CallError::Full);
         }
         let kind = bunch.kind.as_ref().ok_or(ChannelError::WrongKind)?;
         opener.check(kind)?;

@@ -55,7 +55,7 @@ use cipher::Cipher;
 use close::ClosePhase;
 use link::{Link, LinkStats, PacketPlace};
 use reorder::ReorderBuffer;
-use send_queue::SendQueue;
+use send_queue::{Demand, SendQueue};
 
 /// The layer above a transport: what it is told, and what it is asked.
 pub(crate) trait Handler {
@@ -130,6 +130,8 @@ pub(crate) struct Transport {
     withheld_ack: Option<PacketPlace>,
     /// Whether our bunches wait for the next keep-alive, because we have just refused the peer's (E8).
     is_backing_off: bool,
+    /// The latest bunch that was refused for want of room, until the application is told of room (R18).
+    blocked: Option<Demand>,
 }
 
 impl Transport {
@@ -168,6 +170,7 @@ impl Transport {
             own_timers: None,
             withheld_ack: None,
             is_backing_off: false,
+            blocked: None,
         }
     }
 

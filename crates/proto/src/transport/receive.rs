@@ -61,7 +61,7 @@ impl Transport {
         resources: &Resources,
         handler: &mut impl Handler,
     ) {
-        if resources.drop_unauthenticated && self.cipher.is_encrypted() {
+        if self.cipher.is_encrypted() && !resources.unprotected.close_on_forged_packet {
             log!(Debug, "{}: unauthenticated: {violation}", self.path.remote);
         } else {
             self.close(violation.into(), resources, handler);
@@ -123,14 +123,16 @@ impl Transport {
         resources: &mut Resources,
         handler: &mut impl Handler,
     ) -> Result<(), DropReason> {
-        let wait = self.timers(resources).reorder;
-        let may_wait = !wait.is_zero() || !self.reorder.is_empty();
-        let result = if may_wait && matches!(self.link.check(&packet.header), Ok(2..)) {
-            self.reorder.insert(packet.header.seq, datagram, now + wait, &mut resources.pool)
+        let is_early = packet.header.seq != self.link.next_expected()
+            && !resources.unprotected.no_reorder_buffer
+            && matches!(self.link.check(&packet.header), Ok(2..));
+        let result = if is_early {
+            let deadline = now + self.timers(resources).reorder;
+            self.reorder.insert(packet.header.seq, datagram, deadline, &mut resources.pool)
         } else {
             self.handle_packet(now, packet, resources, handler)
         };
-        if may_wait {
+        if !self.reorder.is_empty() {
             self.release_reordered(now, resources, handler);
         }
         result

@@ -6,7 +6,7 @@ use uewire_codec::{Context, Side, size};
 
 use super::channel::Pool;
 use super::framer::Framer;
-use crate::config::{Config, Limits, Timers};
+use crate::config::{Config, Limits, Timers, Unprotected};
 use crate::drops::DropCounters;
 
 /// The settings, buffers and counters that are kept once for an endpoint, so that an idle
@@ -27,7 +27,7 @@ pub(crate) struct Resources {
     pub record_bits: usize,
     /// No bunch header is longer, unless its channel is named by a text.
     pub max_bunch_header_bits: usize,
-    pub drop_unauthenticated: bool,
+    pub unprotected: Unprotected,
     pub pool: Pool,
     /// The datagrams that the endpoint has dropped, those of its connections included.
     pub drops: DropCounters,
@@ -55,7 +55,7 @@ impl Resources {
             packet_bytes,
             record_bits: packet_bytes * 8 - overhead_bits,
             max_bunch_header_bits: size::max_bunch_header_bits(&profile),
-            drop_unauthenticated: config.drop_unauthenticated,
+            unprotected: config.unprotected,
             pool: Pool::default(),
             drops: DropCounters::default(),
             scratch: Vec::new(),

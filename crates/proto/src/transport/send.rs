@@ -7,7 +7,7 @@ use uewire_codec::{ChannelSeq, EncodeFault};
 
 use super::channel::WholeBunch;
 use super::channel_table::Opener;
-use super::send_queue::Receipt;
+use super::send_queue::{Demand, Receipt};
 use super::{Resources, Transport};
 use crate::error::{CallError, ChannelError};
 use crate::ids::SendId;
@@ -36,6 +36,20 @@ impl Transport {
             return Ok(());
         }
         self.send_any(bunch, id, client_may_open, resources)
+    }
+
+    /// Whether the latest bunch that was refused for want of room would now be taken (R18).
+    #[inline]
+    pub fn is_unblocked(&self, resources: &Resources) -> bool {
+        self.blocked.is_some_and(|demand| {
+            let channel = self.channels.get(demand.channel);
+            self.is_open() && self.send_queue.has_room(demand, channel, &resources.limits)
+        })
+    }
+
+    /// As [`is_unblocked`](Self::is_unblocked), but true only once for each refusal.
+    pub fn take_unblocked(&mut self, resources: &Resources) -> bool {
+        self.is_unblocked(resources) && self.blocked.take().is_some()
     }
 
     /// Queues a control bunch past the back-pressure, for a caller that sends only a few. The
@@ -78,7 +92,11 @@ impl Transport {
             return false;
         };
         if matches!(channel.kind, ChannelKind::Name(Name::Text { .. }))
-            || !self.send_queue.has_room(bunch, 1, Some(channel), &resources.limits)
+            || !self.send_queue.has_room(
+                Demand::new(bunch, 1, false),
+                Some(channel),
+                &resources.limits,
+            )
         {
             return false;
         }
@@ -122,7 +140,10 @@ impl Transport {
         };
         let fragmentation = Fragmentation::of(bunch, &kind, resources)?;
         let channel = self.channels.get(bunch.channel);
-        if !self.send_queue.has_room(bunch, fragmentation.count, channel, &resources.limits) {
+        let reopens = channel.is_some_and(|channel| !channel.is_open);
+        let demand = Demand::new(bunch, fragmentation.count, reopens);
+        if !self.send_queue.has_room(demand, channel, &resources.limits) {
+            self.blocked = Some(demand);
             return Err(CallError::Full);
         }
         self.enqueue(bunch, &kind, fragmentation, id, resources);

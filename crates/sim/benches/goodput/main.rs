@@ -11,15 +11,14 @@ use uewire_proto::Pacing;
 fn main() {
     let profile = "5.3".parse().expect("a profile");
     let paced = Pacing::Rate(NonZeroU32::new(1_000_000).expect("a rate"));
-    println!("| Delay | Loss | Defaults | Reorder buffer | And paced to 1,000 kB/s |");
+    println!("| Delay | Loss | Defaults | Paced to 1,000 kB/s | Not paced |");
     println!("|---|---|---|---|---|");
     for (delay, least, most) in [("75 ms", 75, 75), ("50 to 100 ms", 50, 100)] {
         for loss in [0, 1, 5, 20] {
             print!("| {delay} | {loss}% |");
-            for (reorders, pacing) in [(false, Pacing::Off), (true, Pacing::Off), (true, paced)] {
+            for pacing in [Pacing::default(), paced, Pacing::Off] {
                 let conditions = path(f64::from(loss) / 100.0, least, most);
-                let result =
-                    transfer(Settings { profile, reorders, pacing }, conditions, 2_000_000, 1);
+                let result = transfer(Settings { profile, pacing }, conditions, 2_000_000, 1);
                 print!(" {:.0} kB/s, {:.2} |", result.goodput / 1000.0, result.overhead);
             }
             println!();

@@ -14,8 +14,6 @@ const BUNCH_BYTES: usize = 900;
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub profile: Profile,
-    /// Whether both have the recommended reorder wait, or none.
-    pub reorders: bool,
     pub pacing: Pacing,
 }
 
@@ -29,11 +27,10 @@ pub struct Transfer {
 
 /// Sends `bytes` in reliable bunches of 900 bytes, as fast as the server takes them.
 pub fn transfer(settings: Settings, conditions: Conditions, bytes: usize, seed: u64) -> Transfer {
-    let mut client = ClientConfig::recommended(settings.profile, NetworkVersion(1));
-    let mut server = ServerConfig::recommended(settings.profile, NetworkVersion(1));
+    let mut client = ClientConfig::new(settings.profile, NetworkVersion(1));
+    let mut server = ServerConfig::new(settings.profile, NetworkVersion(1));
     for config in [&mut client.common, &mut server.common] {
         config.pacing = settings.pacing;
-        config.timers.reorder *= u32::from(settings.reorders);
     }
     let mut net = Network::pair_with(client, server, seed).expect("the settings work");
     assert!(net.run_until(Duration::from_secs(1), |net| net.clients[0].has_joined()));

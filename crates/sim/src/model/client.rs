@@ -231,6 +231,22 @@ impl ClientModel {
         is_accepted
     }
 
+    /// Takes the application's key, and says whether it was asked for (K4, K11).
+    pub fn encrypt(&mut self, env: &mut Env) -> bool {
+        let Some(Session { connection: Some(connection), server, .. }) = &mut self.session else {
+            return false;
+        };
+        let can_encrypt = self.config.common.profile.handler_bits() > 0;
+        if !(can_encrypt && connection.client_input(client_login::Input::Encrypt, None, env)) {
+            return false;
+        }
+        let server = *server;
+        for datagram in std::mem::take(&mut connection.before_key) {
+            self.receive(server, &datagram, env);
+        }
+        true
+    }
+
     pub fn tick(&mut self, env: &mut Env) {
         self.session.iter_mut().for_each(|session| session.tick(self.expected.len(), env));
         self.follow_up(env);

@@ -18,7 +18,7 @@ use super::link::LinkModel;
 use super::login::{Effect, LoginModel, Taken};
 use super::pacing::PacingModel;
 use super::reorder::EarlyPackets;
-use super::sender::{Body, Receipt, Sender};
+use super::sender::{Body, Receipt, Sender, Size};
 use super::stream::{Arrival, counted_bytes};
 use super::{Env, Mask};
 use crate::tables::rows::close::{self, State as Phase};
@@ -65,6 +65,10 @@ pub(crate) struct ConnectionModel {
     pub has_key: bool,
     pub(super) cipher: cipher::State,
     pub(super) early: EarlyPackets,
+    /// The encrypted datagrams that wait for a client's key (K11).
+    pub(super) before_key: Vec<Vec<u8>>,
+    /// The latest bunch that was pushed back, until the application is told of room (R18).
+    pub(super) blocked: Option<(WholeBunch, Size)>,
     pub(super) pacing: PacingModel,
     pub(super) ended_at: Instant,
     pub(super) drops: BTreeMap<DropReason, u64>,
@@ -112,6 +116,8 @@ impl ConnectionModel {
             has_key: false,
             cipher: cipher::State::Clear,
             early: EarlyPackets::new(),
+            before_key: Vec::new(),
+            blocked: None,
             ended_at: now,
             drops: BTreeMap::new(),
             peer_reason: None,
@@ -142,8 +148,11 @@ impl ConnectionModel {
     }
 
     pub fn memory(&self) -> Memory {
-        let waiting_bytes =
-            self.channels.waiting_bytes + self.channels.name_bytes + self.early_bytes();
+        let before_key: usize = self.before_key.iter().map(Vec::len).sum();
+        let waiting_bytes = self.channels.waiting_bytes
+            + self.channels.name_bytes
+            + self.early_bytes()
+            + before_key;
         Memory { channels: self.channels.count(), waiting_bytes, ..self.memory }
     }
 
@@ -156,6 +165,11 @@ impl ConnectionModel {
         }
         let cx = self.peer_context();
         let datagram = Datagram::decode(bytes, &cx);
+        if matches!(datagram, Ok(Datagram::Opaque(_))) && self.keeps_until_key(bytes.len()) {
+            self.before_key.push(bytes.to_vec());
+            self.link.last_heard = env.now;
+            return false;
+        }
         let mut decrypted = None;
         // Each input comes with the reason for which it is dropped, if it is.
         let (mut input, reason) = match &datagram {
@@ -172,7 +186,7 @@ impl ConnectionModel {
         let old_state = self.cipher;
         if matches!(input, Input::Undecryptable | Input::Malformed)
             && old_state == cipher::State::Encrypted
-            && self.config.drop_unauthenticated
+            && !self.config.unprotected.close_on_forged_packet
         {
             input = Input::Unauthenticated;
         }
@@ -197,6 +211,13 @@ impl ConnectionModel {
         }
         self.count_drop(reason);
         false
+    }
+
+    fn keeps_until_key(&self, len: usize) -> bool {
+        matches!(&self.login, LoginModel::Client(login) if login.awaits_key())
+            && !self.config.unprotected.no_reorder_buffer
+            && self.before_key.len() < 4
+            && len <= self.config.profile.max_packet()
     }
 
     fn receive_decrypted(&mut self, clear: &[u8], is_first: bool, env: &mut Env) -> bool {

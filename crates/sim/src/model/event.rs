@@ -111,23 +111,25 @@ impl From<&ServerEvent> for Event {
     fn from(event: &ServerEvent) -> Self {
         use ServerEvent as E;
         match event {
-            E::Connected(address) => Self::Connected(*address),
-            E::Moved(address) => Self::Moved(*address),
-            E::Hello(hello, extra) => Self::Hello(message(Message::Hello(*hello.clone()), extra)),
+            E::Connected { address, .. } => Self::Connected(*address),
+            E::Moved { address, .. } => Self::Moved(*address),
+            E::Hello { hello, extra, .. } => {
+                Self::Hello(message(Message::Hello(*hello.clone()), extra))
+            }
             E::Login(request) => Self::Login(
                 Box::new(request.url.clone()),
                 message(Message::Login(request.login.clone()), &request.extra),
             ),
-            E::Netspeed(rate) => Self::Netspeed(*rate),
+            E::Netspeed { rate, .. } => Self::Netspeed(*rate),
             E::JoinRequest { no_pawn, .. } => Self::JoinRequest { no_pawn: *no_pawn },
             E::Joined => Self::Joined,
-            E::MustTravel(why) => Self::MustTravel(why.clone()),
-            E::Message(message) => Self::Message(message.clone()),
-            E::UnreadBits(bits) => Self::UnreadBits(bits.clone()),
+            E::MustTravel { reason: why, .. } => Self::MustTravel(why.clone()),
+            E::Message { message, .. } => Self::Message(message.clone()),
+            E::UnreadBits { bits, .. } => Self::UnreadBits(bits.clone()),
             E::Bunch(bunch) => Self::Bunch(Digest::of(bunch)),
-            E::Delivered(id) => Self::Receipt { id: *id, is_delivered: true },
-            E::Lost(id) => Self::Receipt { id: *id, is_delivered: false },
-            E::Closed(reason) => Self::Closed(Ending::Is(reason.clone())),
+            E::Delivered { id, .. } => Self::Receipt { id: *id, is_delivered: true },
+            E::Lost { id, .. } => Self::Receipt { id: *id, is_delivered: false },
+            E::Closed { reason, .. } => Self::Closed(Ending::Is(reason.clone())),
             E::Drained { complete, .. } => Self::Drained { complete: *complete },
             other => Self::Other(format!("{other:?}")),
         }
@@ -138,24 +140,26 @@ impl From<&ClientEvent> for Event {
     fn from(event: &ClientEvent) -> Self {
         use ClientEvent as E;
         match event {
-            E::Connected(address) => Self::Connected(*address),
+            E::Connected { address, .. } => Self::Connected(*address),
             E::Restarted => Self::Restarted,
-            E::NeedKey(_) => Self::NeedKey,
-            E::Challenge(_, challenge, login) => Self::Challenge(challenge.clone(), login.clone()),
-            E::Welcome(welcome, extra) => {
+            E::NeedKey { .. } => Self::NeedKey,
+            E::Challenge { challenge, login, .. } => {
+                Self::Challenge(challenge.clone(), login.clone())
+            }
+            E::Welcome { welcome, extra, .. } => {
                 Self::Welcome(message(Message::Welcome(*welcome.clone()), extra))
             }
             E::Joined => Self::Joined,
-            E::Message(message) => Self::Message(message.clone()),
-            E::UnreadBits(bits) => Self::UnreadBits(bits.clone()),
+            E::Message { message, .. } => Self::Message(message.clone()),
+            E::UnreadBits { bits, .. } => Self::UnreadBits(bits.clone()),
             E::Bunch(bunch) => Self::Bunch(Digest::of(bunch)),
-            E::Delivered(id) => Self::Receipt { id: *id, is_delivered: true },
-            E::Lost(id) => Self::Receipt { id: *id, is_delivered: false },
-            E::Closed(reason) => Self::Closed(Ending::Is(reason.clone())),
+            E::Delivered { id, .. } => Self::Receipt { id: *id, is_delivered: true },
+            E::Lost { id, .. } => Self::Receipt { id: *id, is_delivered: false },
+            E::Closed { reason, .. } => Self::Closed(Ending::Is(reason.clone())),
             E::Drained { complete, .. } => Self::Drained { complete: *complete },
-            E::Resolve(_, host, port) => Self::Resolve(host.clone(), *port),
-            E::LoadMap(_, url, kind) => Self::LoadMap(url.to_string(), *kind),
-            E::TravelFailed(failure) => Self::TravelFailed(match failure {
+            E::Resolve { host, port, .. } => Self::Resolve(host.clone(), *port),
+            E::LoadMap { url, kind, .. } => Self::LoadMap(url.to_string(), *kind),
+            E::TravelFailed { failure, .. } => Self::TravelFailed(match failure {
                 TravelFailure::InvalidUrl(_) => Cause::InvalidUrl,
                 TravelFailure::ForeignProtocol(name) => Cause::ForeignProtocol(name.clone()),
                 TravelFailure::Unresolved(host) => Cause::Unresolved(host.clone()),

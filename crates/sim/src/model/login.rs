@@ -76,14 +76,17 @@ impl ServerLogin {
         let config = &self.config;
         self.client_build = (hello.network_version, hello.features.unwrap_or(self.build().1));
         self.has_token = has_token(hello);
+        let has_keys = config.accept_encryption || config.require_encryption;
         if hello.little_endian == 0 {
             Input::HelloBigEndian
         } else if self.client_build != self.build() && !config.judge_every_hello {
             Input::HelloOfOtherBuild
         } else if config.require_encryption && !self.has_token {
-            Input::HelloWithoutToken
-        } else if self.has_token || config.judge_every_hello {
+            Input::HelloAgainstPolicy
+        } else if config.judge_every_hello || (self.has_token && has_keys) {
             Input::HelloForApplication
+        } else if self.has_token && !config.common.unprotected.allow_cleartext {
+            Input::HelloAgainstPolicy
         } else {
             Input::Hello
         }
@@ -140,7 +143,7 @@ impl ServerLogin {
         let boxed = || message.cloned().map(Box::new);
         let cause = match input {
             Input::HelloBigEndian => Some("endian"),
-            Input::HelloWithoutToken => Some("encryption"),
+            Input::HelloAgainstPolicy => Some("encryption"),
             Input::LoginWithInvalidUrl => Some("URL"),
             _ => None,
         };
@@ -224,6 +227,12 @@ impl ClientLogin {
         }
     }
 
+    /// Whether it has offered a token, and has neither been given the key nor gone on without (K11).
+    pub(super) fn awaits_key(&self) -> bool {
+        use client::State::{AwaitChallenge, NeedKey};
+        matches!((self.state, self.offers_token), (AwaitChallenge, true) | (NeedKey, _))
+    }
+
     /// The Login that a client sends unless its application has its own (K2).
     fn stock_login(&self) -> Login {
         let config = &self.config;
@@ -244,11 +253,11 @@ impl ClientLogin {
     fn classify(&mut self, message: &Message) -> client::Input {
         use client::Input;
         let is_first = self.state == client::State::AwaitChallenge;
+        let needs_key = self.config.require_encryption
+            || (self.offers_token && !self.config.common.unprotected.allow_cleartext);
         match message {
             Message::Raw { .. } if !self.config.common.unknown_messages => Input::UnknownMessage,
-            Message::Challenge { .. }
-                if is_first && self.config.require_encryption && !self.has_key =>
-            {
+            Message::Challenge { .. } if is_first && needs_key && !self.has_key => {
                 Input::ChallengeWithoutKey
             }
             Message::Challenge { .. } if is_first && self.config.own_login => {

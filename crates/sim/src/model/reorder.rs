@@ -42,7 +42,11 @@ impl ConnectionModel {
     /// Takes a packet whose clear datagram has `len` bytes, and says whether it is read or kept.
     pub(super) fn order_packet(&mut self, packet: &Packet<'_>, len: usize, env: &mut Env) -> bool {
         let wait = self.config.timers.reorder;
-        let is_new = match self.link.number_if_early(packet).filter(|_| !wait.is_zero()) {
+        let is_new = match self
+            .link
+            .number_if_early(packet)
+            .filter(|_| !self.config.unprotected.no_reorder_buffer)
+        {
             None => self.receive_packet(packet, env),
             Some(number) if self.early.contains_key(&number) => {
                 self.count_drop(DropReason::Stale);

@@ -14,14 +14,12 @@ use crate::report::{Checked, broken, require, require_eq};
 /// The oldest and the newest handshake version that an end of this dialect names (H17).
 pub(super) fn named_versions(profile: &Profile) -> Option<(u8, u8)> {
     let newest = profile.handshake().version()?;
-    let is_recent = newest >= 4 || (newest == 3 && profile.has_long_handshake_header());
-    Some((if is_recent { 3 } else { 1 }, newest))
+    Some((if profile.handshake().has_ids() { 3 } else { 1 }, newest))
 }
 
 /// Whether an end of this dialect can go on in `version`. Ids came with version 3.
 pub(super) fn speaks(profile: &Profile, version: u8) -> bool {
-    let oldest = if profile.handshake().has_ids() { 3 } else { 1 };
-    profile.handshake().version().is_some_and(|newest| (oldest..=newest).contains(&version))
+    named_versions(profile).is_some_and(|(oldest, newest)| (oldest..=newest).contains(&version))
 }
 
 /// Checks a versioned packet's header (H17), and its padding against the bounds in bytes (H10).

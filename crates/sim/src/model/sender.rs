@@ -184,7 +184,8 @@ impl Sender {
         let half = 1 << (config.profile.reliable_bits() - 1);
         Self {
             first,
-            window: usize::from(config.limits.reliable_buffer).min(half - 1),
+            window: usize::from(config.limits.reliable_buffer.min(config.limits.reliable_window))
+                .min(half - 1),
             channels: BTreeMap::new(),
             waiting: BTreeSet::new(),
             in_flight: VecDeque::new(),

@@ -184,7 +184,9 @@ impl ServerModel {
         let ticket = request.packet.and_then(|packet| packet.step.ticket());
         let address = one_spelling(request.from);
         let is_unspent = ticket.is_some_and(|it| self.ended.allow(address, it.timestamp.seconds()));
-        let wait = self.config.evict_after.filter(|_| is_unspent && self.takes_strangers());
+        let wait = Some(self.config.evict_after).filter(|_| {
+            !self.config.common.unprotected.no_eviction && is_unspent && self.takes_strangers()
+        });
         let last_heard = |peer: &Peer| peer.last_response.max(peer.connection.link.last_heard);
         let victim = (self.peers.values_mut())
             .filter(|peer| peer.claim.is_some() && peer.is_pending && peer.welcomed_to.is_none())

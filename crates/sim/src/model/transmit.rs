@@ -69,6 +69,28 @@ impl ConnectionModel {
         self.sender.is_full(bunch, size, limits.send_bytes + headroom)
     }
 
+    /// Whether the latest bunch that was pushed back must be again, and whether it may be.
+    fn is_still_full(&self) -> Option<(bool, bool)> {
+        let (bunch, size) = self.blocked.as_ref().filter(|_| self.is_open())?;
+        let (must, may) = self.is_full(bunch, *size);
+        // A bunch that opens may also be waiting for the ack of its channel's close (R11).
+        Some((must, may || (bunch.open && !self.sender.is_idle(bunch.channel))))
+    }
+
+    /// Checks the event `Writable` (R18).
+    pub fn check_writable(&mut self) -> Checked {
+        let has_room = self.is_still_full().is_some_and(|(must, _)| !must);
+        require!("R18", has_room, "Writable only when a refused bunch fits", "Writable");
+        self.blocked = None;
+        Ok(())
+    }
+
+    /// Checks that no `Writable` is owed, now that all has been polled (R18).
+    pub fn check_not_writable(&self) -> Checked {
+        require!("R18", self.is_still_full().is_none_or(|(_, may)| may), "Writable", "no event");
+        Ok(())
+    }
+
     /// Every reason for which the endpoint must refuse this bunch, with its rule.
     fn refusals(&self, bunch: &WholeBunch, size: Size) -> Vec<(&'static str, CallError)> {
         let limits = &self.config.limits;
@@ -112,6 +134,9 @@ impl ConnectionModel {
         let export_bits = bunch.exports.iter().map(|export| export.bits.len()).sum();
         let size = Size::of(bunch.payload.len(), bunch.exports.len(), export_bits, &self.config);
         let refusals = self.refusals(bunch, size);
+        if result == Err(CallError::Full) {
+            self.blocked = Some((bunch.clone(), size));
+        }
         let may_be_full = || self.is_open() && self.is_full(bunch, size).1;
         let receipt = match (result, refusals.first()) {
             (Ok(receipt), None) => receipt.map(Receipt::Application),

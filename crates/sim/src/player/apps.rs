@@ -42,9 +42,7 @@ pub fn pair_with(
 #[non_exhaustive]
 pub struct PlayerBot {
     /// The machine.
-    pub client: Client,
-    /// The layer.
-    pub player: PlayerClient,
+    pub client: PlayerClient,
     /// Every event so far.
     pub events: Vec<ClientPlayerEvent>,
     /// The bound that it takes every actor but the controller to have.
@@ -54,7 +52,7 @@ pub struct PlayerBot {
 impl PlayerBot {
     /// A bot that knows no class.
     pub fn new(client: Client, config: PlayerConfig) -> Self {
-        Self { client, player: PlayerClient::new(config), events: Vec::new(), bound: None }
+        Self { client: PlayerClient::new(client, config), events: Vec::new(), bound: None }
     }
 
     /// Whether it has ever joined.
@@ -65,7 +63,7 @@ impl PlayerBot {
     /// The latest controller that it has been given.
     pub fn controller(&self) -> Option<&Actor> {
         self.events.iter().rev().find_map(|event| match event {
-            ClientPlayerEvent::Controller(actor) => Some(&**actor),
+            ClientPlayerEvent::Controller { actor, .. } => Some(&**actor),
             _ => None,
         })
     }
@@ -73,20 +71,20 @@ impl PlayerBot {
     /// Why its latest connection to end did so.
     pub fn ending(&self) -> Option<&EndReason> {
         self.events.iter().rev().find_map(|event| match event {
-            ClientPlayerEvent::Connection(ClientEvent::Closed(reason)) => Some(reason),
+            ClientPlayerEvent::Connection(ClientEvent::Closed { reason, .. }) => Some(reason),
             _ => None,
         })
     }
 
     fn take_events(&mut self) {
-        while let Some(event) = self.player.poll_event(&mut self.client) {
+        while let Some(event) = self.client.poll_event() {
             // An answer fails only when a later event has made it moot.
             match (&event, self.bound) {
-                (ClientPlayerEvent::Connection(ClientEvent::LoadMap(id, ..)), _) => {
+                (ClientPlayerEvent::Connection(ClientEvent::LoadMap { id, .. }), _) => {
                     _ = self.client.map_loaded(*id)
                 }
-                (ClientPlayerEvent::ActorOpened(actor), Some(bound)) => {
-                    _ = self.player.set_bound(actor.id, bound)
+                (ClientPlayerEvent::ActorOpened { actor, .. }, Some(bound)) => {
+                    _ = self.client.set_bound(actor.id, bound)
                 }
                 _ => {}
             }
@@ -100,9 +98,7 @@ impl PlayerBot {
 #[non_exhaustive]
 pub struct PlayerHost {
     /// The machine.
-    pub server: Server,
-    /// The layer.
-    pub players: PlayerServer,
+    pub server: PlayerServer,
     /// Every event so far.
     pub events: Vec<(ConnectionId, ServerPlayerEvent)>,
     /// Whether a Join is accepted; if not, that is left to the caller.
@@ -115,8 +111,7 @@ impl PlayerHost {
     /// A host that accepts every Join.
     pub fn new(server: Server, config: PlayerConfig) -> Self {
         Self {
-            server,
-            players: PlayerServer::new(config),
+            server: PlayerServer::new(server, config),
             events: Vec::new(),
             accepts_joins: true,
             welcome: Welcome::new("/Game/Maps/Lobby", "/Script/Engine.GameModeBase"),
@@ -124,11 +119,11 @@ impl PlayerHost {
     }
 
     fn take_events(&mut self) {
-        while let Some((id, event)) = self.players.poll_event(&mut self.server) {
+        while let Some((id, event)) = self.server.poll_event() {
             if let ServerPlayerEvent::Connection(event) = &event {
                 // An answer fails only when a later event has made it moot.
                 _ = match event {
-                    ServerEvent::Hello(..) => self.server.accept_hello(id),
+                    ServerEvent::Hello { .. } => self.server.accept_hello(id),
                     ServerEvent::Login(_) => self.server.accept_login(id, self.welcome.clone()),
                     ServerEvent::JoinRequest { .. } if self.accepts_joins => {
                         self.server.accept_join(id)

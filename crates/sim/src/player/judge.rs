@@ -271,7 +271,7 @@ impl Judge {
 
     /// Takes an event of one of the servers.
     pub fn server(&mut self, server: usize, id: ConnectionId, event: ServerPlayerEvent) {
-        if let ServerPlayerEvent::Connection(ServerEvent::Connected(address)) = event {
+        if let ServerPlayerEvent::Connection(ServerEvent::Connected { address, .. }) = event {
             self.connections.push(((server, id), address));
         }
         let connection = self.connections.iter().find(|it| it.0 == (server, id));
@@ -287,13 +287,13 @@ impl Judge {
         match event {
             E::Connection(ServerEvent::JoinRequest { .. }) => session.has_asked_to_join = true,
             E::Connection(ServerEvent::Joined) => session.has_joined = true,
-            E::Connection(ServerEvent::Closed(_)) => session.has_ended = true,
+            E::Connection(ServerEvent::Closed { .. }) => session.has_ended = true,
             E::Connection(ServerEvent::Bunch(_)) => return Err("an actor's bunch came out raw"),
-            E::Connection(ServerEvent::Delivered(_) | ServerEvent::Lost(_)) => {
+            E::Connection(ServerEvent::Delivered { .. } | ServerEvent::Lost { .. }) => {
                 return Err("one of the layer's own receipts came out");
             }
             E::Connection(_) => {}
-            E::Controller(id) => {
+            E::Controller { actor: id, .. } => {
                 require(session.has_joined, "P1: a controller before Join")?;
                 require(session.actors.is_empty(), "P1: a second controller")?;
                 session.actors.push(Spawned {
@@ -305,7 +305,7 @@ impl Judge {
                     is_open_on_client: None,
                 });
             }
-            E::Rpc(id, rpc) => {
+            E::Rpc { actor: id, call: rpc, .. } => {
                 let object = id.object();
                 require(session.is_open(object), "P4: an RPC on a closed channel")?;
                 require(session.is_owned(object), "P5: an RPC on an actor of someone else's")?;
@@ -319,19 +319,19 @@ impl Judge {
                     }
                 }
             }
-            E::NotOwned(id) => {
+            E::NotOwned { actor: id, .. } => {
                 require(!session.is_owned(id.object()), "P5: the owner's bunch was dropped")?;
                 let is_cause =
                     |call: &Call| call.sender == Side::Client && call.object == id.object();
                 require(session.calls.values().any(is_cause), "P4: another actor's bunch")?;
                 self.reached.not_owned += 1;
             }
-            E::Possessed(pawn) => {
+            E::Possessed { pawn, .. } => {
                 require(session.pawn == Some(pawn.object()), "P7: not the pawn that was given")?;
                 session.acknowledged = session.pawn;
                 self.reached.possessions += 1;
             }
-            E::LoadedWorld(map) => _ = session.loading.take_if(|loading| loading == map),
+            E::LoadedWorld { map, .. } => _ = session.loading.take_if(|loading| loading == map),
             _ => return Err("nothing called for this event"),
         }
         Ok(())
@@ -340,7 +340,7 @@ impl Judge {
     /// Takes the client's events of one moment, with its package map after them.
     pub fn client(&mut self, events: Vec<ClientPlayerEvent>, map: &PackageMap) {
         let ends =
-            |event: &_| matches!(event, ClientPlayerEvent::Connection(ClientEvent::Closed(_)));
+            |event: &_| matches!(event, ClientPlayerEvent::Connection(ClientEvent::Closed { .. }));
         let map = (!events.iter().any(ends)).then_some(map);
         for event in events {
             let verdict = self.judge_client(&event, map);
@@ -353,7 +353,7 @@ impl Judge {
         use ClientPlayerEvent as E;
         let session = self.sessions.entry(self.client_address).or_default();
         match event {
-            E::Connection(ClientEvent::Closed(reason)) => {
+            E::Connection(ClientEvent::Closed { reason, .. }) => {
                 session.has_ended = true;
                 // A client that follows an order closes by itself. Any other end may be its last.
                 self.should_play &= *reason == EndReason::Local;
@@ -363,20 +363,20 @@ impl Judge {
             }
             E::Connection(ClientEvent::Bunch(_)) => return Err("an actor's bunch came out raw"),
             E::Connection(_) => {}
-            E::Controller(actor) => {
+            E::Controller { actor, .. } => {
                 let controller = session.actors.first().map(|it| it.id.object());
                 require(controller == Some(actor.id), "P1: a controller that no server gave")?;
                 open(session, actor)?;
                 self.reached.controllers += 1;
             }
-            E::ActorOpened(actor) => {
+            E::ActorOpened { actor, .. } => {
                 require(
                     actor.path.as_deref() != Some(CONTROLLER),
                     "P1: the controller was missed",
                 )?;
                 open(session, actor)?;
             }
-            E::ActorClosed(object, _) => {
+            E::ActorClosed { actor: object, .. } => {
                 require(session.is_open_on_client(*object), "P4: a closed actor closed")?;
                 require(!session.is_open(*object), "P4: an actor closed by itself")?;
                 session
@@ -384,7 +384,7 @@ impl Judge {
                     .into_iter()
                     .for_each(|it| it.is_open_on_client = Some(false));
             }
-            E::Rpc(object, rpc) => {
+            E::Rpc { actor: object, call: rpc, .. } => {
                 require(session.is_open_on_client(*object), "P4: an RPC on a closed channel")?;
                 let cx = Context::new(self.profile, Side::Server);
                 let (expected, named) = arrive(session, *object, rpc, &cx)?;
@@ -393,21 +393,21 @@ impl Judge {
                 self.reached.calls += 1;
             }
             // The controller opens with its roles.
-            E::Block(object, block) if block.has_properties => {
+            E::Block { actor: object, block, .. } if block.has_properties => {
                 require(session.is_open_on_client(*object), "P4: a block on a closed channel")?
             }
-            E::Possessed(pawn) => {
+            E::Possessed { pawn, .. } => {
                 require(session.offered.contains(pawn), "P7: a pawn that was not given")?;
                 require(session.is_open_on_client(*pawn), "P7: a pawn that is not open")?;
                 session.taken.insert(*pawn);
             }
-            E::Travel(order) => {
+            E::Travel { order, .. } => {
                 require(session.orders.first() == Some(order), "P8: not the next order")?;
                 session.orders.remove(0);
                 session.has_ended |= !order.seamless;
                 self.reached.travels += 1;
             }
-            E::Kicked(reason) => {
+            E::Kicked { reason, .. } => {
                 require(session.is_kicked && reason == "Bye", "P10: no such kick")?
             }
             _ => return Err("nothing called for this event"),

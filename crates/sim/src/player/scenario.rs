@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use arbitrary::Unstructured;
 use uewire_proto::codec::actor::{Block, FieldBound, FieldIndex, NetField, ObjectRef};
-use uewire_proto::codec::actor::{Target, Transform};
+use uewire_proto::codec::actor::{RpcTable, Target, Transform};
 use uewire_proto::codec::bunch::CloseReason;
 use uewire_proto::codec::message::{ControlMessage, Message};
 use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::codec::profile::Release;
 use uewire_proto::codec::{Context, NetworkVersion, Profile, Side};
 use uewire_proto::player::{ActorId, PlayerConfig, PlayerError, Spawn, TravelOrder};
-use uewire_proto::{ClientConfig, ConnectionId, InsecureRng, Instant, Server, ServerConfig};
+use uewire_proto::{
+    ClientConfig, ConnectionId, InsecureRng, Instant, Pacing, Server, ServerConfig,
+};
 
 use super::judge::{Call, Judge, Serial};
 use super::{PlayerBot, PlayerHost, pair_with};
@@ -141,15 +143,17 @@ impl Scenario {
         let changes = if flags & 1 == 0 { "" } else { "max-packet=256" };
         let profile = Profile::from(release.unwrap_or_default()).with(changes).expect("a profile");
         let version = NetworkVersion::default();
-        let (client, server) = if flags & 32 == 0 {
-            (ClientConfig::new(profile, version), ServerConfig::new(profile, version))
-        } else {
-            (
-                ClientConfig::recommended(profile, version),
-                ServerConfig::recommended(profile, version),
-            )
-        };
-        let layer = PlayerConfig::new(&profile);
+        let mut client = ClientConfig::new(profile, version);
+        let mut server = ServerConfig::new(profile, version);
+        if flags & 32 == 0 {
+            for config in [&mut client.common, &mut server.common] {
+                config.pacing = Pacing::Off;
+                config.unprotected.no_reorder_buffer = true;
+            }
+        }
+        let mut layer = PlayerConfig::new(&profile);
+        // Both ends are ours, so any table will do.
+        layer.rpcs.get_or_insert(RpcTable::UE_5_7);
 
         let mut net = pair_with(client, server.clone(), &layer, seed.into()).expect("the defaults");
         let second = Server::new(server, Instant::ZERO, &mut InsecureRng::new(!u64::from(seed)));
@@ -177,7 +181,7 @@ impl Scenario {
             let bot = &mut net.clients[0];
             let events = std::mem::take(&mut bot.events);
             let before = self.judge.client_address();
-            self.judge.client(events, bot.player.package_map());
+            self.judge.client(events, bot.client.package_map());
             // As an engine does, the client takes a new port for each connection.
             if self.judge.client_address() != before {
                 net.move_client(0, self.judge.client_address());
@@ -205,7 +209,7 @@ impl Scenario {
 
     fn server_step(&mut self, index: usize, id: ConnectionId, step: Step) {
         let judge = &mut self.judge;
-        let PlayerHost { server, players, .. } = &mut self.net.servers[index];
+        let PlayerHost { server, .. } = &mut self.net.servers[index];
         let order = match step {
             Step::AcceptJoin => {
                 // It fails unless a Join waits.
@@ -218,51 +222,50 @@ impl Scenario {
                 spawn.transform = Transform::new(place, [0.0; 3], &self.profile);
                 spawn.bound = Some(BOUND);
                 spawn.owned = owned;
-                return judge.spawned(players.spawn(server, id, &spawn), archetype(class), owned);
+                return judge.spawned(server.spawn(id, &spawn), archetype(class), owned);
             }
             Step::Close(pick) => {
                 // The controller's own close is left out, since all else would then fail.
                 let actor = judge.pick(pick).filter(|actor| !judge.is_controller(*actor));
                 let Some(actor) = actor else { return };
-                return judge.closed(actor, players.close(server, actor, CloseReason::DESTROYED));
+                return judge.closed(actor, server.close(actor, CloseReason::DESTROYED));
             }
             Step::Possess(pick) => {
                 let Some(pawn) = judge.pick(pick) else { return };
-                return judge.offered(pawn, players.possess(server, pawn));
+                return judge.offered(pawn, server.possess(pawn));
             }
             Step::ServerCall { actor, reliable, class } => {
                 let Some(actor) = judge.pick(actor) else { return };
                 return self.server_call(index, actor, reliable, class.map(archetype));
             }
-            Step::Kick => return judge.kicked(players.kick(server, id, "Bye")),
+            Step::Kick => return judge.kicked(server.kick(id, "Bye")),
             Step::TravelSeamlessly => TravelOrder::to_map(&judge.next_map(), true),
             Step::Reconnect => TravelOrder::to_map(&judge.next_map(), false),
             _ => TravelOrder::to_server(&[SECOND_SERVER, Network::SERVER][index].to_string()),
         };
-        judge.ordered(players.travel(server, id, &order), order);
+        judge.ordered(server.travel(id, &order), order);
     }
 
     fn server_call(&mut self, index: usize, actor: ActorId, reliable: bool, path: Option<String>) {
-        let PlayerHost { server, players, .. } = &mut self.net.servers[index];
-        let named =
-            path.as_ref().and_then(|it| players.export(server, actor.connection(), it).ok());
+        let PlayerHost { server, .. } = &mut self.net.servers[index];
+        let named = path.as_ref().and_then(|it| server.export(actor.connection(), it).ok());
         let is_controller = self.judge.is_controller(actor);
-        let bound = if is_controller { players.config().rpcs.bound } else { BOUND };
+        let bound = if is_controller { controller_bound(server.config()) } else { BOUND };
         let cx = Context::new(self.profile, Side::Server);
         let blocks = own_call(self.judge.next_serial(), named, bound, &cx);
-        let result = players.send(server, actor, blocks, reliable);
+        let result = server.send(actor, blocks, reliable);
         let call = Call::new(Side::Server, actor.object(), reliable, named.and(path));
         self.judge.server_called(actor, call, result);
     }
 
     fn client_call(&mut self, pick: u8, reliable: bool) {
         let Some(object) = self.judge.pick_on_client(pick) else { return };
-        let PlayerBot { client, player, .. } = &mut self.net.clients[0];
-        let is_controller = player.controller() == Some(object);
-        let bound = if is_controller { player.config().rpcs.bound } else { BOUND };
+        let PlayerBot { client, .. } = &mut self.net.clients[0];
+        let is_controller = client.controller() == Some(object);
+        let bound = if is_controller { controller_bound(client.config()) } else { BOUND };
         let cx = Context::new(self.profile, Side::Client);
         let blocks = own_call(self.judge.next_serial(), None, bound, &cx);
-        let result: Result<(), PlayerError> = player.send(client, object, blocks, reliable);
+        let result: Result<(), PlayerError> = client.send(object, blocks, reliable);
         self.judge.client_called(Call::new(Side::Client, object, reliable, None), result);
     }
 
@@ -275,6 +278,10 @@ impl Scenario {
         self.run(SETTLING);
         self.judge.finish()
     }
+}
+
+fn controller_bound(config: &PlayerConfig) -> FieldBound {
+    config.rpcs.as_ref().expect("the scenario names a table").bound
 }
 
 fn own_call(

@@ -138,7 +138,7 @@ machines! {
         inputs {
             Hello "Hello" HelloForApplication "Hello to be judged"
             HelloOfOtherBuild "Hello of another build" HelloBigEndian "Hello, big-endian"
-            HelloWithoutToken "Hello without the required token" AcceptHello "accept_hello"
+            HelloAgainstPolicy "Hello against the encryption policy" AcceptHello "accept_hello"
             Encrypt "encrypt" Upgrade "upgrade" Login "Login"
             LoginWithInvalidUrl "Login with no valid URL" AcceptLogin "accept_login"
             Netspeed "Netspeed" Join "Join" AcceptJoin "accept_join"
@@ -158,7 +158,7 @@ machines! {
             [AwaitHello] HelloForApplication => JudgeHello [TellHello] S9;
             [AwaitHello] HelloOfOtherBuild => Ended [SendUpgrade EndVersions] S1;
             [AwaitHello] HelloBigEndian => Ended [SendFailure EndRefused] S3;
-            [AwaitHello] HelloWithoutToken => Ended [SendFailure EndRefused] S11;
+            [AwaitHello] HelloAgainstPolicy => Ended [SendFailure EndRefused] S11;
             [JudgeHello] AcceptHello => AwaitLogin [SendChallenge] S9;
             [JudgeHello] Encrypt => AwaitLogin [SendEncryptionAck SendChallenge] S9;
             [JudgeHello] Upgrade => Ended [SendUpgrade EndVersions] S1;

@@ -234,10 +234,7 @@ impl World {
         }
         let (rule, is_allowed, result) = match call {
             Call::Encrypt => {
-                let connection = model.connection_mut().filter(|_| profile.handler_bits() > 0);
-                let is_allowed =
-                    connection.is_some_and(|it| it.client_input(LoginInput::Encrypt, None, env));
-                ("K4", is_allowed, client.with(|it| it.encrypt(asked.login, Mask)))
+                ("K4", model.encrypt(env), client.with(|it| it.encrypt(asked.login, Mask)))
             }
             Call::Login => {
                 let login =

@@ -140,6 +140,11 @@ impl World {
     }
 
     fn take_server_event(&mut self, id: ConnectionId, polled: ServerEvent) -> Checked {
+        if polled == ServerEvent::Writable {
+            let peer = self.model.peers.values_mut().find(|peer| peer.id == Some(id));
+            let peer = peer.ok_or_else(|| broken!("R18", "no such connection", "Writable"))?;
+            return peer.connection.check_writable();
+        }
         let event = Event::from(&polled);
         self.story.tell(|| format!("      server, {id}: {event:?}"));
         let recycled = recycled_bytes(&event);
@@ -222,14 +227,20 @@ impl World {
     }
 
     fn take_client_event(&mut self, index: usize, polled: ClientEvent) -> Checked {
+        if polled == ClientEvent::Writable {
+            let connection = self.players[index].model.connection_mut();
+            return connection
+                .ok_or_else(|| broken!("R18", "no connection", "Writable"))?
+                .check_writable();
+        }
         let event = Event::from(&polled);
         self.story.tell(|| format!("      client {index}: {event:?}"));
         let Player { client, model, asked, polled_session, .. } = &mut self.players[index];
         self.ledgers.note_event(EndId::Client(index, *polled_session), &event);
         match polled {
-            ClientEvent::Resolve(id, ..) => asked.host = id,
-            ClientEvent::NeedKey(id) | ClientEvent::Challenge(id, ..) => asked.login = id,
-            ClientEvent::LoadMap(id, ..) => {
+            ClientEvent::Resolve { id, .. } => asked.host = id,
+            ClientEvent::NeedKey { id, .. } | ClientEvent::Challenge { id, .. } => asked.login = id,
+            ClientEvent::LoadMap { id, .. } => {
                 asked.earlier_map = std::mem::replace(&mut asked.map, id)
             }
             ClientEvent::Joined => self.has_joined = true,

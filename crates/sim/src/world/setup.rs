@@ -43,14 +43,14 @@ impl Setup {
     fn common_config(&self) -> Config {
         let mut config = Config::new(self.profile, NetworkVersion(1));
         config.unknown_messages = self.has(Switch::UnknownMessages);
-        config.drop_unauthenticated = self.has(Switch::DropUnauthenticated);
-        if self.has(Switch::Pacing) {
-            config.pacing = Pacing::Netspeed;
+        config.unprotected.close_on_forged_packet = !self.has(Switch::DropUnauthenticated);
+        config.unprotected.no_reorder_buffer = !self.has(Switch::Reorder);
+        config.unprotected.no_eviction = !self.has(Switch::Evict);
+        config.unprotected.allow_cleartext = true;
+        if !self.has(Switch::Pacing) {
+            config.pacing = Pacing::Off;
         }
         let Config { timers, limits, .. } = &mut config;
-        if self.has(Switch::Reorder) {
-            timers.reorder = Duration::from_millis(60);
-        }
         if !self.has(Switch::DefaultTimers) {
             timers.keep_alive = Duration::from_millis(1900);
             timers.stage = Duration::from_secs(20);
@@ -77,8 +77,9 @@ impl Setup {
         config.secret = Some(SharedSecret::new([self.seed; 64], Instant::ZERO));
         config.judge_every_hello = self.has(Switch::JudgeEveryHello);
         config.require_encryption = self.has(Switch::RequireEncryption) && self.can_encrypt();
+        config.accept_encryption = true;
         // This is shorter than the time between keep-alives, so that honest clients are evicted too.
-        config.evict_after = self.has(Switch::Evict).then_some(Duration::from_secs(1));
+        config.evict_after = Duration::from_secs(1);
         if self.has(Switch::SmallLimits) || self.has(Switch::Evict) {
             config.pending_logins = 1;
         }

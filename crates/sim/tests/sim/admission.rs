@@ -36,12 +36,12 @@ impl Door {
             let Some(&shown) = packet.step.ticket() else { continue };
             let mut cookie = shown.cookie;
             did.push(match event {
-                ServerEvent::Connected(_) => "connect".into(),
-                ServerEvent::Moved(_) => {
+                ServerEvent::Connected { .. } => "connect".into(),
+                ServerEvent::Moved { .. } => {
                     cookie = self.elsewhere;
                     "move".into()
                 }
-                ServerEvent::Closed(reason) => format!("end {}", first_word(&reason)),
+                ServerEvent::Closed { reason, .. } => format!("end {}", first_word(&reason)),
                 _ => continue,
             });
             self.own = Some((id, shown, cookie));

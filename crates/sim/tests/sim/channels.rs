@@ -78,7 +78,7 @@ fn m6_a_full_buffer_pushes_back_and_loses_nothing() {
 // Rules: R6
 #[test]
 fn unreliable_bunches_are_pushed_back_too() {
-    let (mut net, id) = joined(profile("4.26"));
+    let (mut net, id) = joined_unpaced(profile("4.26"));
     let voice = WholeBunch::unreliable(ChannelIndex::VOICE, payload(900, 0));
     let accepted = (0..5000).take_while(|_| server(&mut net).send(id, &voice).is_ok()).count();
     assert!(
@@ -188,6 +188,7 @@ fn m14_65536_bytes_arrive_and_one_more_is_refused() {
         for len in [65_537, 1_000_000] {
             let mut net = pair_with(profile, |_, server| server.common.limits.bunch_bytes = len);
             let id = join(&mut net);
+            stop_pacing(&mut net, id);
             server(&mut net).send(id, &actor(len, 1)).unwrap();
             net.run_until(secs(5.0), |net| {
                 client(net).info().is_some_and(|info| info.receive_bytes > 65_536 + 256)
@@ -338,12 +339,15 @@ fn a_tracked_send_is_told_of_delivery_or_loss() {
             .send_tracked(id, &WholeBunch::unreliable(ACTOR, payload(2000, 0)))
             .unwrap();
         net.run_for(secs(1.0));
-        let expected = [
-            ServerEvent::Lost(overtaker),
-            ServerEvent::Delivered(opening),
-            ServerEvent::Delivered(later),
-        ];
-        assert!(server_events(&net).ends_with(&expected), "{profile}");
+        let events = server_events(&net);
+        assert_events!(
+            events[events.len() - 3..],
+            [
+                ServerEvent::Lost { id: overtaker },
+                ServerEvent::Delivered { id: opening },
+                ServerEvent::Delivered { id: later },
+            ]
+        );
         assert_eq!(received(&net).len(), 2);
     }
 }

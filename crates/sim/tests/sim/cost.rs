@@ -41,7 +41,7 @@ fn a_warm_connection_allocates_nothing() {
     for (profile, token) in
         eras().map(|profile| (profile, "")).chain([(profile("5.3,handler-bits=1"), "t")])
     {
-        let mut net = pair(profile);
+        let mut net = pair_with(profile, |_, server| server.accept_encryption = true);
         client(&mut net).travel(
             &format!("127.0.0.1?EncryptionToken={token}"),
             codec::url::TravelType::Absolute,
@@ -58,28 +58,31 @@ fn a_warm_connection_allocates_nothing() {
         ];
         let mut rounds = |count| {
             for _ in 0..count {
-                now += secs(0.05);
-                server.handle_timeout(now);
                 bunches.iter().for_each(|bunch| server.send(id, bunch).unwrap());
-                while server.poll_transmit(now, &mut bytes).is_some() {
-                    client.handle_datagram(now, Network::SERVER, &bytes);
-                }
-                while let Some(ClientEvent::Bunch(mut bunch)) = client.poll_event() {
-                    bunch.open = false;
-                    client.send(&bunch).unwrap();
-                    client.recycle(bunch);
-                }
-                while client.poll_transmit(now, &mut bytes).is_some() {
-                    server.handle_datagram(now, Network::CLIENT, &bytes);
-                }
-                while let Some((_, ServerEvent::Bunch(bunch))) = server.poll_event() {
-                    echoed += 1;
-                    server.recycle(bunch);
+                // The slowest default rate, 10 kB/s, needs this long for a round and its echo.
+                for _ in 0..20 {
+                    now += secs(0.05);
+                    server.handle_timeout(now);
+                    while server.poll_transmit(now, &mut bytes).is_some() {
+                        client.handle_datagram(now, Network::SERVER, &bytes);
+                    }
+                    while let Some(ClientEvent::Bunch(mut bunch)) = client.poll_event() {
+                        bunch.open = false;
+                        client.send(&bunch).unwrap();
+                        client.recycle(bunch);
+                    }
+                    while client.poll_transmit(now, &mut bytes).is_some() {
+                        server.handle_datagram(now, Network::CLIENT, &bytes);
+                    }
+                    while let Some((_, ServerEvent::Bunch(bunch))) = server.poll_event() {
+                        echoed += 1;
+                        server.recycle(bunch);
+                    }
                 }
             }
         };
-        rounds(200);
-        assert_eq!(allocation_counter::measure(|| rounds(200)).count_total, 0, "{profile}");
-        assert_eq!(echoed, 1201);
+        rounds(100);
+        assert_eq!(allocation_counter::measure(|| rounds(100)).count_total, 0, "{profile}");
+        assert_eq!(echoed, 601);
     }
 }

@@ -59,6 +59,7 @@ fn a_connection_counts_the_data_packets_that_it_drops() {
     assert_eq!(counted(peer.server.connection_drops(id).unwrap()), own);
 
     // The endpoint's counters hold those too, and outlive the connection.
+    peer.deliver(&next);
     let mut close = peer.reliable(0, BitBuf::new());
     close.close = Some(codec::bunch::CloseReason::DESTROYED);
     peer.send(&[close]);

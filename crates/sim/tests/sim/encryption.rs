@@ -17,7 +17,10 @@ fn cipher(seed: u64) -> AesGcm {
 
 /// A pair whose client offers a token, and whose applications both have the key.
 fn keyed_pair(configure: impl FnOnce(&mut ClientConfig, &mut ServerConfig)) -> Net {
-    let mut net = pair_with(keyed_profile(), configure);
+    let mut net = pair_with(keyed_profile(), |client, server| {
+        server.accept_encryption = true;
+        configure(client, server);
+    });
     client(&mut net).travel("127.0.0.1?EncryptionToken=t", TravelType::Absolute);
     net.clients[0].key = Some([1; 32]);
     net.servers[0].key = Some([1; 32]);
@@ -86,7 +89,9 @@ fn p3_nothing_that_comes_in_clear_after_the_key_is_delivered() {
         net.clients[0].key = None;
         let mut net = net.with_middlebox(smuggle(Side::Client, bunch, ahead));
         net.run_for(secs(0.1));
-        let Some(&ClientEvent::NeedKey(travel)) = net.clients[0].events.last() else { panic!() };
+        let Some(&ClientEvent::NeedKey { id: travel, .. }) = net.clients[0].events.last() else {
+            panic!()
+        };
         client(&mut net).encrypt(travel, cipher(2)).unwrap();
         join(&mut net);
         let honest = WholeBunch::reliable(ChannelIndex::VOICE, payload(3, 1));
@@ -135,7 +140,7 @@ fn p3_a_client_with_the_key_takes_no_login_step_in_clear() {
     });
     forge(&mut net, Side::Server, bunches.into());
     assert_eq!(client(&mut net).info().unwrap().stats.received, 2);
-    assert!(matches!(net.clients[0].events.last(), Some(ClientEvent::NeedKey(_))));
+    assert!(matches!(net.clients[0].events.last(), Some(ClientEvent::NeedKey { .. })));
 }
 
 // Rules: S9
@@ -151,7 +156,7 @@ fn a_client_that_gets_no_key_can_still_close() {
 
 // Rules: X3
 #[test]
-fn n4_a_forged_datagram_on_an_encrypted_connection_is_dropped_and_counted_if_asked() {
+fn a_forged_datagram_on_an_encrypted_connection_is_dropped_and_counted() {
     type Forgery = fn(&[u8]) -> Vec<u8>;
     let forgeries: [(Forgery, DropReason); 3] = [
         // The prefix, and then no terminator.
@@ -162,8 +167,10 @@ fn n4_a_forged_datagram_on_an_encrypted_connection_is_dropped_and_counted_if_ask
     for (forge, reason) in forgeries {
         for drops in [false, true] {
             let mut net = keyed_pair(|client, server| {
-                client.common.drop_unauthenticated = drops;
-                server.common.drop_unauthenticated = drops;
+                if !drops {
+                    client.common.unprotected.close_on_forged_packet = true;
+                    server.common.unprotected.close_on_forged_packet = true;
+                }
             });
             let id = join(&mut net);
             for sender in [Side::Client, Side::Server] {
@@ -188,7 +195,7 @@ fn n4_a_forged_datagram_on_an_encrypted_connection_is_dropped_and_counted_if_ask
 // Rules: X3
 #[test]
 fn a_wrong_key_still_ends_the_connection_with_its_reason() {
-    let mut net = keyed_pair(|client, _| client.common.drop_unauthenticated = true);
+    let mut net = keyed_pair(|_, _| {});
     net.clients[0].key = Some([2; 32]);
     net.run_for(secs(1.0));
     let ending = Some(&EndReason::Violation(Violation::Unwrapping));

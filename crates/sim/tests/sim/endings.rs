@@ -22,7 +22,7 @@ fn a_close_delivers_what_was_queued_and_ends_once() {
             tail(&server_events(&net), 3)[..],
             [
                 ServerEvent::Joined,
-                ServerEvent::Closed(EndReason::Local),
+                ServerEvent::Closed { reason: EndReason::Local, .. },
                 ServerEvent::Drained { complete: true, .. }
             ]
         ));
@@ -51,7 +51,7 @@ fn the_linger_lasts_two_seconds_and_reports_what_was_lost() {
     assert!(net.run_until(secs(5.0), |net| server(net).connections() == 0));
     net.run_for(secs(0.0));
     assert!(
-        matches!(tail(&server_events(&net), 2)[..], [ServerEvent::Lost(lost), ServerEvent::Drained { complete: false, .. }] if lost == receipt)
+        matches!(tail(&server_events(&net), 2)[..], [ServerEvent::Lost { id: lost, .. }, ServerEvent::Drained { complete: false, .. }] if lost == receipt)
     );
     assert_eq!(
         (net.now() - start, story(&net, profile("4.26")).ends_with("close")),
@@ -101,7 +101,9 @@ fn a_bunch_dropped_beside_a_close_is_not_reported_delivered() {
     server(&mut net).close(id).unwrap();
     client(&mut net).close();
     net.run_for(secs(3.0));
-    assert!(received(&net).is_empty() && server_events(&net).contains(&ServerEvent::Lost(receipt)));
+    assert!(
+        received(&net).is_empty() && has!(server_events(&net), ServerEvent::Lost { id: receipt })
+    );
 }
 
 // Rules: E1
@@ -172,6 +174,7 @@ fn a_side_never_times_out_its_own_application() {
 fn an_application_that_does_not_poll_holds_the_peer_back() {
     let mut net = pair_with(profile("4.26"), |client, _| client.common.limits.events = 10);
     let id = join(&mut net);
+    stop_pacing(&mut net, id);
     let (now, mut bytes) = (net.now(), Vec::new());
     (0..100).for_each(|seed| server(&mut net).send(id, &nth_actor(900, seed)).unwrap());
     while server(&mut net).poll_transmit(now, &mut bytes).is_some() {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use crate::*;
 
-/// A server with the recommended settings, and clients that each talk to it when they are told to.
+/// A server with the defaults, and clients that each talk to it when they are told to.
 struct Crowd {
     host: Host,
     profile: Profile,
@@ -14,7 +14,7 @@ struct Crowd {
 impl Crowd {
     fn new(cap: usize) -> Self {
         let profile = profile("5.3");
-        let mut config = ServerConfig::recommended(profile, NetworkVersion(1));
+        let mut config = ServerConfig::new(profile, NetworkVersion(1));
         config.pending_logins = cap;
         let host = Host::new(Server::new(config, at(0.0), &mut InsecureRng::new(1)).unwrap());
         Self { host, profile, now: at(0.0) }
@@ -22,7 +22,7 @@ impl Crowd {
 
     /// A client on this port of the one address that they all have.
     fn client(&self, port: u16) -> (SocketAddr, Bot) {
-        let config = ClientConfig::recommended(self.profile, NetworkVersion(1));
+        let config = ClientConfig::new(self.profile, NetworkVersion(1));
         let mut client = Client::new(config, &mut InsecureRng::new(port.into())).unwrap();
         client.connect(Network::SERVER);
         (SocketAddr::from(([192, 0, 2, 1], port)), Bot::new(client))
@@ -54,12 +54,15 @@ impl Crowd {
         let events = &self.host.events;
         let port = |id| {
             events.iter().find_map(|event| match event {
-                (other, ServerEvent::Connected(address)) if other == id => Some(address.port()),
+                (other, ServerEvent::Connected { address, .. }) if other == id => {
+                    Some(address.port())
+                }
                 _ => None,
             })
         };
-        let evicted =
-            events.iter().filter(|event| event.1 == ServerEvent::Closed(EndReason::Evicted));
+        let evicted = events
+            .iter()
+            .filter(|event| is!(event.1, ServerEvent::Closed { reason: EndReason::Evicted }));
         evicted.filter_map(|(id, _)| port(id)).collect()
     }
 }

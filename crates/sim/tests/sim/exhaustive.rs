@@ -100,7 +100,8 @@ fn the_server_login_follows_its_table() {
         |login| first_word(&login.state()),
         |login, input| {
             let (mut config, mut out) = (ServerConfig::new(profile, NetworkVersion(0)), Vec::new());
-            config.require_encryption = input.ends_with("required token");
+            config.require_encryption = input.ends_with("policy");
+            config.accept_encryption = true;
             match input {
                 "accept_hello" | "encrypt" => {
                     _ = login.accept_hello(input == "encrypt", &config, &mut out)
@@ -140,6 +141,7 @@ fn the_client_login_follows_its_table() {
         |login| first_word(&login.state()),
         |login, input| {
             let (mut config, mut out) = (config.clone(), Vec::new());
+            config.common.unprotected.allow_cleartext = true;
             config.own_login = input.ends_with("own Login");
             config.require_encryption = input.ends_with("required key");
             match input {

@@ -75,7 +75,7 @@ fn with_ticket(
 }
 
 fn connections<M>(net: &Net<M>) -> usize {
-    server_events(net).iter().filter(|event| matches!(event, ServerEvent::Connected(_))).count()
+    server_events(net).iter().filter(|event| matches!(event, ServerEvent::Connected { .. })).count()
 }
 
 // Rules: H1 H7 H19 H25 H27
@@ -421,8 +421,10 @@ fn m5_a_new_address_restarts_from_4_22_and_times_out_before() {
         }
         net.run_for(secs(61.0));
         let events = server_events(&net);
-        let texts = events.iter().filter(|event| matches!(event, ServerEvent::Message(_))).count();
-        let moves = events.iter().filter(|event| matches!(event, ServerEvent::Moved(_))).count();
+        let texts =
+            events.iter().filter(|event| matches!(event, ServerEvent::Message { .. })).count();
+        let moves =
+            events.iter().filter(|event| matches!(event, ServerEvent::Moved { .. })).count();
         if profile.handshake().has_restart() {
             assert_eq!((texts, moves, net.servers[0].players()), (2, 2, vec![id]), "{profile}");
             assert_eq!(
@@ -557,14 +559,11 @@ fn m12_rejoining_from_the_same_address_leaves_one_player() {
         // With no ack and no ids, old packets reach the new connection, which may time out.
         if !profile.handshake().has_ack() {
             net.run_for(secs(5.0));
-            assert!(
-                net.servers[0].events.contains(&(old, ServerEvent::Closed(EndReason::Replaced)))
-                    && net.servers[0].players().len() <= 1
-            );
+            assert!(was_replaced(&net, old) && net.servers[0].players().len() <= 1);
             continue;
         }
         let new = join(&mut net);
-        assert!(net.servers[0].events.contains(&(old, ServerEvent::Closed(EndReason::Replaced))));
+        assert!(was_replaced(&net, old));
         replay(&mut net, "response");
         replay(&mut net, "Login");
         assert!(
@@ -613,11 +612,11 @@ fn the_lower_handshake_version_is_used() {
 
 // Rules: H17
 #[test]
-fn the_oldest_version_named_is_3_from_5_2() {
+fn the_oldest_version_named_is_3_wherever_there_are_ids() {
     for (text, range) in [
         ("5.0,handshake=v2", (1, 2)),
         ("5.3,handshake=v2", (1, 2)),
-        ("5.1", (1, 3)),
+        ("5.1", (3, 3)),
         ("5.3,handshake=v3", (3, 3)),
         ("5.1,handshake=v4", (3, 4)),
         ("5.3", (3, 4)),
@@ -687,4 +686,9 @@ fn secrets_never_show_in_debug_output() {
     assert!(
         ["SharedSecret {", "Secrets {", "AesGcm(..)"].iter().all(|name| debug(1).contains(name))
     );
+}
+
+fn was_replaced<M>(net: &Net<M>, old: ConnectionId) -> bool {
+    let mut events = net.servers[0].events.iter().filter(|(id, _)| *id == old);
+    events.any(|(_, event)| is!(*event, ServerEvent::Closed { reason: EndReason::Replaced }))
 }

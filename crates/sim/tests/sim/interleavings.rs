@@ -203,7 +203,7 @@ impl Model for Logins {
         }
         for action in from_client {
             assert!(!matches!(action, Action::End(EndReason::Violation(_))));
-            pair.welcomes += u8::from(matches!(action, Action::Event(ClientEvent::Welcome(..))));
+            pair.welcomes += u8::from(matches!(action, Action::Event(ClientEvent::Welcome { .. })));
             pair.control[0].extend(if let Action::Send(message) = action {
                 Some(message)
             } else {

@@ -53,6 +53,7 @@ fn a_configuration_is_taken_up_to_the_edge_of_each_limit() {
 fn a_server_that_does_not_poll_holds_the_peer_back() {
     let mut net = pair_with(profile("4.26"), |_, server| server.common.limits.events = 10);
     let id = join(&mut net);
+    stop_pacing(&mut net, id);
     server(&mut net).send(id, &actor(1, 1)).unwrap();
     net.run_for(secs(1.0));
     let (now, seen, mut bytes) = (net.now(), net.servers[0].events.len(), Vec::new());
@@ -154,7 +155,8 @@ fn a_welcome_past_the_size_of_a_bunch_is_refused_and_can_be_given_again() {
 fn a_transform_must_fit_the_room_left_for_it() {
     let encrypt = |room| {
         let mut net = pair_with(profile("5.3,handler-bits=1"), |_, server| {
-            server.common.limits.transform_bytes = room
+            server.accept_encryption = true;
+            server.common.limits.transform_bytes = room;
         });
         client(&mut net).travel("127.0.0.1?EncryptionToken=t", codec::url::TravelType::Absolute);
         net.servers[0].answers = false;
@@ -228,7 +230,7 @@ fn an_ending_spoils_another_addresss_cookie_only_when_memory_runs_out() {
         net.run_for(secs(1.0));
         net.inject(response);
         net.run_for(secs(0.0));
-        server_events(&net).contains(&ServerEvent::Connected(slow))
+        has!(server_events(&net), ServerEvent::Connected { address: slow })
     };
     assert_eq!([connects(1), connects(0)], [true, false]);
 }

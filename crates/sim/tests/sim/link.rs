@@ -146,7 +146,7 @@ fn an_idle_connection_sends_five_packets_a_second() {
 #[test]
 fn a_burst_stays_within_the_ack_history() {
     for profile in eras() {
-        let (mut net, id) = joined(profile);
+        let (mut net, id) = joined_unpaced(profile);
         server(&mut net).send(id, &actor(0, 0)).unwrap();
         (0..1000).for_each(|seed| {
             server(&mut net).send(id, &WholeBunch::unreliable(ACTOR, payload(600, seed))).unwrap()
@@ -188,6 +188,7 @@ fn m16_no_datagram_exceeds_max_packet() {
         ] {
             let profile = profile.with(changes).unwrap();
             let mut net = pair_with(profile, |client, server| {
+                server.accept_encryption = true;
                 (client.common.limits.reserved_bytes, server.common.limits.reserved_bytes) =
                     (reserved, reserved);
             });
@@ -197,6 +198,7 @@ fn m16_no_datagram_exceeds_max_packet() {
                     .travel("127.0.0.1?EncryptionToken=t", codec::url::TravelType::Absolute);
             }
             let id = join(&mut net);
+            stop_pacing(&mut net, id);
             net.conditions = Conditions::lossy(0.2);
             net.conditions.delay = secs(0.1)..=secs(0.1);
             for seed in 0..40 {

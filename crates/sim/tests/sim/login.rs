@@ -69,12 +69,11 @@ fn a_login_runs_from_hello_to_join() {
             (request.login.player_id.text(), request.login.platform.is_some()),
             ("abc1".into(), profile.has_login_platform())
         );
-        assert!(server_events(&net).contains(&ServerEvent::Netspeed(defaults.max_rate)));
-        assert!(
-            net.clients[0]
-                .events
-                .contains(&ClientEvent::Welcome(Box::new(net.servers[0].welcome.clone()), vec![]))
-        );
+        assert!(has!(server_events(&net), ServerEvent::Netspeed { rate: defaults.max_rate }));
+        assert!(has!(
+            net.clients[0].events,
+            ClientEvent::Welcome { welcome: Box::new(net.servers[0].welcome.clone()), extra: [] }
+        ));
     }
 }
 
@@ -112,7 +111,7 @@ fn the_application_may_judge_the_version() {
         (server.common.network_version, server.judge_every_hello) = (NetworkVersion(2), true)
     });
     join(&mut net.clone());
-    let id = until_asked(&mut net, |event| matches!(event, ServerEvent::Hello(..)));
+    let id = until_asked(&mut net, |event| matches!(event, ServerEvent::Hello { .. }));
     server(&mut net).upgrade(id).unwrap();
     net.run_for(secs(1.0));
     assert!(matches!(net.clients[0].ending(), Some(EndReason::VersionMismatch { .. })));
@@ -242,7 +241,7 @@ fn join_is_acked_only_once_it_is_accepted() {
 fn netspeed_has_a_floor() {
     let mut net = pair_with(profile("4.21"), |client, _| client.rate = -5);
     join(&mut net);
-    assert!(server_events(&net).contains(&ServerEvent::Netspeed(1800)));
+    assert!(has!(server_events(&net), ServerEvent::Netspeed { rate: 1800 }));
 }
 
 // Rules: S8 S12
@@ -259,13 +258,15 @@ fn a_player_on_another_map_must_travel() {
         if finish {
             server(&mut net).finish_map_change().unwrap();
         }
-        for (net, last) in
-            [(&mut net, ServerEvent::MustTravel(expected)), (&mut unchanged, ServerEvent::Joined)]
-        {
+        for net in [&mut net, &mut unchanged] {
             server(net).accept_join(id).unwrap();
             join(net);
-            assert_eq!(server_events(net).last(), Some(&last));
         }
+        assert!(is!(
+            server_events(&net).pop().unwrap(),
+            ServerEvent::MustTravel { reason: expected }
+        ));
+        assert_eq!(server_events(&unchanged).last(), Some(&ServerEvent::Joined));
     }
 }
 
@@ -306,9 +307,15 @@ fn other_messages_are_events_and_unknown_ones_are_by_choice() {
             client(&mut net).send_message(message).unwrap();
             server(&mut net).send_message(id, message).unwrap();
             net.run_for(secs(0.1));
-            assert!(server_events(&net).contains(&ServerEvent::Message(Box::new(message.clone()))));
+            assert!(has!(
+                server_events(&net),
+                ServerEvent::Message { message: Box::new(message.clone()) }
+            ));
             assert_eq!(
-                net.clients[0].events.contains(&ClientEvent::Message(Box::new(message.clone()))),
+                has!(
+                    net.clients[0].events,
+                    ClientEvent::Message { message: Box::new(message.clone()) }
+                ),
                 unknown || *message == split
             );
         }
@@ -325,7 +332,8 @@ fn a_game_can_supply_its_own_login_and_fields() {
     let game = profile("4.21,extra=Login:u32,extra=Welcome:string");
     let mut net = pair_with(game, |client, _| client.own_login = true);
     net.run_for(secs(1.0));
-    let Some(ClientEvent::Challenge(travel, _, stock)) = net.clients[0].events.last().cloned()
+    let Some(ClientEvent::Challenge { id: travel, login: stock, .. }) =
+        net.clients[0].events.last().cloned()
     else {
         panic!()
     };
@@ -341,11 +349,10 @@ fn a_game_can_supply_its_own_login_and_fields() {
     let extra = vec![Extra::String("12345678".into())];
     server(&mut net).accept_login_with(id, Welcome::new("A", ""), extra.clone()).unwrap();
     net.run_for(secs(1.0));
-    assert!(
-        net.clients[0]
-            .events
-            .contains(&ClientEvent::Welcome(Box::new(Welcome::new("A", "")), extra))
-    );
+    assert!(has!(
+        net.clients[0].events,
+        ClientEvent::Welcome { welcome: Box::new(Welcome::new("A", "")), extra: extra }
+    ));
 
     let mut stock_client = pair_with(profile("4.21"), |_, server| {
         server.common.profile = profile("4.21,extra=Welcome:string")
@@ -355,7 +362,7 @@ fn a_game_can_supply_its_own_login_and_fields() {
 }
 
 fn encrypting(profile: Profile, keys: [Option<u8>; 2]) -> Net {
-    let mut net = pair(profile);
+    let mut net = pair_with(profile, |_, server| server.accept_encryption = true);
     client(&mut net).travel("127.0.0.1?EncryptionToken=t", TravelType::Absolute);
     [net.clients[0].key, net.servers[0].key] = keys.map(|key| key.map(|key| [key; 32]));
     net
@@ -384,7 +391,6 @@ fn with_a_key_all_after_encryption_ack_is_wrapped() {
                     && server(&mut net).info(id).unwrap().encrypted
             );
         }
-        join(&mut encrypting(profile, [None, None]));
 
         let mut net = encrypting(profile, [Some(1), Some(2)]);
         net.run_for(secs(1.0));
@@ -403,7 +409,9 @@ fn the_key_cannot_be_skipped_and_may_come_late() {
     cheat.run_for(secs(1.0));
     assert_eq!(cheat.servers[0].ending(), Some(&Violation::Unencrypted.into()));
 
-    let Some(&ClientEvent::NeedKey(travel)) = net.clients[0].events.last() else { panic!() };
+    let Some(&ClientEvent::NeedKey { id: travel, .. }) = net.clients[0].events.last() else {
+        panic!()
+    };
     client(&mut net).encrypt(travel, AesGcm::new(&[1; 32], &mut InsecureRng::new(9))).unwrap();
     join(&mut net);
 }
@@ -412,7 +420,7 @@ fn the_key_cannot_be_skipped_and_may_come_late() {
 #[test]
 fn a_key_needs_a_handler_bit() {
     let mut net = encrypting(profile("4.21"), [None, None]);
-    let id = until_asked(&mut net, |event| matches!(event, ServerEvent::Hello(..)));
+    let id = until_asked(&mut net, |event| matches!(event, ServerEvent::Hello { .. }));
     assert_eq!(
         server(&mut net).encrypt(id, AesGcm::new(&[1; 32], &mut InsecureRng::new(1))),
         Err(CallError::NoHandlerBit)

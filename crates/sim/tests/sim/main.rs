@@ -1,11 +1,37 @@
 //! Each test names the numbered rules of `spec/` that it holds. A name that starts with `m` and a
 //! number is a fault that another implementation has had; with `p` or `n`, one that ours has had.
 
+/// Whether an event is this variant with these values. Events cannot be built outside their crate.
+macro_rules! is {
+    ($event:expr, $type:ident::$variant:ident { $($field:ident: $value:expr),+ $(,)? }) => {{
+        let event = &$event;
+        $(matches!(event, $type::$variant { $field: actual, .. } if *actual == $value))&&+
+    }};
+}
+
+/// Whether one of the events [`is`] this.
+macro_rules! has {
+    ($events:expr, $($expected:tt)+) => {
+        $events.iter().any(|event| is!(*event, $($expected)+))
+    };
+}
+
+/// Asserts that the events are just these, in order.
+macro_rules! assert_events {
+    ($events:expr, [$($type:ident::$variant:ident $fields:tt),+ $(,)?]) => {{
+        let events = &$events;
+        let mut rest = events.iter();
+        $(assert!(rest.next().is_some_and(|event| is!(*event, $type::$variant $fields)), "{events:?}");)+
+        assert_eq!(rest.next(), None);
+    }};
+}
+
 mod admission;
 mod api;
 mod channels;
 mod conformance;
 mod cost;
+mod defaults;
 mod drops;
 mod encryption;
 mod endings;
@@ -110,6 +136,18 @@ fn joined(profile: Profile) -> (Net, ConnectionId) {
     let mut net = pair(profile);
     let id = join(&mut net);
     (net, id)
+}
+
+/// A joined pair that sends as fast as the windows allow, for tests of what a burst meets.
+fn joined_unpaced(profile: Profile) -> (Net, ConnectionId) {
+    let (mut net, id) = joined(profile);
+    stop_pacing(&mut net, id);
+    (net, id)
+}
+
+fn stop_pacing(net: &mut Net, id: ConnectionId) {
+    client(net).set_pacing(Pacing::Off).unwrap();
+    server(net).set_pacing(id, Pacing::Off).unwrap();
 }
 
 fn client<M>(net: &mut Net<M>) -> &mut Client {

@@ -81,10 +81,14 @@ fn p1_a_peer_cannot_make_a_server_keep_more_than_its_limits() {
                 for event in peer.events() {
                     match event {
                         ServerEvent::Bunch(bunch) => peer.server.recycle(bunch),
-                        ServerEvent::Closed(EndReason::Violation(Violation::Channel {
-                            error: ChannelError::BufferFull,
+                        ServerEvent::Closed {
+                            reason:
+                                EndReason::Violation(Violation::Channel {
+                                    error: ChannelError::BufferFull,
+                                    ..
+                                }),
                             ..
-                        })) => overflows.push(name),
+                        } => overflows.push(name),
                         other => panic!("{name}: {other:?}"),
                     }
                 }
@@ -196,7 +200,7 @@ fn p1_the_heap_returns_to_its_baseline_once_all_has_drained() {
         let bunch = WholeBunch::opening(channel, ChannelKind::Actor, payload(60_000, 0));
         server(&mut net).send(id, &bunch).unwrap();
         client(&mut net).send(&WholeBunch::reliable(ChannelIndex::VOICE, bunch.payload)).unwrap();
-        net.run_for(secs(0.1));
+        net.run_for(secs(0.7));
     }
     client(&mut net).close();
     net.run_for(secs(45.0));
@@ -229,7 +233,7 @@ fn p2_unpolled_events_are_limited_in_bytes() {
     for ((bunch, fit), receiver) in
         cases.iter().flat_map(|case| [(case, Side::Server), (case, Side::Client)])
     {
-        let (mut net, id) = joined(profile);
+        let (mut net, id) = joined_unpaced(profile);
         let mut now = net.now();
         let (mut client, mut server) = (net.clients.remove(0).client, net.servers.remove(0).server);
         let (mut sent, mut batches, mut bytes) = (0, Vec::new(), Vec::new());
@@ -274,5 +278,8 @@ fn p2_one_packet_cannot_release_a_flood_of_messages() {
         peer.events()
     };
     assert_eq!(events_for(4096), []);
-    assert_eq!(events_for(4097), [ServerEvent::Closed(Violation::MessageFlood.into())]);
+    assert_events!(
+        events_for(4097),
+        [ServerEvent::Closed { reason: EndReason::from(Violation::MessageFlood) }]
+    );
 }

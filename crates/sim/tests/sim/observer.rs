@@ -59,7 +59,7 @@ fn messages_in_pieces_twice_or_out_of_order_are_shown_once_and_whole() {
 }
 
 fn streamed(profile: Profile) -> Vec<Transit> {
-    let (mut net, id) = joined(profile);
+    let (mut net, id) = joined_unpaced(profile);
     net.log = Some(Vec::new());
     for (seed, len) in [1, 2000, 3, 4].into_iter().enumerate() {
         let bunch = if seed == 0 {

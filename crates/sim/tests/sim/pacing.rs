@@ -8,11 +8,11 @@ fn rate(bytes_per_second: u32) -> Pacing {
     Pacing::Rate(NonZeroU32::new(bytes_per_second).unwrap())
 }
 
-/// A joined pair with the recommended settings and an empty log.
-fn recommended(profile: Profile, netspeed: Option<i32>) -> (Net, ConnectionId) {
+/// A joined pair with the defaults and an empty log.
+fn paced(profile: Profile, netspeed: Option<i32>) -> (Net, ConnectionId) {
     let mut net = pair_with(profile, |client, server| {
-        *client = ClientConfig::recommended(profile, NetworkVersion(1));
-        *server = ServerConfig::recommended(profile, NetworkVersion(1));
+        *client = ClientConfig::new(profile, NetworkVersion(1));
+        *server = ServerConfig::new(profile, NetworkVersion(1));
         client.rate = netspeed.unwrap_or(client.rate);
     });
     let id = join(&mut net);
@@ -56,7 +56,7 @@ fn assert_rate<M>(net: &Net<M>, sender: Side, expected: f64) {
 fn a_paced_sender_stays_within_a_tenth_of_its_rate_over_any_second() {
     for (limit, len) in [(3000, 30), (10_000, 900), (15_000, 5000), (100_000, 16), (500_000, 900)] {
         for loss in [0.0, 0.05] {
-            let (mut net, id) = recommended(profile("5.3"), None);
+            let (mut net, id) = paced(profile("5.3"), None);
             net.conditions.loss = loss;
             server(&mut net).set_pacing(id, rate(limit)).unwrap();
             let bunches = [
@@ -79,10 +79,10 @@ fn both_ends_keep_to_netspeed() {
     let bunch = WholeBunch::reliable(ChannelIndex::VOICE, payload(500, 0));
     // The server grants 100,000 at most, and the client is never told.
     for (asked, granted) in [(20_000, 20_000), (150_000, 100_000)] {
-        let (mut net, id) = recommended(profile("5.3"), Some(asked));
+        let (mut net, id) = paced(profile("5.3"), Some(asked));
         flood(&mut net, 2.0, |net| server(net).send(id, &bunch).is_ok());
         assert_rate(&net, Side::Server, granted.into());
-        let (mut net, _) = recommended(profile("5.3"), Some(asked));
+        let (mut net, _) = paced(profile("5.3"), Some(asked));
         flood(&mut net, 2.0, |net| client(net).send(&bunch).is_ok());
         assert_rate(&net, Side::Client, asked.into());
     }
@@ -91,7 +91,7 @@ fn both_ends_keep_to_netspeed() {
 // Rules: Q5
 #[test]
 fn framing_counts_against_the_rate() {
-    let (mut net, id) = recommended(profile("5.3,server-prefix=64,server-suffix=64"), Some(20_000));
+    let (mut net, id) = paced(profile("5.3,server-prefix=64,server-suffix=64"), Some(20_000));
     let bunch = WholeBunch::reliable(ChannelIndex::VOICE, payload(500, 0));
     flood(&mut net, 2.0, |net| server(net).send(id, &bunch).is_ok());
     assert_rate(&net, Side::Server, 20_000.0);
@@ -100,7 +100,7 @@ fn framing_counts_against_the_rate() {
 // Rules: Q4
 #[test]
 fn turning_pacing_off_lets_the_backlog_go() {
-    let (mut net, id) = recommended(profile("5.3"), Some(2000));
+    let (mut net, id) = paced(profile("5.3"), Some(2000));
     (0..100).for_each(|place| server(&mut net).send(id, &nth_actor(900, place)).unwrap());
     net.run_for(secs(0.1));
     assert_eq!(received(&net).len(), 1);
@@ -112,7 +112,7 @@ fn turning_pacing_off_lets_the_backlog_go() {
 // Rules: Q6
 #[test]
 fn acks_and_the_control_channel_never_wait_behind_data() {
-    let (mut net, id) = recommended(profile("5.3"), Some(2000));
+    let (mut net, id) = paced(profile("5.3"), Some(2000));
     let empty = WholeBunch::unreliable(ChannelIndex::VOICE, BitBuf::new());
     for bulk in [WholeBunch::unreliable(ChannelIndex::VOICE, payload(900, 0)), empty.clone()] {
         flood(&mut net, 0.1, |net| server(net).send(id, &bulk).is_ok());
@@ -121,14 +121,14 @@ fn acks_and_the_control_channel_never_wait_behind_data() {
     let receipt = client(&mut net).send_tracked(&empty).unwrap();
     net.run_for(secs(0.01));
     let events = &net.clients[0].events;
-    assert!(events.contains(&ClientEvent::Message(debug_text("urgent").into())));
-    assert!(events.contains(&ClientEvent::Delivered(receipt)));
+    assert!(has!(events, ClientEvent::Message { message: Box::new(debug_text("urgent")) }));
+    assert!(has!(events, ClientEvent::Delivered { id: receipt }));
 }
 
 // Rules: Q6
 #[test]
 fn a_flood_of_acks_does_not_starve_the_data() {
-    let (mut net, id) = recommended(profile("5.3"), Some(5000));
+    let (mut net, id) = paced(profile("5.3"), Some(5000));
     client(&mut net).set_pacing(Pacing::Off).unwrap();
     (0..20).for_each(|place| server(&mut net).send(id, &nth_actor(900, place)).unwrap());
     // A thousand acks a second are over twice the rate by themselves.
@@ -142,7 +142,7 @@ fn a_flood_of_acks_does_not_starve_the_data() {
 // Rules: Q7
 #[test]
 fn channels_share_the_rate_in_bytes() {
-    let (mut net, id) = recommended(profile("5.3"), Some(50_000));
+    let (mut net, id) = paced(profile("5.3"), Some(50_000));
     let send = |net: &mut Net, channel, len, count| {
         for place in 0..count {
             let mut bunch = nth_actor(len, place);
@@ -167,7 +167,7 @@ fn channels_share_the_rate_in_bytes() {
 // Rules: Q7
 #[test]
 fn the_fragments_of_an_unreliable_bunch_stay_together() {
-    let (mut net, id) = recommended(profile("5.3"), Some(4000));
+    let (mut net, id) = paced(profile("5.3"), Some(4000));
     let large = WholeBunch::unreliable(ChannelIndex::VOICE, payload(3000, 1));
     for place in 0..3 {
         server(&mut net).send(id, &large).unwrap();
@@ -181,7 +181,7 @@ fn the_fragments_of_an_unreliable_bunch_stay_together() {
 #[test]
 fn n2_all_that_was_queued_arrives_before_the_close() {
     for (profile, loss) in eras().zip([0.0, 0.05].into_iter().cycle()) {
-        let (mut net, id) = recommended(profile, None);
+        let (mut net, id) = paced(profile, None);
         net.conditions.delay = secs(0.05)..=secs(0.1);
         net.conditions.loss = loss;
         (0..200).for_each(|place| server(&mut net).send(id, &nth_actor(900, place)).unwrap());
@@ -199,7 +199,7 @@ fn n2_all_that_was_queued_arrives_before_the_close() {
 #[test]
 fn a_paced_close_ends_when_acks_stop_or_after_a_minute() {
     for (loss, lasts) in [(1.0, 2.0..2.1), (0.0, 60.0..62.0)] {
-        let (mut net, id) = recommended(profile("5.3"), Some(2000));
+        let (mut net, id) = paced(profile("5.3"), Some(2000));
         net.conditions.loss = loss;
         (0..199).for_each(|place| server(&mut net).send(id, &nth_actor(900, place)).unwrap());
         let waiting = WholeBunch::unreliable(ACTOR, payload(1, 1));
@@ -210,7 +210,7 @@ fn a_paced_close_ends_when_acks_stop_or_after_a_minute() {
         let lasted = (net.now() - start).as_secs_f64();
         net.run_for(secs(0.0));
         assert!(lasts.contains(&lasted), "{lasted}");
-        assert!(server_events(&net).contains(&ServerEvent::Lost(receipt)));
+        assert!(has!(server_events(&net), ServerEvent::Lost { id: receipt }));
     }
 }
 

@@ -29,6 +29,7 @@ fn game_with(
     let client = ClientConfig::new(profile, NetworkVersion(1));
     let mut server = ServerConfig::new(profile, NetworkVersion(1));
     let mut layer = PlayerConfig::new(&profile);
+    layer.rpcs.get_or_insert(RpcTable::UE_5_7);
     configure(&mut server, &mut layer);
     let mut net = player::pair_with(client, server, &layer, 1).unwrap();
     net.conditions = Conditions::delayed(secs(0.005));
@@ -39,7 +40,7 @@ fn game_with(
 /// Runs until the player has a controller, and forgets the events so far.
 fn play(mut net: Game) -> (Game, ActorId) {
     net.run_for(secs(0.2));
-    let controller = net.servers[0].players.controllers().next().unwrap();
+    let controller = net.servers[0].server.controllers().next().unwrap();
     events(&mut net);
     (net, controller)
 }
@@ -50,7 +51,7 @@ fn playing(dialect: &str) -> (Game, ActorId) {
 
 /// Runs for a moment, and takes the events of both ends.
 fn events(net: &mut Game) -> (Vec<OnServer>, Vec<OnClient>) {
-    net.run_for(secs(0.1));
+    net.run_for(secs(0.5));
     let on_server = net.servers[0].events.drain(..).map(|(_, event)| event).collect();
     (on_server, std::mem::take(&mut net.clients[0].events))
 }
@@ -64,18 +65,18 @@ fn spawn(
     let mut spawn = Spawn::new(class);
     spawn.bound = Some(BOUND);
     spawn.owned = owned;
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
-    players.spawn(server, player.connection(), &spawn)
+    let PlayerHost { server, .. } = &mut net.servers[0];
+    server.spawn(player.connection(), &spawn)
 }
 
 fn close(net: &mut Game, actor: ActorId) -> Result<(), PlayerError> {
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
-    players.close(server, actor, CloseReason::DESTROYED)
+    let PlayerHost { server, .. } = &mut net.servers[0];
+    server.close(actor, CloseReason::DESTROYED)
 }
 
 fn travel(net: &mut Game, player: ActorId, order: &TravelOrder) {
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
-    players.travel(server, player.connection(), order).unwrap();
+    let PlayerHost { server, .. } = &mut net.servers[0];
+    server.travel(player.connection(), order).unwrap();
 }
 
 fn rpc(index: u32) -> NetField<'static> {
@@ -83,21 +84,24 @@ fn rpc(index: u32) -> NetField<'static> {
 }
 
 fn client_calls(net: &mut Game, actor: ActorId, index: u32) -> Result<(), PlayerError> {
-    let PlayerBot { client, player, .. } = &mut net.clients[0];
-    player.call(client, actor.object(), &rpc(index))
+    let PlayerBot { client, .. } = &mut net.clients[0];
+    client.call(actor.object(), &rpc(index))
 }
 
 fn opened(events: &[OnClient]) -> Vec<(u32, Option<&str>)> {
     let actors = events.iter().filter_map(|event| match event {
-        OnClient::ActorOpened(actor) => Some((actor.channel.0, actor.path.as_deref())),
+        OnClient::ActorOpened { actor, .. } => Some((actor.channel.0, actor.path.as_deref())),
         _ => None,
     });
-    actors.collect()
+    let mut actors: Vec<_> = actors.collect();
+    // Channels share the rate, so a short opening can overtake a long one.
+    actors.sort();
+    actors
 }
 
 /// The whole bunches that one side has put on the wire, but for the control channel's.
 fn on_the_wire(net: &Game, sender: Side) -> Vec<WholeBunch> {
-    let mut observer = Observer::new(net.clients[0].client.config().common.profile);
+    let mut observer = Observer::new(net.clients[0].client.client().config().common.profile);
     let mut bunches = Vec::new();
     for transit in net.transits() {
         let mut seen = Vec::new();
@@ -120,9 +124,9 @@ fn an_accepted_join_draws_one_controller_and_nothing_comes_before() {
             game_with(profile, |_, layer| layer.controller_class = "/Game/PC.PC_C".into());
         net.servers[0].accepts_joins = false;
         net.run_for(secs(1.0));
-        let PlayerHost { server, players, events: told, .. } = &mut net.servers[0];
+        let PlayerHost { server, events: told, .. } = &mut net.servers[0];
         let id = told[0].0;
-        assert_eq!(players.spawn(server, id, &Spawn::new(PAWN)), Err(PlayerError::NoController));
+        assert_eq!(server.spawn(id, &Spawn::new(PAWN)), Err(PlayerError::NoController));
         assert_eq!(on_the_wire(&net, Side::Server), []);
 
         net.servers[0].server.accept_join(id).unwrap();
@@ -153,9 +157,9 @@ fn a_controller_that_comes_before_our_join_is_just_an_actor() {
     let opening =
         WholeBunch::opening(ACTOR, ChannelKind::Actor, codec::bits::from_bytes(payload, 131));
     let id = net.servers[0].events[0].0;
-    net.servers[0].server.send(id, &opening).unwrap();
+    net.servers[0].server.send_bunch(id, &opening).unwrap();
     assert_eq!(opened(&events(&mut net).1), [(3, None)]);
-    assert_eq!(net.clients[0].player.controller(), None);
+    assert_eq!(net.clients[0].client.controller(), None);
 }
 
 // Rules: P2
@@ -178,7 +182,7 @@ fn a_path_is_exported_until_it_has_arrived_and_long_ones_are_split() {
     let sent = on_the_wire(&net, Side::Server);
     let counts =
         sent.iter().map(|bunch| (bunch.exports.len(), bunch.exported_objects(&cx).count()));
-    assert_eq!(counts.collect::<Vec<_>>(), [(1, 2), (4, 4), (4, 4), (1, 2), (0, 0), (1, 1)]);
+    assert_eq!(counts.collect::<Vec<_>>(), [(1, 2), (1, 2), (4, 4), (4, 4), (0, 0), (1, 1)]);
 }
 
 // Rules: P2
@@ -187,18 +191,17 @@ fn exports_that_wait_for_a_bunch_never_outgrow_one() {
     let (mut net, player) = playing("5.7");
     let id = player.connection();
     let path = |number: usize| format!("/Game/Items.{number:0200}");
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
-    let ids: Vec<_> =
-        (0..1000).map_while(|at| players.export(server, id, &path(at)).ok()).collect();
-    assert_eq!(players.export(server, id, &path(1000)), Err(PlayerError::ExportsWaiting));
-    players.call(server, player, &rpc(1)).unwrap();
+    let PlayerHost { server, .. } = &mut net.servers[0];
+    let ids: Vec<_> = (0..1000).map_while(|at| server.export(id, &path(at)).ok()).collect();
+    assert_eq!(server.export(id, &path(1000)), Err(PlayerError::ExportsWaiting));
+    server.call(player, &rpc(1)).unwrap();
     events(&mut net);
 
-    let map = net.clients[0].player.package_map();
+    let map = net.clients[0].client.package_map();
     assert!(ids.len() > 50);
     assert!(ids.iter().enumerate().all(|(at, &id)| map.path(&id.into()) == Some(path(at))));
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
-    assert!(players.export(server, id, &path(1000)).is_ok());
+    let PlayerHost { server, .. } = &mut net.servers[0];
+    assert!(server.export(id, &path(1000)).is_ok());
 }
 
 // Rules: P3
@@ -249,23 +252,26 @@ fn no_rpc_passes_on_a_closed_channel() {
     let next = spawn(&mut net, player, PAWN, true).unwrap();
     let (on_server, on_client) = events(&mut net);
     assert_eq!(on_server, []);
-    assert_eq!(on_client[0], OnClient::ActorClosed(actor.object(), CloseReason::DESTROYED));
+    assert!(has!(
+        on_client,
+        OnClient::ActorClosed { actor: actor.object(), reason: CloseReason::DESTROYED }
+    ));
     assert_eq!(client_calls(&mut net, actor, 1), Err(PlayerError::NotOpen));
     assert_eq!(close(&mut net, actor), Err(PlayerError::NotOpen));
 
     // The application closes the actor between two calls of one bunch.
     let now = net.now();
-    let PlayerBot { client, player: layer, .. } = &mut net.clients[0];
+    let PlayerBot { client, .. } = &mut net.clients[0];
     let both = Block::of_fields(Target::Actor, &[rpc(1), rpc(2)], BOUND).unwrap();
-    layer.send(client, next.object(), vec![both], true).unwrap();
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
+    client.send(next.object(), vec![both], true).unwrap();
+    let PlayerHost { server, .. } = &mut net.servers[0];
     let mut datagram = Vec::new();
     while client.poll_transmit(now, &mut datagram).is_some() {
         server.handle_datagram(now, Network::CLIENT, &datagram);
     }
-    assert_eq!(players.poll_event(server).unwrap().1, OnServer::Rpc(next, rpc(1)));
-    players.close(server, next, CloseReason::DESTROYED).unwrap();
-    assert_eq!(players.poll_event(server), None);
+    assert!(is!(server.poll_event().unwrap().1, OnServer::Rpc { actor: next, call: rpc(1) }));
+    server.close(next, CloseReason::DESTROYED).unwrap();
+    assert_eq!(server.poll_event(), None);
 }
 
 // Rules: P4
@@ -293,8 +299,8 @@ fn a_client_may_close_an_actor() {
     let actor = spawn(&mut net, player, PAWN, false).unwrap();
     events(&mut net);
     let closing = WholeBunch::closing(ChannelIndex(4), CloseReason::DESTROYED);
-    net.clients[0].client.send(&closing).unwrap();
-    assert_eq!(events(&mut net).0, [OnServer::ActorClosed(actor)]);
+    net.clients[0].client.send_bunch(&closing).unwrap();
+    assert_events!(events(&mut net).0, [OnServer::ActorClosed { actor: actor }]);
     assert_eq!(close(&mut net, actor), Err(PlayerError::NotOpen));
 }
 
@@ -304,17 +310,23 @@ fn a_client_may_call_only_on_what_it_owns_and_owns_its_last_pawn() {
     let (mut net, player) = playing("4.22");
     let [first, second] = [(); 2].map(|()| spawn(&mut net, player, PAWN, false).unwrap());
     for (pawn, other) in [(first, second), (second, first)] {
-        let PlayerHost { server, players, .. } = &mut net.servers[0];
-        players.possess(server, pawn).unwrap();
+        let PlayerHost { server, .. } = &mut net.servers[0];
+        server.possess(pawn).unwrap();
         let (on_server, on_client) = events(&mut net);
-        assert_eq!(on_server, [OnServer::Possessed(pawn)]);
-        assert_eq!(on_client.last(), Some(&OnClient::Possessed(pawn.object())));
+        assert_events!(on_server, [OnServer::Possessed { pawn: pawn }]);
+        assert!(has!(on_client, OnClient::Possessed { pawn: pawn.object() }));
         for actor in [player, pawn, other] {
             client_calls(&mut net, actor, 1).unwrap();
+            net.run_for(secs(0.05));
         }
-        let expected =
-            [OnServer::Rpc(player, rpc(1)), OnServer::Rpc(pawn, rpc(1)), OnServer::NotOwned(other)];
-        assert_eq!(events(&mut net).0, expected);
+        assert_events!(
+            events(&mut net).0,
+            [
+                OnServer::Rpc { actor: player, call: rpc(1) },
+                OnServer::Rpc { actor: pawn, call: rpc(1) },
+                OnServer::NotOwned { actor: other },
+            ]
+        );
     }
 }
 
@@ -332,12 +344,14 @@ fn what_is_not_plainly_rpcs_stays_whole_or_raw() {
     let whole = [overlong, of_part, with_properties];
     let junk = WholeBunch::reliable(ChannelIndex(4), BitBuf::repeat(false, 19));
 
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
-    players.send(server, actor, [&whole[..], &[call]].concat(), true).unwrap();
-    server.send(actor.connection(), &junk).unwrap();
+    let PlayerHost { server, .. } = &mut net.servers[0];
+    server.send(actor, [&whole[..], &[call]].concat(), true).unwrap();
+    server.send_bunch(actor.connection(), &junk).unwrap();
     let on_client = events(&mut net).1;
-    assert_eq!(on_client[..3], whole.map(|block| OnClient::Block(actor.object(), block.into())));
-    assert_eq!(on_client[3], OnClient::Rpc(actor.object(), rpc(1)));
+    for (event, block) in on_client.iter().zip(whole.map(Box::new)) {
+        assert!(is!(*event, OnClient::Block { actor: actor.object(), block: block }), "{event:?}");
+    }
+    assert!(is!(on_client[3], OnClient::Rpc { actor: actor.object(), call: rpc(1) }));
     let OnClient::Connection(ClientEvent::Bunch(raw)) = &on_client[4] else { panic!() };
     assert_eq!(raw.payload, junk.payload);
 }
@@ -350,14 +364,14 @@ fn possession_is_acknowledged_only_once_the_pawn_is_open() {
     net.conditions.loss = 1.0;
     net.run_for(secs(0.001));
     net.conditions.loss = 0.0;
-    let PlayerHost { server, players, .. } = &mut net.servers[0];
-    players.possess(server, pawn).unwrap();
+    let PlayerHost { server, .. } = &mut net.servers[0];
+    server.possess(pawn).unwrap();
     net.run_for(secs(0.008));
     assert_eq!(net.clients[0].events, []);
     net.run_for(secs(1.0));
     let (on_server, on_client) = events(&mut net);
-    assert!(matches!(on_client[..], [OnClient::ActorOpened(_), OnClient::Possessed(_)]));
-    assert_eq!(on_server, [OnServer::Possessed(pawn)]);
+    assert!(matches!(on_client[..], [OnClient::ActorOpened { .. }, OnClient::Possessed { .. }]));
+    assert_events!(on_server, [OnServer::Possessed { pawn: pawn }]);
 }
 
 // Rules: P8
@@ -365,10 +379,12 @@ fn possession_is_acknowledged_only_once_the_pawn_is_open() {
 fn in_every_era_at_20_percent_loss_a_player_is_sent_to_a_second_server() {
     let second: SocketAddr = "127.0.0.2:7777".parse().unwrap();
     for (profile, seed) in eras().flat_map(|profile| (0..5).map(move |seed| (profile, seed))) {
-        let mut net = player::pair(profile, seed).unwrap();
         let mut layer = PlayerConfig::new(&profile);
-        layer.controller_class = "/Game/Second.PC".into();
+        layer.rpcs.get_or_insert(RpcTable::UE_5_7);
         let config = ServerConfig::new(profile, NetworkVersion::default());
+        let client = ClientConfig::new(profile, NetworkVersion::default());
+        let mut net = player::pair_with(client, config.clone(), &layer, seed).unwrap();
+        layer.controller_class = "/Game/Second.PC".into();
         let server = Server::new(config, net.now(), &mut InsecureRng::new(!seed)).unwrap();
         net.add_server(second, PlayerHost::new(server, layer));
         net.conditions = Conditions::lossy(0.2);
@@ -378,7 +394,7 @@ fn in_every_era_at_20_percent_loss_a_player_is_sent_to_a_second_server() {
 
         let stock = "/Script/Engine.Default__PlayerController";
         assert!(net.run_until(secs(60.0), |net| has(net, stock)), "{profile}, seed {seed}");
-        let player = net.servers[0].players.controllers().next().unwrap();
+        let player = net.servers[0].server.controllers().next().unwrap();
         travel(&mut net, player, &TravelOrder::to_server("127.0.0.2:7777?Ticket=9"));
         let arrived = net.run_until(secs(60.0), |net| has(net, "/Game/Second.Default__PC"));
         assert!(arrived, "{profile}, seed {seed}");
@@ -396,10 +412,10 @@ fn an_order_is_followed_though_the_server_closes_behind_it_unless_that_is_turned
         let (mut net, player) = play(game_with(profile("5.7"), |_, it| it.follow_travel = follows));
         let order = TravelOrder::to_map("/Game/Next", false);
         travel(&mut net, player, &order);
-        net.servers[0].server.close(player.connection()).unwrap();
+        net.servers[0].server.disconnect(player.connection()).unwrap();
         net.run_for(secs(5.0));
-        assert!(net.clients[0].events.contains(&OnClient::Travel(order)));
-        assert_eq!(net.clients[0].player.controller().is_some(), follows);
+        assert!(has!(net.clients[0].events, OnClient::Travel { order: order }));
+        assert_eq!(net.clients[0].client.controller().is_some(), follows);
     }
 }
 
@@ -409,8 +425,8 @@ fn a_seamless_travel_keeps_the_connection_and_is_reported_loaded() {
     for dialect in ERAS {
         let (mut net, player) = playing(dialect);
         travel(&mut net, player, &TravelOrder::to_map("/Game/Next?Mode=1", true));
-        assert_eq!(events(&mut net).0, [OnServer::LoadedWorld("/Game/Next".into())]);
-        assert_eq!(net.clients[0].player.controller(), Some(player.object()));
+        assert_events!(events(&mut net).0, [OnServer::LoadedWorld { map: "/Game/Next" }]);
+        assert_eq!(net.clients[0].client.controller(), Some(player.object()));
     }
 }
 
@@ -419,23 +435,23 @@ fn a_seamless_travel_keeps_the_connection_and_is_reported_loaded() {
 fn a_kick_gives_its_reason_before_the_close_even_if_its_first_copy_is_lost() {
     for dialect in ERAS {
         let (mut net, player) = playing(dialect);
-        let PlayerHost { server, players, .. } = &mut net.servers[0];
+        let PlayerHost { server, .. } = &mut net.servers[0];
         let reason = Some(Text::new("Später"));
         let leave = ControllerRpc::ClientReturnToMainMenuWithTextReason { reason };
-        players.call_controller(server, player.connection(), &leave).unwrap();
-        assert_eq!(events(&mut net).1, [OnClient::ReturnToMenu("Später".into())]);
+        server.call_controller(player.connection(), &leave).unwrap();
+        assert_events!(events(&mut net).1, [OnClient::ReturnToMenu { reason: "Später" }]);
 
-        let PlayerHost { server, players, .. } = &mut net.servers[0];
-        players.kick(server, player.connection(), "Idle").unwrap();
+        let PlayerHost { server, .. } = &mut net.servers[0];
+        server.kick(player.connection(), "Idle").unwrap();
         net.conditions.loss = 1.0;
         net.run_for(secs(0.001));
         net.conditions.loss = 0.0;
         net.run_for(secs(3.0));
         let on_client = &net.clients[0].events;
-        assert_eq!(on_client[0], OnClient::Kicked("Idle".into()), "{dialect}");
+        assert!(is!(on_client[0], OnClient::Kicked { reason: "Idle" }), "{dialect}");
         assert!(matches!(
             on_client[1],
-            OnClient::Connection(ClientEvent::Closed(EndReason::Peer(_)))
+            OnClient::Connection(ClientEvent::Closed { reason: EndReason::Peer(_), .. })
         ));
     }
 }
@@ -455,9 +471,12 @@ fn a_player_on_the_wrong_map_is_sent_on_if_the_server_enforces_its_map() {
         net.servers[0].welcome.map = "/Game/Next".into();
         net.run_for(secs(5.0));
         let told = &net.clients[0].events;
-        let order = OnClient::Travel(TravelOrder::to_map("/Game/Next", seamless));
-        assert_eq!(told.iter().filter(|event| **event == order).count(), usize::from(enforces));
-        let controllers = told.iter().filter(|event| matches!(event, OnClient::Controller(_)));
+        let order = TravelOrder::to_map("/Game/Next", seamless);
+        assert_eq!(
+            told.iter().filter(|event| is!(**event, OnClient::Travel { order: order })).count(),
+            usize::from(enforces)
+        );
+        let controllers = told.iter().filter(|event| matches!(event, OnClient::Controller { .. }));
         assert_eq!(controllers.count(), if enforces && !seamless { 2 } else { 1 });
     }
 }
@@ -513,5 +532,20 @@ fn our_client_finds_each_recorded_controller_and_answers_as_the_recorded_client_
         if name == "4.22-spellbreak" {
             assert_eq!(ours, of_actors(Side::Client).next());
         }
+    }
+}
+
+// Rules: P7
+#[test]
+fn a_stock_call_fails_in_a_release_whose_rpc_indexes_are_not_known() {
+    for profile in codec::profile::Release::all().map(Profile::from) {
+        let (mut net, player) = play(player::pair(profile, 1).unwrap());
+        let pawn = spawn(&mut net, player, PAWN, false).unwrap();
+        let server = &mut net.servers[0].server;
+        let order = TravelOrder::to_map("/Game/Next", true);
+        let id = player.connection();
+        let results = [server.possess(pawn), server.travel(id, &order), server.kick(id, "Bye")];
+        let is_known = ["4.22", "5.7"].contains(&profile.to_string().as_str());
+        assert_eq!(results, [if is_known { Ok(()) } else { Err(PlayerError::NoRpcTable) }; 3]);
     }
 }

@@ -187,14 +187,18 @@ fn every_recorded_whole_bunch_arrives_equal() {
                 server(&mut net).send(id, bunch).unwrap();
             }
             net.run_for(secs(0.02));
-            let expected: Vec<_> = match bunch.channel {
-                ChannelIndex::CONTROL => messages
-                    .iter()
-                    .map(|message| ClientEvent::Message(Box::new(message.clone())))
-                    .collect(),
-                _ => vec![ClientEvent::Bunch(bunch.clone())],
-            };
-            assert_eq!(net.clients[0].events, expected, "{name}");
+            let events = &net.clients[0].events;
+            if bunch.channel == ChannelIndex::CONTROL {
+                assert_eq!(events.len(), messages.len(), "{name}");
+                for (event, sent) in events.iter().zip(messages) {
+                    assert!(
+                        is!(*event, ClientEvent::Message { message: Box::new(sent.clone()) }),
+                        "{name}"
+                    );
+                }
+            } else {
+                assert_eq!(*events, [ClientEvent::Bunch(bunch.clone())], "{name}");
+            }
             exports += bunch.exports.len();
         }
         println!(

@@ -8,10 +8,9 @@ use transfer::{Settings, path, transfer};
 use crate::raw_peer::RawPeer;
 use crate::*;
 
-/// A joined client that writes its own packets, to a server with a reorder wait of 60 ms.
+/// A joined client that writes its own packets.
 fn reordering_peer(profile: Profile, receive_bytes: usize) -> (RawPeer, ConnectionId) {
     let mut net = pair_with(profile, |_, server| {
-        server.common.timers.reorder = secs(0.06);
         server.common.limits.receive_bytes = receive_bytes;
     });
     let id = join(&mut net);
@@ -43,7 +42,7 @@ fn sleep(peer: &mut RawPeer) -> Duration {
 #[test]
 fn n1_jitter_costs_neither_goodput_nor_bytes() {
     for text in ["4.21", "5.3"] {
-        let settings = Settings { profile: profile(text), reorders: true, pacing: Pacing::Off };
+        let settings = Settings { profile: profile(text), pacing: Pacing::Off };
         for (least, most) in [(50, 100), (75, 76)] {
             let result = transfer(settings, path(0.0, least, most), 2_000_000, 1);
             assert!(result.goodput >= 600_000.0 && result.overhead <= 1.2, "{text}: {result:?}");
@@ -119,27 +118,30 @@ fn waiting_packets_count_against_the_receive_limit_and_give_way() {
 }
 
 #[test]
-fn the_reorder_wait_is_a_second_at_most() {
-    let errors = [1.0, 1.001].map(|wait| {
+fn the_reorder_wait_is_from_a_millisecond_to_a_second() {
+    let errors = [0.0, 0.001, 1.0, 1.001].map(|wait| {
         let mut config = ClientConfig::new(Profile::default(), NetworkVersion(1));
         config.common.timers.reorder = secs(wait);
         Client::new(config, &mut InsecureRng::new(1)).err()
     });
-    assert_eq!(errors, [None, Some(ConfigError::ReorderWait)]);
+    assert_eq!(
+        errors,
+        [Some(ConfigError::ReorderWait), None, None, Some(ConfigError::ReorderWait)]
+    );
 }
 
 #[test]
-fn the_recommended_settings_pass_every_conformance_case() {
+fn the_defaults_pass_every_conformance_case() {
     let version = NetworkVersion(7);
     for profile in ["4.21", "5.3"].map(profile) {
         let suite = uewire_sim::conformance::Suite::new(profile, version);
         let host = || {
-            let config = ServerConfig::recommended(profile, version);
+            let config = ServerConfig::new(profile, version);
             Host::new(Server::new(config, Instant::ZERO, &mut InsecureRng::new(1)).unwrap())
         };
         suite.check_server(host).assert_all();
         let bot = |server| {
-            let config = ClientConfig::recommended(profile, version);
+            let config = ClientConfig::new(profile, version);
             let mut client = Client::new(config, &mut InsecureRng::new(2)).unwrap();
             client.connect(server);
             Bot::new(client)

@@ -71,7 +71,7 @@ fn a_scope_that_is_a_name_goes_to_the_application() {
     let mut client = bot(profile("5.3"), 1).client;
     client.connect("[fe80::1%eth0]:7778".parse::<Url>().unwrap());
     assert!(
-        matches!(client.poll_event(), Some(ClientEvent::Resolve(_, host, 7778)) if host == "fe80::1%eth0")
+        matches!(client.poll_event(), Some(ClientEvent::Resolve { host, port: 7778, .. }) if host == "fe80::1%eth0")
     );
     assert!(["[fe80::1%]:1", "[fe80::1%a b]:1"].iter().all(|text| text.parse::<Url>().is_err()));
 }

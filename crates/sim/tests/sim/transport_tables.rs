@@ -127,7 +127,12 @@ fn the_cipher_follows_its_table() {
     let profile = profile("5.3,handler-bits=1");
     let mut rows = BTreeSet::new();
     for drops in [false, true] {
-        let mut net = pair_with(profile, |_, server| server.common.drop_unauthenticated = drops);
+        let mut net = pair_with(profile, |_, server| {
+            server.accept_encryption = true;
+            // A packet that is dropped leaves a gap, behind which the next would wait.
+            server.common.unprotected.no_reorder_buffer = true;
+            server.common.unprotected.close_on_forged_packet = !drops;
+        });
         client(&mut net).travel("127.0.0.1?EncryptionToken=t", TravelType::Absolute);
         net.servers[0].answers = false;
         net.run_for(secs(0.1));
@@ -155,7 +160,7 @@ fn the_cipher_follows_its_table() {
             peer.deliver(&datagram);
             Some(vec![match peer.events().pop() {
                 Some(ServerEvent::Bunch(_)) => "read".into(),
-                Some(ServerEvent::Closed(reason)) => format!("end {}", first_word(&reason)),
+                Some(ServerEvent::Closed { reason, .. }) => format!("end {}", first_word(&reason)),
                 _ if received(peer) > before => "read acks".into(),
                 _ => "drop".into(),
             }])

@@ -7,10 +7,10 @@ use crate::*;
 fn news<M: Middlebox>(net: &mut Net<M>) -> String {
     net.run_for(secs(3.0));
     let words = net.clients[0].events.drain(..).filter_map(|event| match event {
-        ClientEvent::LoadMap(_, url, kind) => Some(format!("{kind:?}({url})")),
-        ClientEvent::Connected(address) => Some(format!("Connected({})", address.port())),
-        ClientEvent::Closed(reason) => Some(format!("Closed({reason:?})")),
-        ClientEvent::TravelFailed(failure) => Some(format!("Failed({failure})")),
+        ClientEvent::LoadMap { url, kind, .. } => Some(format!("{kind:?}({url})")),
+        ClientEvent::Connected { address, .. } => Some(format!("Connected({})", address.port())),
+        ClientEvent::Closed { reason, .. } => Some(format!("Closed({reason:?})")),
+        ClientEvent::TravelFailed { failure, .. } => Some(format!("Failed({failure})")),
         ClientEvent::Joined => Some("Joined".into()),
         _ => None,
     });
@@ -29,10 +29,9 @@ fn playing() -> Net {
 fn pending_load(net: &mut Net) -> TravelId {
     net.clients[0].answers = false;
     net.run_for(secs(1.0));
-    let load = net.clients[0]
-        .events
-        .drain(..)
-        .find_map(|event| if let ClientEvent::LoadMap(id, ..) = event { Some(id) } else { None });
+    let load = net.clients[0].events.drain(..).find_map(|event| {
+        if let ClientEvent::LoadMap { id, .. } = event { Some(id) } else { None }
+    });
     net.clients[0].answers = true;
     load.unwrap()
 }
@@ -168,7 +167,8 @@ fn the_application_resolves_a_name() {
     ] {
         let mut net = pair(profile("4.26"));
         client(&mut net).travel("play.example", Absolute);
-        let Some(ClientEvent::Resolve(id, host, 7777)) = client(&mut net).poll_event() else {
+        let Some(ClientEvent::Resolve { id, host, port: 7777, .. }) = client(&mut net).poll_event()
+        else {
             panic!()
         };
         assert_eq!(

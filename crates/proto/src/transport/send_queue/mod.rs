@@ -25,6 +25,34 @@ fn counted_bytes(fragment: &Bunch<'_>) -> usize {
     size_of::<Bunch<'_>>() + name_bytes(fragment.kind.as_ref()) + fragment.payload.len() / 8
 }
 
+/// The room that a bunch needs.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Demand {
+    pub channel: ChannelIndex,
+    bytes: u32,
+    fragments: u16,
+    is_reliable: bool,
+    closes: bool,
+    /// Whether its channel is closed, and it opens that again.
+    reopens: bool,
+}
+
+impl Demand {
+    #[inline]
+    pub fn new(bunch: &WholeBunch, fragments: usize, reopens: bool) -> Self {
+        let bytes =
+            bunch.export_bytes() + bunch.payload.len() / 8 + fragments * size_of::<Bunch<'_>>();
+        Self {
+            channel: bunch.channel,
+            bytes: bytes.try_into().unwrap_or(u32::MAX),
+            fragments: fragments.try_into().unwrap_or(u16::MAX),
+            is_reliable: bunch.reliable,
+            closes: bunch.close.is_some(),
+            reopens,
+        }
+    }
+}
+
 /// Ties a fragment to the tracked bunch that it is part of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Receipt {
@@ -110,27 +138,22 @@ impl SendQueue {
         })
     }
 
-    /// The back-pressure: whether `bunch`, in this many fragments, fits both the limit in bytes and
-    /// its channel's window. An empty queue takes any bunch, or a large one could never go (R6).
+    /// The back-pressure: whether a bunch fits both the limit in bytes and its channel's window.
+    /// An empty queue takes any bunch, or a large one could never go (R6).
     #[inline(always)]
-    pub fn has_room(
-        &self,
-        bunch: &WholeBunch,
-        fragments: usize,
-        channel: Option<&Channel>,
-        limits: &Limits,
-    ) -> bool {
-        let bytes =
-            bunch.export_bytes() + bunch.payload.len() / 8 + fragments * size_of::<Bunch<'_>>();
-        let fits = |limit: usize| self.bytes == 0 || self.bytes + bytes <= limit;
+    pub fn has_room(&self, demand: Demand, channel: Option<&Channel>, limits: &Limits) -> bool {
+        let fits = |limit: usize| self.bytes == 0 || self.bytes + demand.bytes as usize <= limit;
         // Paced data keeps the queue full for long, and must not lock the control channel out (Q6).
         let fits_bytes = fits(limits.send_bytes)
-            || (bunch.channel == ChannelIndex::CONTROL
+            || (demand.channel == ChannelIndex::CONTROL
                 && self.is_paced()
                 && fits(limits.send_bytes.saturating_add(limits.bunch_bytes)));
-        let is_window_full = bunch.reliable
-            && channel
-                .is_some_and(|channel| channel.sender.is_full(fragments, bunch.close.is_some()));
+        let is_window_full = channel.is_some_and(|channel| {
+            // An engine drops what it has queued behind a close, so that must be acked first (R11).
+            (demand.reopens && !channel.sender.is_empty())
+                || (demand.is_reliable
+                    && channel.sender.is_full(demand.fragments.into(), demand.closes))
+        });
         fits_bytes && !is_window_full
     }
 

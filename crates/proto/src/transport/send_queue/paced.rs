@@ -5,6 +5,7 @@
 use alloc::boxed::Box;
 use core::num::NonZeroU32;
 
+use slotmap::{DefaultKey, SlotMap};
 use uewire_codec::bunch::{Bunch, ChannelKind};
 use uewire_codec::primitive::Name;
 
@@ -21,7 +22,8 @@ pub(super) struct Paced {
     /// `None` once pacing is turned off. The queue stays, since the channels' clocks refer to it.
     pacer: Option<Pacer>,
     /// Each entry, with its fragment if that is unreliable.
-    waiting: FairQueue<(Entry, Option<Bunch<'static>>)>,
+    waiting: FairQueue<(Entry, Option<DefaultKey>)>,
+    fragments: SlotMap<DefaultKey, Bunch<'static>>,
     max_header_bits: usize,
     /// Whether the send queue holds fragments that have come from here.
     is_releasing: bool,
@@ -63,7 +65,7 @@ impl Paced {
             Some(partial) if !partial.first => Turn::Same(&mut channel.clock),
             _ => Turn::Next(&mut channel.clock),
         };
-        self.waiting.push((entry, Some(fragment)), bits, turn);
+        self.waiting.push((entry, Some(self.fragments.insert(fragment))), bits, turn);
     }
 
     #[inline(never)]
@@ -89,6 +91,7 @@ impl SendQueue {
                     Box::new(Paced {
                         pacer: None,
                         waiting: FairQueue::new(),
+                        fragments: SlotMap::new(),
                         max_header_bits: resources.max_bunch_header_bits,
                         is_releasing: false,
                     })
@@ -154,7 +157,7 @@ impl SendQueue {
             let queue = if next.goes_first() { &mut self.retransmit } else { &mut self.unsent };
             let Some((entry, fragment)) = paced.waiting.pop() else { break };
             queue.push_back(entry);
-            self.unreliable.extend(fragment);
+            self.unreliable.extend(fragment.and_then(|key| paced.fragments.remove(key)));
         }
     }
 }
