@@ -1,7 +1,11 @@
 //! Writing a capture again as pcapng, with what is known of each frame as its comment.
 
+mod redacted;
+
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read, Write};
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use uewire_codec::Side;
 
@@ -11,6 +15,7 @@ use crate::record::write_datagram;
 use crate::source::pcap::{self, Block, Blocks};
 use crate::source::{RAW_IP, unzip};
 use crate::{Decoder, Options, Output, Reader, Route, Row, SourceError};
+use redacted::{Fragments, Rewriter};
 
 /// The verdicts of a capture, by the frame that each is to be a comment on.
 #[derive(Clone, Debug, Default)]
@@ -37,12 +42,20 @@ impl Verdicts {
     fn take(&mut self, frame: u64) -> Vec<String> {
         self.0.remove(&frame).unwrap_or_default()
     }
+
+    fn take_before(&mut self, frame: u64) -> impl Iterator<Item = String> + use<> {
+        let later = self.0.split_off(&frame);
+        std::mem::replace(&mut self.0, later).into_values().flatten()
+    }
 }
 
 /// Writes a capture as pcapng, with a summary of each of Unreal's datagrams and the `verdicts` as packet
-/// comments. `open` gives the capture from its start, and is called twice.
+/// comments. `open` gives the capture from its start, and is called up to three times.
 ///
 /// Every frame of a pcap or pcapng file is kept as it is. Of text, only Unreal's datagrams are written.
+/// Under [`Options::redact`] nothing is copied: each datagram that reads is written anew without its
+/// secrets, as raw IP, and all other frames are left out.
+///
 /// Input that is damaged or cut short is written up to there, and then the error is returned.
 pub fn annotate<'a, R: Read + 'a>(
     mut open: impl FnMut() -> io::Result<R>,
@@ -52,27 +65,66 @@ pub fn annotate<'a, R: Read + 'a>(
 ) -> Result<(), SourceError> {
     let (magic, input) = unzip(open()?)?;
     let blocks = pcap::is_magic(magic).then(|| Blocks::new(input));
-    let mut copier = Copier { blocks, frames: 0, verdicts, writer: PcapngWriter::new(out) };
-    if copier.blocks.is_none() {
-        copier.writer.begin(RAW_IP, false)?;
+    let mut writer = PcapngWriter::new(out);
+    if blocks.is_none() || options.redact {
+        writer.begin(RAW_IP, false)?;
+    }
+    if options.redact {
+        let start = blocks.map_or(Duration::ZERO, Blocks::start_time);
+        let mut fragments = Fragments::default();
+        // The second pass meets the same error, and returns it.
+        _ = each_row(open()?, Options { redact: false, ..options }, |row| {
+            fragments.add(row);
+            Ok(())
+        });
+        let mut rewriter = Rewriter { writer, fragments, verdicts, start, held: None };
+        let read = each_row(open()?, options, |row| Ok(rewriter.write_row(row)?));
+        rewriter.write_held(u64::MAX)?;
+        rewriter.writer.out.flush()?;
+        return read;
     }
     // Rows come in the order of the file, so a second reader can follow the decoder frame by frame.
+    let mut copier = Copier { blocks, frames: 0, verdicts, writer };
+    let read = each_row(open()?, options, |row| copier.write_row(row));
+    let copied = copier.copy_through(u64::MAX, None);
+    copier.writer.out.flush()?;
+    read.and(copied)
+}
+
+fn each_row(
+    input: impl Read,
+    options: Options,
+    mut visit: impl FnMut(&Row<'_>) -> Result<(), SourceError>,
+) -> Result<(), SourceError> {
     let mut sink = |output: Output<'_>| match output {
-        Output::Row(row) => copier.write_row(row),
+        Output::Row(row) => visit(row),
         _ => Ok(()),
     };
     let mut decoder = Decoder::new(options);
     let mut stop = Ok(());
-    for item in Reader::new(open()?)? {
+    for item in Reader::new(input)? {
         match item {
             Ok(captured) => decoder.push(captured, &mut sink)?,
             Err(error) => stop = Err(error),
         }
     }
     decoder.finish(&mut sink)?;
-    let copied = copier.copy_through(u64::MAX, None);
-    copier.writer.out.flush()?;
-    stop.and(copied)
+    stop
+}
+
+fn comment(row: &Row<'_>) -> String {
+    let summary = row.for_report(|row| row.summary());
+    format!("uewire conversation {}, {}: {summary}", row.conversation.id, row.cx.sender)
+}
+
+/// The sender's address and the receiver's, made up if the input has none.
+fn route(row: &Row<'_>) -> (SocketAddr, SocketAddr) {
+    let (client, server) = row.conversation.id.placeholder_ends();
+    match (row.captured.route, row.cx.sender) {
+        (Route::Between(from, to), _) => (from, to),
+        (_, Side::Client) => (client, server),
+        (_, Side::Server) => (server, client),
+    }
 }
 
 struct Copier<R, W> {
@@ -86,21 +138,13 @@ struct Copier<R, W> {
 
 impl<R: BufRead, W: Write> Copier<R, W> {
     fn write_row(&mut self, row: &Row<'_>) -> Result<(), SourceError> {
-        let sender = row.cx.sender;
-        let summary =
-            format!("uewire conversation {}, {sender}: {}", row.conversation.id, row.summary());
+        let summary = comment(row);
         if self.blocks.is_some() {
             return self.copy_through(row.captured.frame, Some(summary));
         }
-        let (client, server) = row.conversation.id.placeholder_ends();
-        let route = match (row.captured.route, sender) {
-            (Route::Between(from, to), _) => (from, to),
-            (_, Side::Client) => (client, server),
-            (_, Side::Server) => (server, client),
-        };
         let comments = [vec![summary], self.verdicts.take(row.captured.frame)].concat();
         let time = row.captured.time.unwrap_or_default();
-        Ok(write_datagram(&mut self.writer, time, route, &row.captured.bytes, &comments)?)
+        Ok(write_datagram(&mut self.writer, time, route(row), row.captured.sent(), &comments)?)
     }
 
     /// Copies the blocks up to frame `last`, which gets the `summary`.

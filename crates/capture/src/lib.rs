@@ -18,14 +18,15 @@ mod record;
 mod role;
 mod source;
 mod summary;
+mod verify;
 
 pub use uewire_proto as proto;
 
 pub use actors::Call;
 pub use annotate::{Verdicts, annotate};
 pub use decoder::{
-    Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Row, Summary,
-    Undecoded,
+    Conversation, ConversationId, Decoder, Encryption, Mismatch, Notice, Options, Output, Row,
+    Summary, Undecoded,
 };
 pub use names::ChannelNames;
 pub use record::{Recorder, transcript_line};

@@ -12,8 +12,17 @@ use crate::{Role, Row};
 const MAX_TEXT: usize = 120;
 const MAX_ITEMS: usize = 12;
 
+/// Wire text in quotes. A cut is marked outside them, where no wire text can stand.
+fn quoted(text: String) -> String {
+    match text.char_indices().nth(MAX_TEXT) {
+        Some((cut, _)) => {
+            format!(" {:?}… (cut from {} characters)", &text[..cut], text.chars().count())
+        }
+        None => format!(" {text:?}"),
+    }
+}
+
 pub(crate) fn of_message(message: &Message) -> String {
-    let quoted = |text: String| format!(" {:?}", text.chars().take(MAX_TEXT).collect::<String>());
     let detail = match message {
         Message::Hello(hello) => format!(" (network version {})", hello.network_version),
         Message::Upgrade(upgrade) => format!(" (network version {})", upgrade.network_version),
@@ -29,7 +38,14 @@ pub(crate) fn of_message(message: &Message) -> String {
     format!("{}{detail}", message.name())
 }
 
-pub(crate) fn of_row(row: &Row<'_>) -> String {
+impl Row<'_> {
+    /// What the datagram is, on one line. Text from the wire is quoted and escaped.
+    pub fn summary(&self) -> String {
+        of_row(self)
+    }
+}
+
+fn of_row(row: &Row<'_>) -> String {
     let text = match &row.datagram {
         _ if row.role == Some(Role::Echo) => "echo of the client's initial packet".into(),
         _ if row.role == Some(Role::Handler) => "a handler's own packet".into(),

@@ -10,6 +10,8 @@ mod pipe;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use uewire_capture::Options;
+
 use args::Input;
 pub use decode::decode;
 pub use encode::encode;
@@ -48,10 +50,8 @@ fn save(mut out: OutputFile, outcome: Outcome) -> anyhow::Result<Outcome> {
 }
 
 /// Shows a file, or the datagrams of `--hex`, in a view.
-fn read(args: &Input, view: &mut impl View) -> anyhow::Result<Outcome> {
+fn read(args: &Input, options: Options, view: &mut impl View) -> anyhow::Result<Outcome> {
     let lines: String = args.hex.iter().map(|hex| hex.replace(['\r', '\n'], " ") + "\n").collect();
     let source = args.file.as_deref().map_or(Source::Bytes(lines.as_bytes()), Source::Path);
-    let mut options = args.selection.options();
-    options.redact = args.redact;
     input::read(source, options, view)
 }

@@ -51,6 +51,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         .iter()
         .try_for_each(|seconds| writeln!(out, "round trip: {:.1} ms at best", seconds * 1e3))?;
 
+    report.cipher.iter().try_for_each(|cipher| writeln!(out, "cipher: {cipher}"))?;
     if let Some(controller) = &report.controller {
         let name = controller.name.as_deref().unwrap_or("(its name is not in the capture)");
         writeln!(out, "controller: {}, on channel {}", name.escape_debug(), controller.channel)?;
@@ -110,6 +111,13 @@ pub fn write_chart(report: &Report, unit: &str, out: &mut impl Write) -> io::Res
     Ok(())
 }
 
+/// A player's name in quotes, with a mark after them if it is cut.
+fn short_name(name: &str) -> String {
+    name.char_indices()
+        .nth(32)
+        .map_or_else(|| format!("{name:?}"), |(cut, _)| format!("{:?}…", &name[..cut]))
+}
+
 /// One line for each conversation, and totals at the end.
 #[derive(Default)]
 pub struct Table {
@@ -149,7 +157,7 @@ impl Table {
             or_dash(report.client.map(|address| address.to_string())),
             or_dash(report.server.map(|address| address.to_string())),
             verdict,
-            or_dash(name.map(|name| format!("{:?}", name.chars().take(32).collect::<String>()))),
+            or_dash(name.map(|name| short_name(name))),
             or_dash(report.ending.as_ref().map(ToString::to_string)),
             format!("{}{}", report.engine, if report.guess { " (a guess)" } else { "" }),
         ];

@@ -263,7 +263,8 @@ fn write_heading(row: &Row<'_>, remark: &str, out: &mut impl Write) -> io::Resul
         Err(_) => "undecoded".into(),
     };
     let way = if row.cx.sender == Side::Client { "client → server" } else { "server → client" };
-    write!(out, "{BOLD}#{}  {way}  {what}{BOLD:#}  {} bytes", row.n, row.captured.bytes.len())?;
+    write!(out, "{BOLD}#{}  {way}  {what}{BOLD:#}  {} bytes", row.n, row.captured.sent().len())?;
+    row.captured.encryption.iter().try_for_each(|it| write!(out, ", decrypted ({})", it.cipher))?;
     if row.conversation.ends.is_some() {
         write!(out, ", conversation {}, frame {}", row.conversation.id, row.captured.frame)?;
     }

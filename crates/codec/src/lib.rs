@@ -28,6 +28,7 @@ pub mod packet;
 mod prefix;
 pub mod primitive;
 pub mod profile;
+pub mod secrets;
 mod seq;
 #[cfg(feature = "serde")]
 mod serde_forms;

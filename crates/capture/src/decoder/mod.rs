@@ -1,6 +1,7 @@
 //! From UDP payloads to the rows of conversations.
 
 mod classify;
+mod decrypt;
 mod duplicates;
 mod output;
 mod redact;
@@ -15,10 +16,15 @@ use foldhash::fast::RandomState;
 use uewire_codec::url::Url;
 use uewire_codec::{Profile, Side};
 use uewire_proto::channel::Pool;
+use uewire_proto::transform::Key;
 
+use crate::source::udp_tunnel;
 use crate::{Captured, Route};
+pub use decrypt::Encryption;
+pub(crate) use decrypt::{Ciphers, KeyCheck};
 use duplicates::{Fingerprint, RecentlyRouted, Routed};
 pub use output::{Conversation, ConversationId, Mismatch, Notice, Output, Row, Summary, Undecoded};
+pub(crate) use redact::{Redactor, bunches_mut};
 use session::Session;
 
 /// A flow is classified when it has this many datagrams, or at the end of the file.
@@ -44,8 +50,13 @@ pub struct Options {
     pub port: Option<u16>,
     /// Give rows only for this conversation.
     pub conversation: Option<ConversationId>,
-    /// Overwrite tokens, passwords, player ids and all unread bits in each row, keeping their lengths.
+    /// Overwrite all in each row that is not known to be harmless, keeping its length.
     pub redact: bool,
+    /// Leave passwords, tokens and player ids in reports and in the comments of
+    /// [`annotate`](crate::annotate). `redact` overrides it.
+    pub show_secrets: bool,
+    /// The game's key. Each stock cipher is tried with it.
+    pub key: Option<Key>,
 }
 
 /// Two addresses in order. All lines of a transcript are one flow.
@@ -134,12 +145,24 @@ pub struct Decoder {
     /// What the latest sweep left of `session_bytes`.
     swept_bytes: usize,
     summary: Summary,
+    ciphers: Option<Ciphers>,
+    /// Whether the named profile may yet turn out to lack the handler bits of a cipher.
+    awaits_handler_bits: bool,
+    /// How many unrelated datagrams were those of each kind of tunnel.
+    tunnels: BTreeMap<&'static str, u64>,
 }
 
 impl Decoder {
     /// A decoder at the start of a file.
     pub fn new(options: Options) -> Self {
-        Self { options, ..Self::default() }
+        let lacks_bits =
+            options.profile.is_some_and(|it| it.handler_bits() == 0 && !it.is_opaque());
+        Self {
+            options,
+            ciphers: options.key.as_ref().map(Ciphers::new),
+            awaits_handler_bits: options.key.is_some() && lacks_bits,
+            ..Self::default()
+        }
     }
 
     /// Takes the next datagram, and gives `sink` all that need wait no longer.
@@ -159,6 +182,7 @@ impl Decoder {
                 |class| matches!(class, Class::In(id, _) if self.sessions.contains_key(&id));
             self.flows.retain(|_, flow| !flow.waiting.is_empty() || is_live(flow.class));
         }
+        let captured = self.decrypt(captured);
         // An ICMP error keeps its place in the queue, but is no evidence of a dialect.
         if !captured.is_port_unreachable {
             let position = self.position + self.waiting.len() as u64;
@@ -166,7 +190,20 @@ impl Decoder {
         }
         self.waiting_bytes += captured.bytes.len();
         self.waiting.push_back(captured);
-        self.advance(Urgency::Patient, sink)
+        if self.awaits_handler_bits { Ok(()) } else { self.advance(Urgency::Patient, sink) }
+    }
+
+    fn decrypt(&mut self, captured: Captured) -> Captured {
+        let Some(ciphers) = &self.ciphers else { return captured };
+        let captured = ciphers.open_early(captured, self.options.profile);
+        if let Some(named) = self.options.profile.filter(|_| self.awaits_handler_bits) {
+            let shown = decrypt::with_handler_bits(named, &captured.bytes);
+            self.options.profile = shown.or(Some(named));
+            let has_room =
+                self.waiting.len() < MAX_WAITING && self.waiting_bytes < MAX_WAITING_BYTES;
+            self.awaits_handler_bits = shown.is_none() && has_room;
+        }
+        captured
     }
 
     /// For live input, to be called a few times a second: gives `sink` the rows that have waited for
@@ -189,6 +226,9 @@ impl Decoder {
         let unrecognized = self.unrecognized();
         self.end(self.sessions.keys().copied().collect(), sink)?;
         unrecognized.into_iter().try_for_each(|notice| sink(Output::Notice(notice)))?;
+        for (&name, &count) in &self.tunnels {
+            sink(Output::Notice(Notice::Tunnel(name, count)))?;
+        }
         Ok(self.summary)
     }
 
@@ -252,6 +292,9 @@ impl Decoder {
                 *left = left.saturating_sub(1);
             }
             flow.skipped += 1;
+            udp_tunnel(&captured)
+                .into_iter()
+                .for_each(|it| *self.tunnels.entry(it).or_default() += 1);
             self.summary.unrelated += 1;
             self.summary.unrelated_cut += u64::from(captured.is_cut);
             self.summary.unrelated_lines += u64::from(key.is_none());
@@ -297,7 +340,16 @@ impl Decoder {
         let sender = sender_of(captured.route, client);
         self.routed += 1;
         session.last_active = self.routed;
-        session.read(captured, fingerprint, sender, n, &mut self.pool, sink)?;
+        let opened =
+            self.ciphers.as_ref().map(|it| it.open_in(captured, sender, &mut session.conversation));
+        session.read(
+            opened.as_deref().unwrap_or(captured),
+            fingerprint,
+            sender,
+            n,
+            &mut self.pool,
+            sink,
+        )?;
         let bytes = session.allocated_bytes();
         self.session_bytes =
             self.session_bytes + bytes - std::mem::replace(&mut session.counted_bytes, bytes);

@@ -6,7 +6,9 @@ use std::net::SocketAddr;
 use uewire_codec::message::ControlMessage;
 use uewire_codec::{Context, Datagram, DecodeError, EncodeError, Profile, Side};
 use uewire_proto::observer::Observation;
+use uewire_proto::transform::Cipher;
 
+use super::Redactor;
 use crate::{Captured, ChannelNames, Role};
 
 /// A conversation's number, from 1 in the order of first datagrams.
@@ -41,6 +43,22 @@ pub struct Conversation {
     pub wrapper: Option<&'static str>,
     /// The address that the server's replies come from, if it is not the one that the client asked.
     pub reply_source: Option<SocketAddr>,
+    /// The cipher with which [the key](crate::Options::key) has opened its packets.
+    pub cipher: Option<Cipher>,
+    /// How many of its encrypted or compressed packets the key has not opened.
+    pub undecrypted: u64,
+}
+
+impl Conversation {
+    /// Whether a key was given, and has opened none of the encrypted packets.
+    pub fn has_wrong_key(&self) -> bool {
+        self.cipher.is_none() && self.undecrypted > 0
+    }
+
+    pub(super) fn key_notice(&self) -> Option<Notice> {
+        let notice = if self.has_wrong_key() { Notice::WrongKey } else { Notice::Undecrypted };
+        (self.undecrypted > 0).then(|| notice(self.id, self.undecrypted))
+    }
 }
 
 /// Why a row has no datagram.
@@ -80,17 +98,13 @@ pub struct Row<'a> {
     pub(crate) proxy_header_len: usize,
     /// The text of the profile.
     pub(crate) engine: &'a str,
+    pub(crate) redactor: &'a Redactor,
 }
 
 impl Row<'_> {
     /// The bytes that the profile reads: all that was captured, less a PROXY header that is no part of its prefix.
     pub fn payload(&self) -> &[u8] {
         &self.captured.bytes[self.proxy_header_len..]
-    }
-
-    /// What the datagram is, on one line. Text from the wire is quoted and escaped.
-    pub fn summary(&self) -> String {
-        crate::summary::of_row(self)
     }
 
     /// The control messages that this packet completes, resends left out.
@@ -117,25 +131,6 @@ impl Row<'_> {
             }
             _ => None,
         })
-    }
-
-    /// Encodes the datagram again, and each control message and actor bunch from its typed fields, and compares the bits.
-    pub fn verify(&self) -> Result<(), Mismatch> {
-        if let Ok(datagram) = &self.datagram {
-            let mut again = Vec::new();
-            datagram.encode(&self.cx, &mut again)?;
-            if again != self.payload() {
-                return Err(Mismatch::Datagram(again));
-            }
-        }
-        for observation in self.observations {
-            if let Observation::Bunch { bunch, messages: Some(Ok(messages)), .. } = observation
-                && messages.encode(&self.cx)? != bunch.payload
-            {
-                return Err(Mismatch::Messages);
-            }
-        }
-        self.verify_actors()
     }
 }
 
@@ -179,6 +174,19 @@ pub enum Notice {
         "conversation {0} comes after {1} datagram(s) between the same addresses that fit no dialect"
     )]
     LateStart(ConversationId, u64),
+    /// The key opens none of a conversation's packets, of which this many are encrypted or compressed.
+    #[error(
+        "wrong key for conversation {0}: it opens none of the {1} encrypted packet(s) as AES-256-GCM or ECB"
+    )]
+    WrongKey(ConversationId, u64),
+    /// The key fits a conversation, but not this many of its packets.
+    #[error(
+        "conversation {0} has {1} packet(s) that its key does not open; they are damaged, forged or under another key"
+    )]
+    Undecrypted(ConversationId, u64),
+    /// This many datagrams are not Unreal's, and have the port and the header of this kind of tunnel.
+    #[error("{1} frame(s) of {0} were not looked into, and may hide Unreal traffic")]
+    Tunnel(&'static str, u64),
     /// This many flows fit no dialect although one end is an Unreal server's address; and the ends of one.
     #[error("{0} flow(s) to an Unreal server's address or port fit no dialect and were left out, such as that between {a} and {b}", a = .1.0, b = .1.1)]
     Unrecognized(usize, (SocketAddr, SocketAddr)),

@@ -1,118 +1,228 @@
-//! Hiding what must not be pasted into a bug report.
+//! Rows without their secrets.
 //!
 //! A row is rewritten before any view sees it, so no view can leak. Lengths are kept, and so the
-//! result still decodes and encodes. Bits that are not understood might hold anything, and become zeros.
+//! result still decodes and encodes. Bits that are not understood might hold anything, and are overwritten.
 
-use uewire_codec::bits::{BitBuf, Bits};
-use uewire_codec::bunch::ChannelIndex;
+use uewire_codec::bits::{self, BitBuf, Bits};
+use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::cookie::Cookie;
-use uewire_codec::handshake::Step;
-use uewire_codec::message::{Extra, Message, Messages};
-use uewire_codec::packet::Record;
-use uewire_codec::primitive::{NetString, PlayerId};
+use uewire_codec::handshake::{Handshake, Step};
+use uewire_codec::message::{ControlMessage, Message, MessageKind, Messages};
+use uewire_codec::packet::{Packet, Record};
+use uewire_codec::primitive::PlayerId;
+use uewire_codec::secrets::Secrets;
 use uewire_codec::{Context, Datagram, Framing};
 use uewire_proto::WholeBunch;
 use uewire_proto::observer::Observation;
 
-use super::Row;
+use super::{Options, Row};
 
-/// The options of a URL whose values are shown.
-const PUBLIC_OPTIONS: [&str; 5] = ["Name", "SplitscreenCount", "SpectatorOnly", "Game", "Team"];
-/// An option without a value that is longer than this may be a token.
-const LONGEST_SWITCH: usize = 16;
+/// What one conversation hides, and the secrets that it has sent so far.
+#[derive(Debug)]
+pub(crate) struct Redactor {
+    secrets: Secrets,
+    hides_in_rows: bool,
+    hides_in_reports: bool,
+}
 
-/// Calls `view` with the row as it is without its secrets.
-pub(super) fn with_redacted<T>(row: &Row<'_>, view: impl FnOnce(&Row<'_>) -> T) -> T {
-    let mut captured = row.captured.clone();
-    captured.bytes.fill(0);
-    let datagram = row.datagram.clone().map(|datagram| redacted_datagram(datagram, &row.cx));
-    let mut bytes = vec![0; row.proxy_header_len];
-    if datagram.as_ref().is_ok_and(|datagram| datagram.encode(&row.cx, &mut bytes).is_ok()) {
-        captured.bytes = bytes;
-    }
-    let mut observations = row.observations.to_vec();
-    for observation in &mut observations {
-        match observation {
-            Observation::Bunch { bunch, messages: Some(messages), .. } => {
-                bunch.payload = control_payload(&bunch.payload, &row.cx);
-                // An error names only a field and a bit, and zeros would read as a false Hello.
-                if let Ok(messages) = messages {
-                    redact_messages(messages);
-                }
-            }
-            Observation::Bunch { bunch, .. } => bunch.payload = actor_payload(bunch, &row.cx),
-            _ => {}
+impl Redactor {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            secrets: Secrets::default(),
+            hides_in_rows: options.redact,
+            hides_in_reports: options.redact || !options.show_secrets,
         }
     }
-    view(&Row { captured: &captured, datagram, observations: &observations, ..*row })
+
+    pub fn allocated_bytes(&self) -> usize {
+        self.secrets.allocated_bytes()
+    }
+
+    /// Notes the secrets of a packet, which a later Failure may echo.
+    pub fn learn(&mut self, packet: &Packet<'_>, observations: &[Observation], cx: &Context) {
+        observations.iter().flat_map(Observation::messages).for_each(|it| self.secrets.learn(it));
+        // A Login behind a bunch that the capture misses is never observed, but the server has it.
+        let is_in_packet =
+            |it: &&Observation| matches!(it, Observation::Bunch { place: Some(_), .. });
+        if observations.iter().filter(is_in_packet).count() < packet.records.bunch_count() {
+            let read =
+                packet.bunches().filter(has_messages).map(|it| Messages::decode(&it.payload, cx));
+            read.flatten()
+                .flat_map(|messages| messages.list)
+                .for_each(|it| self.secrets.learn(&it));
+        }
+    }
+
+    /// The payload of a whole control bunch without its secrets.
+    pub fn control_payload(&self, payload: &Bits, cx: &Context) -> BitBuf {
+        rewritten(payload, cx, |message| self.secrets.hide_message(message))
+    }
+
+    fn datagram<'a>(&self, mut datagram: Datagram<'a>, cx: &Context) -> Datagram<'a> {
+        let framing = datagram.framing_mut();
+        *framing = Framing::new(&vec![0; framing.prefix().len()], &vec![0; framing.suffix().len()]);
+        match &mut datagram {
+            Datagram::Handshake(packet) => hide_handshake(packet, cx),
+            Datagram::Packet(packet) => {
+                packet.header.extra_bits = 0;
+                for bunch in bunches_mut(packet) {
+                    bunch.payload = match bunch.channel {
+                        _ if has_messages(bunch) => self.control_payload(&bunch.payload, cx),
+                        ChannelIndex::CONTROL => unknown_message(bunch.payload.len()),
+                        _ => zeros(bunch.payload.len()),
+                    }
+                    .into();
+                }
+            }
+            Datagram::Opaque(opaque) => {
+                let flags = (cx.profile.handler_bits() as usize).min(opaque.bits.len());
+                opaque.bits.to_mut()[flags..].fill(false);
+            }
+        }
+        datagram
+    }
+}
+
+impl Row<'_> {
+    /// Calls `view` with the row as the options ask for it: whole, or without any secret.
+    pub(super) fn for_sink<T>(&self, view: impl FnOnce(&Row<'_>) -> T) -> T {
+        let Row { redactor, cx, .. } = self;
+        if !redactor.hides_in_rows {
+            return view(self);
+        }
+        let datagram = self.datagram.clone().map(|datagram| redactor.datagram(datagram, cx));
+        let mut captured = self.captured.clone();
+        captured.bytes.fill(0);
+        // Encrypting other text under the same IV would give the original away.
+        captured.encryption = None;
+        let mut bytes = vec![0; self.proxy_header_len];
+        if datagram.as_ref().is_ok_and(|datagram| datagram.encode(cx, &mut bytes).is_ok()) {
+            captured.bytes = bytes;
+        }
+        let mut observations = self.observations.to_vec();
+        for observation in &mut observations {
+            match observation {
+                Observation::Bunch { bunch, messages: Some(messages), .. } => {
+                    bunch.payload = redactor.control_payload(&bunch.payload, cx);
+                    // An error names only a field and a bit, and stays.
+                    if messages.is_ok() {
+                        *messages = Messages::decode(&bunch.payload, cx);
+                    }
+                }
+                Observation::Bunch { bunch, .. } => bunch.payload = actor_payload(bunch, cx),
+                _ => {}
+            }
+        }
+        view(&Row { captured: &captured, datagram, observations: &observations, ..*self })
+    }
+
+    /// Calls `view` with the row as reports and comments are to quote it. Only the control messages
+    /// that read are rewritten, so all other evidence stays.
+    pub(crate) fn for_report<T>(&self, view: impl FnOnce(&Row<'_>) -> T) -> T {
+        let Row { redactor, cx, .. } = self;
+        let mut packet = match &self.datagram {
+            Ok(Datagram::Packet(packet))
+                if redactor.hides_in_reports
+                    && (self.messages().next().is_some()
+                        || packet.bunches().any(|it| has_messages(&it))) =>
+            {
+                packet.clone()
+            }
+            _ => return view(self),
+        };
+        let hide = |message: &mut ControlMessage| {
+            redactor.secrets.hide_message(message);
+            // An id of zeros would pass for a real one.
+            if let Message::Login(uewire_codec::message::Login { player_id, .. })
+            | Message::BeaconJoin { player_id, .. } = &mut message.body
+            {
+                *player_id = PlayerId::new(&"*".repeat(player_id.text().len()), &cx.profile);
+            }
+        };
+        for bunch in bunches_mut(&mut packet).filter(|bunch| has_messages(bunch)) {
+            if Messages::decode(&bunch.payload, cx).is_ok() {
+                bunch.payload = rewritten(&bunch.payload, cx, hide).into();
+            }
+        }
+        let mut observations = self.observations.to_vec();
+        for observation in &mut observations {
+            if let Observation::Bunch { messages: Some(Ok(messages)), .. } = observation {
+                messages.list.iter_mut().for_each(hide);
+            }
+        }
+        view(&Row { datagram: Ok(Datagram::Packet(packet)), observations: &observations, ..*self })
+    }
+}
+
+fn has_messages(bunch: &Bunch<'_>) -> bool {
+    bunch.channel == ChannelIndex::CONTROL && bunch.partial.is_none()
+}
+
+pub(crate) fn bunches_mut<'p, 'a>(
+    packet: &'p mut Packet<'a>,
+) -> impl Iterator<Item = &'p mut Bunch<'a>> {
+    packet.records.to_mut().iter_mut().filter_map(|record| match record {
+        Record::Bunch(bunch) => Some(bunch),
+        _ => None,
+    })
 }
 
 fn zeros(len: usize) -> BitBuf {
     BitBuf::repeat(false, len)
 }
 
-fn redacted_datagram<'a>(mut datagram: Datagram<'a>, cx: &Context) -> Datagram<'a> {
-    let framing = datagram.framing_mut();
-    *framing = Framing::new(&vec![0; framing.prefix().len()], &vec![0; framing.suffix().len()]);
+/// Ones read as a message of no known kind, where zeros would read as Hello.
+fn unknown_message(len: usize) -> BitBuf {
+    BitBuf::repeat(true, len)
+}
+
+/// Bits that stay unread after a message: a Challenge whose text is too long for any dialect.
+fn no_message(len: usize) -> BitBuf {
+    bits::from_bytes(vec![MessageKind::Challenge.id(); len.div_ceil(8)], len)
+}
+
+/// A control payload with `hide` applied to each message, and all else overwritten.
+fn rewritten(payload: &Bits, cx: &Context, hide: impl Fn(&mut ControlMessage)) -> BitBuf {
+    let rewrite = |mut messages: Messages| {
+        let mut bits = BitBuf::new();
+        for message in &mut messages.list {
+            hide(message);
+            bits::append(&mut bits, (&message.encode(cx).ok()?).into());
+        }
+        bits::append(&mut bits, (&no_message(messages.unread.len())).into());
+        Some(bits)
+    };
+    let hidden = Messages::decode(payload, cx).ok().and_then(rewrite);
+    hidden.unwrap_or_else(|| unknown_message(payload.len()))
+}
+
+fn hide_handshake(packet: &mut Handshake<'_>, cx: &Context) {
     // The first four bytes of a cookie are the first sequence numbers, which every packet shows anyway.
     let hide = |cookie: &mut Cookie| {
         if cookie.0 != [0; 20] {
             cookie.0[4..].fill(0xff);
         }
     };
-    match &mut datagram {
-        Datagram::Handshake(packet) => {
-            // What a game appends to an unversioned packet starts with its length, or it does not decode.
-            let has_length = packet.header.is_none() && !cx.profile.has_any_handshake_tail();
-            let padding = packet.padding.to_mut();
-            padding
-                .get_mut(32 * usize::from(has_length)..)
-                .into_iter()
-                .for_each(|it| it.fill(true));
-            match &mut packet.step {
-                Step::Initial(ticket)
-                | Step::Challenge(ticket)
-                | Step::Response(ticket)
-                | Step::Ack(ticket) => {
-                    hide(&mut ticket.cookie);
-                }
-                Step::RestartResponse { ticket, original } => {
-                    [&mut ticket.cookie, original].into_iter().for_each(hide)
-                }
-                _ => {}
-            }
+    // What a game appends to an unversioned packet starts with its length, or it does not decode.
+    let has_length = packet.header.is_none() && !cx.profile.has_any_handshake_tail();
+    let padding = packet.padding.to_mut().get_mut(32 * usize::from(has_length)..);
+    padding.into_iter().for_each(|padding| padding.fill(true));
+    match &mut packet.step {
+        Step::Initial(ticket)
+        | Step::Challenge(ticket)
+        | Step::Response(ticket)
+        | Step::Ack(ticket) => {
+            hide(&mut ticket.cookie);
         }
-        Datagram::Packet(packet) => {
-            for record in packet.records.to_mut() {
-                let Record::Bunch(bunch) = record else { continue };
-                let has_messages =
-                    bunch.channel == ChannelIndex::CONTROL && bunch.partial.is_none();
-                let hidden = if has_messages {
-                    control_payload(&bunch.payload, cx)
-                } else {
-                    zeros(bunch.payload.len())
-                };
-                bunch.payload = hidden.into();
-            }
+        Step::RestartResponse { ticket, original } => {
+            [&mut ticket.cookie, original].into_iter().for_each(hide)
         }
-        Datagram::Opaque(opaque) => {
-            let flags = (cx.profile.handler_bits() as usize).min(opaque.bits.len());
-            opaque.bits.to_mut()[flags..].fill(false);
-        }
+        _ => {}
     }
-    datagram
 }
 
-fn control_payload(payload: &Bits, cx: &Context) -> BitBuf {
-    let redacted = Messages::decode(payload, cx).ok().and_then(|mut messages| {
-        redact_messages(&mut messages);
-        messages.encode(cx).ok()
-    });
-    // Ones read as a message of no known kind, where zeros would read as Hello.
-    redacted.unwrap_or_else(|| BitBuf::repeat(true, payload.len()))
-}
-
-/// The opening and the heads of the blocks stay. Properties and parameters can hold a player's id.
+/// The opening and the heads of the blocks stay. Properties and parameters can hold a player's id, and
+/// an order to travel a ticket.
 fn actor_payload(bunch: &WholeBunch, cx: &Context) -> BitBuf {
     let redacted = bunch.frame(cx).ok().and_then(|mut content| {
         content
@@ -122,78 +232,4 @@ fn actor_payload(bunch: &WholeBunch, cx: &Context) -> BitBuf {
         content.encode(cx).ok()
     });
     redacted.unwrap_or_else(|| zeros(bunch.payload.len()))
-}
-
-fn redact_messages(messages: &mut Messages) {
-    messages.unread.fill(true);
-    for message in &mut messages.list {
-        match &mut message.body {
-            Message::Hello(hello) => hello.encryption_token.iter_mut().for_each(hide_text),
-            Message::Login(login) => {
-                hide_text(&mut login.response);
-                hide_options(&mut login.url);
-                hide_id(&mut login.player_id);
-            }
-            Message::Welcome(welcome) => {
-                [&mut welcome.map, &mut welcome.redirect_url].into_iter().for_each(hide_options)
-            }
-            Message::JoinSplit { url, player_id } | Message::JoinNoPawnSplit { url, player_id } => {
-                hide_options(url);
-                hide_id(player_id);
-            }
-            Message::BeaconJoin { player_id, .. } => hide_id(player_id),
-            Message::DebugText { text }
-            | Message::GameSpecific { text, .. }
-            | Message::NetPing { text, .. } => hide_text(text),
-            Message::Raw { body, .. } => body.fill(false),
-            _ => {}
-        }
-        for extra in &mut message.extra {
-            match extra {
-                Extra::String(text) => hide_text(text),
-                Extra::PlayerId(id) => hide_id(id),
-                Extra::Guid(guid) => *guid = Default::default(),
-                Extra::U64(number) => *number = 0,
-                Extra::U32(number) => *number = 0,
-                Extra::I32(number) => *number = 0,
-                _ => {}
-            }
-        }
-    }
-}
-
-fn replace_text(string: &mut NetString, text: &str) {
-    let Some(last) = string.last_unit() else { return };
-    // Some servers leave out the closing NUL, and then the last unit is part of the secret.
-    let last = if last == 0 { 0 } else { b'*'.into() };
-    *string = NetString::encode(text, string.encoding(), last).unwrap_or_default();
-}
-
-fn stars(text: &str) -> String {
-    "*".repeat(text.encode_utf16().count())
-}
-
-fn hide_text(string: &mut NetString) {
-    replace_text(string, &stars(&string.text()));
-}
-
-fn hide_options(url: &mut NetString) {
-    let text = url.text();
-    let hidden = |(index, part): (usize, &str)| match part.split_once('=') {
-        Some((key, _)) if PUBLIC_OPTIONS.iter().any(|it| it.eq_ignore_ascii_case(key)) => {
-            part.into()
-        }
-        Some((key, value)) if key.len() <= 2 * LONGEST_SWITCH => format!("{key}={}", stars(value)),
-        None if index == 0 || part.len() <= LONGEST_SWITCH => part.into(),
-        _ => stars(part),
-    };
-    replace_text(url, &text.split('?').enumerate().map(hidden).collect::<Vec<String>>().join("?"));
-}
-
-fn hide_id(id: &mut PlayerId) {
-    match id {
-        PlayerId::Sized { text: Some(text), .. } | PlayerId::Text { text, .. } => hide_text(text),
-        PlayerId::Packed { bytes, .. } | PlayerId::Account { bytes, .. } => bytes.fill(0),
-        _ => {}
-    }
 }

@@ -10,7 +10,7 @@ use uewire_proto::observer::{Observation, Observer};
 
 use super::duplicates::{DuplicateFilter, Fingerprint};
 use super::refiner::Refiner;
-use super::{Conversation, ConversationId, Notice, Options, Output, Row, Undecoded, redact};
+use super::{Conversation, ConversationId, Notice, Options, Output, Redactor, Row, Undecoded};
 use crate::dialect::{Dialect, Payload};
 use crate::direction::{Guesser, SIDES};
 use crate::plausible::may_be_initial;
@@ -66,7 +66,7 @@ pub(super) struct Session {
     exchange: HandlerExchange,
     guesser: Guesser,
     has_guessed_sender: bool,
-    redacts: bool,
+    redactor: Redactor,
 }
 
 fn is_keep_alive(datagram: &Datagram<'_>) -> bool {
@@ -94,6 +94,8 @@ impl Session {
                 guess,
                 wrapper: None,
                 reply_source: None,
+                cipher: None,
+                undecrypted: 0,
             },
             cookie: None,
             latest: None,
@@ -112,7 +114,7 @@ impl Session {
             exchange: HandlerExchange::default(),
             guesser: Guesser::default(),
             has_guessed_sender: false,
-            redacts: options.redact,
+            redactor: Redactor::new(options),
         }
     }
 
@@ -182,6 +184,7 @@ impl Session {
             + self.conversation.also.len() * size_of::<Profile>()
             + self.observer.buffered_bytes()
             + self.names.bytes()
+            + self.redactor.allocated_bytes()
             + self.duplicates.allocated_bytes()
             + self.refiner.as_ref().map_or(0, Refiner::allocated_bytes)
             + self.history().map(|kept| size_of::<Kept>() + kept.bytes.len()).sum::<usize>()
@@ -241,7 +244,15 @@ impl Session {
         }
         self.is_news |= before != (self.conversation.profile, self.conversation.also.len());
 
+        if role == Some(Role::Handler) {
+            // No key opens a handler's own packets, nor those that went before as they do.
+            self.conversation.undecrypted = 0;
+        }
         let Some(n) = n else { return Ok(()) };
+        let cx = Context::new(self.conversation.profile, sender);
+        if let Ok(Datagram::Packet(packet)) = &datagram {
+            self.redactor.learn(packet, &observations, &cx);
+        }
         if std::mem::take(&mut self.is_news) {
             self.engine = self.conversation.profile.to_string();
             sink(Output::Conversation(&self.conversation))?;
@@ -253,7 +264,7 @@ impl Session {
             n,
             conversation: &self.conversation,
             captured,
-            cx: Context::new(self.conversation.profile, sender),
+            cx,
             datagram,
             observations: &observations,
             names: &self.names,
@@ -261,11 +272,9 @@ impl Session {
             role,
             proxy_header_len,
             engine: &self.engine,
+            redactor: &self.redactor,
         };
-        let result = match self.redacts {
-            true => redact::with_redacted(&row, |row| sink(Output::Row(row))),
-            false => sink(Output::Row(&row)),
-        };
+        let result = row.for_sink(|row| sink(Output::Row(row)));
         drop(row);
         for observation in observations {
             if let Observation::Bunch { bunch, .. } = observation {
@@ -282,6 +291,9 @@ impl Session {
         let names: Vec<_> = messages.map(|message| message.body.name()).take(32).collect();
         if !names.is_empty() {
             sink(Output::Notice(Notice::Stranded(self.conversation.id, names)))?;
+        }
+        if let Some(notice) = self.conversation.key_notice() {
+            sink(Output::Notice(notice))?;
         }
         sink(Output::Ended(&self.conversation))
     }

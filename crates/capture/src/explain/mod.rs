@@ -106,6 +106,12 @@ pub struct Report {
     pub guess: bool,
     /// The name of a proxy's header that leads its datagrams.
     pub wrapper: Option<&'static str>,
+    /// The cipher with which the key has opened its packets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cipher: Option<&'static str>,
+    /// Whether a key was given, and opens none of its encrypted packets.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wrong_key: bool,
     /// How the last login in it ended.
     #[serde(flatten)]
     pub verdict: Verdict,
@@ -203,7 +209,8 @@ impl Explainer {
             Output::Row(row) => {
                 self.end = Moment::of(row.captured);
                 let notes = self.notes.entry(row.conversation.id);
-                notes.or_insert_with(|| Notes::new(row.conversation.clone()).into()).add(row);
+                let notes = notes.or_insert_with(|| Notes::new(row.conversation.clone()).into());
+                row.for_report(|row| notes.add(row));
             }
             Output::Conversation(conversation) => {
                 if let Some(notes) = self.notes.get_mut(&conversation.id) {
@@ -276,6 +283,8 @@ impl Notes {
         let side = row.cx.sender as usize;
         self.has_news = true;
         self.conversation.lost = row.conversation.lost;
+        self.conversation.cipher = row.conversation.cipher;
+        self.conversation.undecrypted = row.conversation.undecrypted;
         self.traffic[side].datagrams += 1;
         if row.duplicate_of.is_some() {
             self.traffic[side].duplicates += 1;
@@ -392,7 +401,13 @@ impl Notes {
             also_fits: conversation.also.clone(),
             guess: conversation.guess,
             wrapper: conversation.wrapper,
-            text,
+            cipher: conversation.cipher.map(|cipher| cipher.name()),
+            wrong_key: conversation.has_wrong_key(),
+            text: if conversation.has_wrong_key() {
+                text + "; the key is wrong: it opens no packet"
+            } else {
+                text
+            },
             verdict,
             cause,
             player: self.login.player.clone(),

@@ -1,4 +1,4 @@
-//! The key `actors`: the whole actor bunches that a packet completes. It only informs.
+//! The key `actors`: the whole actor bunches that a packet completes. It cannot be edited.
 
 use serde_json::{Value, json};
 use uewire_codec::actor::{ActorBunch, Block, Opening, RpcTable, Transform};
@@ -8,6 +8,27 @@ use crate::{Call, Row};
 
 pub(super) fn of_row(row: &Row<'_>, table: Option<&RpcTable>) -> Value {
     row.actor_bunches().map(|bunch| of_bunch(bunch, row, table)).collect()
+}
+
+/// A checksum by which an edit is noticed. What tools change in passing does not count: the order
+/// of keys, keys that are null, and the spelling of numbers.
+pub(super) fn checksum(value: &Value) -> u32 {
+    let join = |first: u32, second: u32| {
+        crc32fast::hash([first, second].map(u32::to_le_bytes).as_flattened())
+    };
+    match value {
+        Value::Null => 0,
+        Value::Bool(flag) => 1 + u32::from(*flag),
+        // Adding zero takes the sign off -0.
+        Value::Number(number) => {
+            crc32fast::hash(&(number.as_f64().unwrap_or(0.0) + 0.0).to_le_bytes())
+        }
+        Value::String(text) => join(3, crc32fast::hash(text.as_bytes())),
+        Value::Array(items) => items.iter().map(checksum).fold(4, join),
+        Value::Object(keys) => (keys.iter().filter(|(_, value)| !value.is_null()))
+            .map(|(key, value)| join(crc32fast::hash(key.as_bytes()), checksum(value)))
+            .fold(5, u32::wrapping_add),
+    }
 }
 
 fn of_bunch(bunch: &WholeBunch, row: &Row<'_>, table: Option<&RpcTable>) -> Value {

@@ -25,6 +25,17 @@ impl Line {
             "version_upgrade" => Step::VersionUpgrade,
             other => return Err(format!("{other:?} is not a step of the handshake").into()),
         });
+        let has_ticket_key =
+            self.cookie.is_some() || self.timestamp.is_some() || self.secret_id.is_some();
+        let has_original = matches!(packet.step, Step::RestartResponse { .. });
+        if (has_ticket_key && packet.step.ticket().is_none())
+            || (self.original_cookie.is_some() && !has_original)
+        {
+            return Err(
+                "the row has a cookie, a timestamp or a secret id that its `step` does not send"
+                    .into(),
+            );
+        }
         packet.ids = ids;
         packet.restart = self.restart.unwrap_or(packet.restart);
         if let Some(version) = self.version {

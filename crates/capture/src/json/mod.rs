@@ -2,6 +2,7 @@
 
 mod actors;
 mod bunch;
+mod encryption;
 mod handshake;
 mod message;
 mod objects;

@@ -10,11 +10,13 @@ use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::message::Messages;
 use uewire_codec::packet::{Feedback, InlineAck, Packet, PacketHeader, Record};
 use uewire_codec::{ChannelSeq, Context, Datagram, Framing, Ids, Profile, Side};
+use uewire_proto::transform::Key;
 
 use super::bunch::{BunchKeys, checksum};
 use super::objects::{Objects, restore_integers};
 use super::row::{Kind, Line};
-use super::{Refusal, message, required, turns_text, unhex};
+use super::{Refusal, actors, message, required, turns_text, unhex};
+use crate::decoder::Ciphers;
 use crate::source::text_lines;
 use crate::{ConversationId, SourceError};
 
@@ -37,6 +39,7 @@ pub enum JsonError {
 pub struct Datagrams<'a> {
     objects: Objects<Box<dyn BufRead + 'a>>,
     profile: Option<Profile>,
+    ciphers: Option<Ciphers>,
     /// The new payload of each edited bunch, by what identifies its resends.
     edits: HashMap<(Side, ChannelSeq, u32), BitBuf>,
     conversation: Option<ConversationId>,
@@ -49,10 +52,16 @@ impl<'a> Datagrams<'a> {
         Ok(Self {
             objects: Objects::new(text_lines(input).map_err(SourceError::from)?),
             profile,
+            ciphers: None,
             edits: HashMap::new(),
             conversation: None,
             time: None,
         })
+    }
+
+    /// Encrypts the rows that have `encryption` with this key. Without one, they are refused.
+    pub fn with_key(self, key: &Key) -> Self {
+        Self { ciphers: Some(Ciphers::new(key)), ..self }
     }
 
     /// The `conversation` of the row that was given last.
@@ -73,6 +82,7 @@ impl<'a> Datagrams<'a> {
             line.engine.or(self.profile).unwrap_or_default(),
             required(line.from, "from")?,
         );
+        refuse_idle_edits(&line)?;
         let ids = match line.session_id.zip(line.client_id) {
             Some((4.., _) | (_, 8..)) => {
                 return Err("`session_id` is 0 to 3, and `client_id` 0 to 7".into());
@@ -102,6 +112,9 @@ impl<'a> Datagrams<'a> {
                 let mut packet = packet(&line, ids, bunches)?;
                 packet.framing = framing;
                 Datagram::Packet(packet).encode(&cx, &mut bytes)?;
+                if let Some(encryption) = &line.encryption {
+                    bytes = encryption.seal(&bytes, self.ciphers.as_ref(), &cx)?;
+                }
             }
         }
         if has_grown && bytes.len() > cx.profile.max_packet() {
@@ -178,6 +191,23 @@ impl<'a> Datagrams<'a> {
             }
         }
         Ok(bunch)
+    }
+}
+
+/// Refuses the edits that would change no byte.
+fn refuse_idle_edits(line: &Line) -> Result<(), Refusal> {
+    if let Some(key) = line.stray_key(required(line.kind, "kind")?) {
+        return Err(format!("`{key}` has no effect in a row of this `kind`").into());
+    }
+    if let Some((key, other)) = line.orphan_key() {
+        return Err(format!("`{key}` has no effect without `{other}`").into());
+    }
+    match line.actors.as_ref().zip(line.actors_crc) {
+        Some((actors, crc)) if actors::checksum(actors) != crc => {
+            Err("`actors` was edited, which cannot take effect; edit the `payload` of the bunches"
+                .into())
+        }
+        _ => Ok(()),
     }
 }
 

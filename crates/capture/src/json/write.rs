@@ -12,8 +12,9 @@ use uewire_codec::handshake::{Handshake, Step};
 use uewire_codec::packet::{Packet, Record};
 use uewire_proto::observer::Observation;
 
+use super::encryption::EncryptionKeys;
 use super::row::AckKeys;
-use super::{Inert, bunch, message};
+use super::{Inert, actors, bunch, message};
 use crate::Row;
 
 /// The text that starts the value of a key other than the first.
@@ -112,9 +113,17 @@ pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
         }
         Ok(datagram @ Datagram::Packet(packet)) => {
             envelope(&mut json, "packet", datagram, packet.ids, row);
+            json.optional(
+                key!("encryption"),
+                row.captured
+                    .encryption
+                    .as_deref()
+                    .map(|it| EncryptionKeys::of(it, &row.cx.profile)),
+            )?;
             packet_header(&mut json, packet, row)?;
             packet_contents(&mut json, packet, row)?;
-            json.optional(key!("actors"), actors)?;
+            json.optional(key!("actors"), actors.as_ref())?;
+            json.optional(key!("actors_crc"), actors.as_ref().map(actors::checksum))?;
             let problems: Vec<String> = row.errors().chain(row.warnings()).collect();
             json.optional(
                 key!("problems"),
@@ -124,12 +133,12 @@ pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
         // The `hex` of these kinds is the whole UDP payload, framing included.
         Ok(Datagram::Opaque(_)) => {
             json.word(key!("kind"), "opaque");
-            json.hex(key!("hex"), Cursor::new(&row.captured.bytes));
+            json.hex(key!("hex"), Cursor::new(row.captured.sent()));
         }
         Err(error) => {
             json.word(key!("kind"), "undecoded");
             json.value(key!("error"), &error.to_string())?;
-            json.hex(key!("hex"), Cursor::new(&row.captured.bytes));
+            json.hex(key!("hex"), Cursor::new(row.captured.sent()));
         }
     }
     json.raw("}\n");

@@ -1,6 +1,8 @@
 //! Hex dumps with offsets, as Wireshark, `tshark -x`, `tcpdump -X`, `xxd` and `hexdump -C` print them.
 
-use uewire_codec::PacketSeq;
+use uewire_codec::Side;
+
+use super::stream::Stream;
 
 /// The most bytes in one frame or payload of a dump.
 const MAX_RECORD: usize = 1 << 17;
@@ -79,34 +81,11 @@ fn hex_column(text: &str, group_len: usize) -> Vec<u8> {
     }
 }
 
-/// The first bytes of a datagram.
-#[derive(Clone, Copy)]
-struct Head(u128);
-
-impl Head {
-    /// Where stock dialects have the sequence number, with no handler flag and with one.
-    const USUAL_OFFSETS: u128 = 0b11 << 1 | 0b11 << 19 | 0b11 << 24;
-
-    fn of(bytes: &[u8]) -> Self {
-        Self(u128::from_le_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))))
-    }
-
-    /// The bit offsets, as a mask, at which `next` has a sequence number that is one higher.
-    fn counts_on(self, next: Self) -> u128 {
-        let seq = |head: Self, at: u32| PacketSeq::wrapping((head.0 >> at) as u16);
-        let offsets = (1..96).filter(|&at| seq(next, at).since(seq(self, at)) == 1);
-        offsets.fold(0, |mask, at| mask | 1 << at)
-    }
-}
-
 /// The latest record of one direction of a followed stream.
 struct Direction {
     indent: usize,
     /// The offset at which it ended.
     end: usize,
-    head: Head,
-    /// The bit offsets at which the records of this direction have counted.
-    counters: u128,
 }
 
 /// A frame or a payload whose lines are being gathered.
@@ -115,6 +94,7 @@ struct Open {
     indent: usize,
     /// The length of a full line.
     width: usize,
+    may_run_on: bool,
     bytes: Vec<u8>,
 }
 
@@ -126,6 +106,9 @@ pub(super) struct Dump {
     directions: Vec<Direction>,
     /// Whether a `*` stands for repeats of the latest line.
     has_repeats: bool,
+    /// The indentation of the first record, whose sender is taken for the client.
+    first_indent: Option<usize>,
+    stream: Stream,
 }
 
 impl Dump {
@@ -137,28 +120,20 @@ impl Dump {
         self.has_repeats = true;
     }
 
-    fn direction(&self, indent: usize) -> Option<&Direction> {
-        self.directions.iter().find(|direction| direction.indent == indent)
+    fn sender(&self, open: &Open) -> Side {
+        if self.first_indent.is_none_or(|it| it == open.indent) {
+            Side::Client
+        } else {
+            Side::Server
+        }
     }
 
     /// Whether this line belongs to a later record than the open one.
     pub fn is_ended_by(&self, line: &DumpLine, indent: usize) -> bool {
         let Some(open) = &self.open else { return false };
         let is_turn = line.may_run_on && indent != open.indent;
-        line.offset == 0 || is_turn || (line.may_run_on && self.begins_next_datagram(open, line))
-    }
-
-    /// A followed stream does not show the end of a datagram that fills its last line. The next one is
-    /// known by its sequence number, or by being the same handshake packet again.
-    fn begins_next_datagram(&self, open: &Open, line: &DumpLine) -> bool {
-        const HANDSHAKE_LENGTHS: std::ops::RangeInclusive<usize> = 48..=64;
-        let counters = self.direction(open.indent).map_or(0, |direction| direction.counters);
-        let counters = if counters == 0 { Head::USUAL_OFFSETS } else { counters };
-        let counts_on = Head::of(&open.bytes).counts_on(Head::of(&line.bytes)) & counters != 0;
-        let repeats = HANDSHAKE_LENGTHS.contains(&open.bytes.len())
-            && line.bytes.get(..3) == open.bytes.get(..3);
-        let is_terminated = open.bytes.last() != Some(&0);
-        is_terminated && (counts_on || repeats)
+        let is_next = || self.stream.is_boundary(self.sender(open), &open.bytes, &line.bytes);
+        line.offset == 0 || is_turn || (line.may_run_on && is_next())
     }
 
     /// Adds a line, and gives the record if that was its last.
@@ -184,7 +159,8 @@ impl Dump {
                 }
                 let is_narrow = line.bytes.len() == USUAL_WIDTH / 2 && !line.may_run_on;
                 let width = line.bytes.len().max(if is_narrow { 0 } else { USUAL_WIDTH });
-                self.open.insert(Open { start: line.offset, indent, width, bytes: Vec::new() })
+                let DumpLine { offset: start, may_run_on, .. } = line;
+                self.open.insert(Open { start, indent, width, may_run_on, bytes: Vec::new() })
             }
         };
         let at = line.offset.checked_sub(open.start).ok_or_else(misplaced)?;
@@ -206,16 +182,14 @@ impl Dump {
     /// Gives the open record, if there is one.
     pub fn finish(&mut self) -> Option<Vec<u8>> {
         let open = self.open.take()?;
-        let head = Head::of(&open.bytes);
-        let counters = self.direction(open.indent).map_or(0, |earlier| {
-            // An ack counts for a while too, but only the sequence number keeps it up.
-            let counted = earlier.head.counts_on(head);
-            if earlier.counters & counted != 0 { earlier.counters & counted } else { counted }
-        });
+        self.first_indent.get_or_insert(open.indent);
+        if open.may_run_on {
+            self.stream.add(self.sender(&open), &open.bytes);
+        }
         let end = open.start + open.bytes.len();
         self.directions.retain(|direction| direction.indent != open.indent);
         self.directions.truncate(1);
-        self.directions.insert(0, Direction { indent: open.indent, end, head, counters });
+        self.directions.insert(0, Direction { indent: open.indent, end });
         Some(open.bytes)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use etherparse::defrag::IpDefragBuf;
 use etherparse::{
@@ -14,6 +15,8 @@ use super::{Captured, Route};
 
 /// How many datagrams may wait for more fragments. Past that the oldest is given up.
 const MAX_REASSEMBLIES: usize = 256;
+/// Ids come round again, so a fragment waits no longer for the others than it does in Linux.
+const FRAGMENT_LIFETIME: Duration = Duration::from_secs(30);
 /// How many tunnels may lie inside one another.
 const MAX_TUNNELS: u8 = 4;
 const UDP_HEADER: usize = 8;
@@ -94,12 +97,21 @@ impl<'a> IpPacket<'a> {
 
 #[derive(Default)]
 pub(super) struct IpStack {
-    reassemblies: VecDeque<(FragmentKey, IpDefragBuf)>,
+    reassemblies: VecDeque<Reassembly>,
+    /// The time of the latest frame that has one.
+    now: Duration,
+}
+
+struct Reassembly {
+    key: FragmentKey,
+    started: Duration,
+    buffer: IpDefragBuf,
 }
 
 impl IpStack {
     /// The datagram that this packet holds or completes, or that an ICMP error in it quotes.
-    pub fn udp_in(&mut self, packet: &[u8]) -> Result<Captured, Skipped> {
+    pub fn udp_in(&mut self, packet: &[u8], time: Option<Duration>) -> Result<Captured, Skipped> {
+        self.now = time.unwrap_or(self.now);
         self.read(packet, MAX_TUNNELS)
     }
 
@@ -149,19 +161,21 @@ impl IpStack {
     fn reassemble(&mut self, packet: &IpPacket<'_>, fragment: &Fragment) -> Option<Vec<u8>> {
         let protocol = packet.payload.ip_number;
         let key = (packet.from, packet.to, protocol, fragment.id);
-        let index = self.reassemblies.iter().position(|entry| entry.0 == key);
-        let mut buffer = match index.and_then(|index| self.reassemblies.remove(index)) {
-            Some((_, buffer)) => buffer,
-            None => IpDefragBuf::new(protocol, Vec::new(), Vec::new()),
-        };
-        buffer.add(fragment.offset, fragment.has_more, packet.payload.payload).ok()?;
-        if buffer.is_complete() {
-            return Some(buffer.take_bufs().0);
+        self.reassemblies.retain(|it| it.started.abs_diff(self.now) <= FRAGMENT_LIFETIME);
+        let index = self.reassemblies.iter().position(|it| it.key == key);
+        let mut reassembly =
+            index.and_then(|index| self.reassemblies.remove(index)).unwrap_or_else(|| {
+                let buffer = IpDefragBuf::new(protocol, Vec::new(), Vec::new());
+                Reassembly { key, started: self.now, buffer }
+            });
+        reassembly.buffer.add(fragment.offset, fragment.has_more, packet.payload.payload).ok()?;
+        if reassembly.buffer.is_complete() {
+            return Some(reassembly.buffer.take_bufs().0);
         }
         if self.reassemblies.len() >= MAX_REASSEMBLIES {
             self.reassemblies.pop_front();
         }
-        self.reassemblies.push_back((key, buffer));
+        self.reassemblies.push_back(reassembly);
         None
     }
 }

@@ -1,6 +1,7 @@
 //! Link layers and tunnel headers: from a frame to the IP packet in it.
 
 use super::pcap::LinkType;
+use super::{Captured, Route};
 
 const NULL: LinkType = LinkType(0);
 const ETHERNET: LinkType = LinkType(1);
@@ -12,6 +13,8 @@ const ETHER_IPV4: u16 = 0x0800;
 const ETHER_IPV6: u16 = 0x86dd;
 /// A whole Ethernet frame inside a tunnel.
 const ETHER_BRIDGED: u16 = 0x6558;
+/// The header with which 802.11 and 802.3 lead an Ethernet type.
+const LLC_SNAP: [u8; 6] = [0xaa, 0xaa, 3, 0, 0, 0];
 
 /// Why a frame gave no UDP datagram.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +71,7 @@ impl LinkType {
 /// The IP packet in a frame.
 pub(super) fn ip_in_frame(link: LinkType, data: &[u8]) -> Inner<'_> {
     match link.0 {
-        1 => in_ether_type(ETHER_BRIDGED, data),
+        1 => in_ethernet(data),
         // The address family of BSD loopback differs between systems, and the IP version says as much.
         0 | 108 => after(data, 4),
         12 | 14 | 101 | 228 | 229 => Ok(data),
@@ -113,12 +116,23 @@ fn is_ip_packet(packet: &[u8]) -> bool {
     })
 }
 
+/// Windows' pktmon labels every frame as Ethernet, also those of Wi-Fi, and the bare IP of VPNs and modems.
+fn in_ethernet(data: &[u8]) -> Inner<'_> {
+    // Wi-Fi goes first, since part of its second address stands where Ethernet has the type.
+    match in_wifi(data).or_else(|_| in_ether_type(ETHER_BRIDGED, data)) {
+        Err(NOT_IP) if is_ip_packet(data) => Ok(data),
+        inner => inner,
+    }
+}
+
 fn in_ether_type(mut ether_type: u16, mut data: &[u8]) -> Inner<'_> {
     loop {
         // Each of these headers ends in the type of what follows it.
         let header_len = match ether_type {
             ETHER_IPV4 | ETHER_IPV6 => return Ok(data),
             ETHER_BRIDGED => 14,
+            // In 802.3 a length stands in the place of the type.
+            ..=1500 if data.starts_with(&LLC_SNAP) => 8,
             0x8100 | 0x88a8 | 0x9100 => 4,
             0x8864 => return in_ppp(after(data, 6)?),
             0x880b => return in_ppp(data.strip_prefix(&[0xff, 0x03]).unwrap_or(data)),
@@ -151,7 +165,6 @@ fn in_mpls(data: &[u8]) -> Inner<'_> {
 }
 
 fn in_wifi(data: &[u8]) -> Inner<'_> {
-    const LLC_SNAP: [u8; 6] = [0xaa, 0xaa, 3, 0, 0, 0];
     let [kind, flags] = bytes_at(data, 0)?;
     let carries_data = kind & 0x4c == 0x08;
     if !carries_data {
@@ -232,9 +245,11 @@ pub(super) fn ip_in_udp(port: u16, data: &[u8]) -> Option<&[u8]> {
     packet.ok().filter(|packet| matches!(packet.first(), Some(0x45..=0x4f | 0x60..=0x6f)))
 }
 
-/// The name of a UDP tunnel that is not looked into, by its port and its header.
-pub(super) fn unread_udp_tunnel(ports: [u16; 2], data: &[u8]) -> Option<&'static str> {
-    ports.into_iter().find_map(|port| match (port, data) {
+/// The name of a UDP tunnel that is not looked into, by its port and its header. A game's client can
+/// have any port, so this is only for datagrams that fit no dialect.
+pub(crate) fn udp_tunnel(captured: &Captured) -> Option<&'static str> {
+    let Route::Between(from, to) = captured.route else { return None };
+    [from.port(), to.port()].into_iter().find_map(|port| match (port, &captured.bytes[..]) {
         (51820 | 41641, [4, 0, 0, 0, ..]) => Some("WireGuard"),
         (4500, [_, _, _, _, _, _, _, _, _, ..]) => Some("IPsec ESP"),
         (1194, [0x30..=0x37 | 0x48..=0x4f, ..]) => Some("OpenVPN"),

@@ -5,6 +5,7 @@ mod input;
 mod ip;
 mod link;
 pub(crate) mod pcap;
+mod stream;
 mod text;
 mod transcript;
 
@@ -16,11 +17,12 @@ use std::time::Duration;
 
 use uewire_codec::Side;
 
+use crate::Encryption;
 use input::Input;
 pub(crate) use input::{Lines, text_lines, unzip};
 use ip::IpStack;
-pub(crate) use link::RAW_IP;
 use link::Skipped;
+pub(crate) use link::{RAW_IP, udp_tunnel};
 use pcap::{Block, Blocks, LinkType};
 use text::TextReader;
 
@@ -48,8 +50,11 @@ pub struct Captured {
     pub time: Option<Duration>,
     /// Where it went.
     pub route: Route,
-    /// The payload, or as much as there is of it.
+    /// The payload, or as much as there is of it. In a row that a key has opened, it is the payload as
+    /// it would have been sent in clear.
     pub bytes: Vec<u8>,
+    /// How it was encrypted, if a key has opened it.
+    pub encryption: Option<Box<Encryption>>,
     /// Whether the end of the payload is missing.
     pub is_cut: bool,
     /// Whether this is no datagram, but the quote of one in an ICMP "port unreachable". Only a
@@ -74,10 +79,16 @@ impl Captured {
             time,
             route,
             bytes,
+            encryption: None,
             is_cut: false,
             is_port_unreachable: false,
             tap: Tap::default(),
         }
+    }
+
+    /// The payload as it was sent, whether or not a key has opened it.
+    pub fn sent(&self) -> &[u8] {
+        self.encryption.as_ref().map_or(&self.bytes, |encryption| &encryption.sent)
     }
 }
 
@@ -112,7 +123,7 @@ pub struct Contents {
     /// The other frames, by what they were.
     pub other: BTreeMap<&'static str, u64>,
     /// The frames that may hide Unreal's traffic, by the link type or the encapsulation that is not
-    /// read. They are counted above too.
+    /// read. They are counted above too. For tunnels over UDP, see [`Notice::Tunnel`](crate::Notice::Tunnel).
     pub unread: BTreeMap<String, u64>,
 }
 
@@ -165,6 +176,10 @@ fn foreign_format(magic: [u8; 4]) -> Option<&'static str> {
         b"PK\x03\x04" => "a zip archive; unpack it",
         b"GMBU" => "a Network Monitor capture; convert it with `editcap -F pcapng`",
         b"{\"n\"" => "JSON Lines; `uewire encode` turns it into a transcript",
+        // An event trace has no magic number. It starts with the size of its buffers, in whole KiB.
+        [0, low, high, 0] if low % 4 == 0 && [low, high] != [&0, &0] => {
+            "a Windows event trace (.etl) by its start; convert it with `pktmon etl2pcap`, or with `etl2pcapng` if netsh made it"
+        }
         _ => return None,
     })
 }
@@ -207,12 +222,6 @@ impl<'a> Reader<'a> {
                 }
                 Ok(captured) => {
                     self.contents.udp += 1;
-                    if let Route::Between(from, to) = captured.route
-                        && let Some(name) =
-                            link::unread_udp_tunnel([from.port(), to.port()], &captured.bytes)
-                    {
-                        self.contents.count_unread(name.into());
-                    }
                     return Ok(Some(captured));
                 }
                 Err(skipped) => self.contents.count_skipped(skipped),
@@ -224,7 +233,7 @@ impl<'a> Reader<'a> {
     /// The datagram in the next frame, or why it has none.
     fn read_frame(&mut self) -> Result<Option<Result<Captured, Skipped>>, SourceError> {
         let mut udp_in = |link: LinkType, data: &[u8], frame: u64, time: Option<Duration>| {
-            let mut captured = self.ip.udp_in(link::ip_in_frame(link, data)?)?;
+            let mut captured = self.ip.udp_in(link::ip_in_frame(link, data)?, time)?;
             captured.tap.spans_interfaces = link.spans_interfaces();
             Ok(Captured { frame, time, ..captured })
         };

@@ -118,6 +118,12 @@ impl<R: BufRead> Blocks<R> {
         block.map(Some)
     }
 
+    /// The time of the first frame, since 1970. It reads up to that frame.
+    pub fn start_time(mut self) -> Duration {
+        while self.first_nanos.is_none() && matches!(self.next(), Ok(Some(_))) {}
+        Duration::from_nanos(self.first_nanos.unwrap_or(0).clamp(0, u64::MAX.into()) as u64)
+    }
+
     fn damaged(&self, what: impl Into<String>) -> SourceError {
         SourceError::Frame(self.frames, what.into())
     }

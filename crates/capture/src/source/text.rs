@@ -33,6 +33,8 @@ const REFUSED_FORMS: [(&str, &str); 12] = [
 ];
 const HOW_TO_CONVERT: &str = "give the capture file itself, or the output of \
     `tshark -r FILE -T fields -e udp.payload`, or the stream shown as \"Raw\"";
+const BINARY: &str = "this is binary data, not pcap, pcapng or hex text; convert pktmon's .etl \
+    files with `pktmon etl2pcap`, and most other captures with `editcap -F pcapng`";
 
 /// Whether lines of bare hex are whole datagrams.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,6 +143,9 @@ impl<R: BufRead> TextReader<R> {
 
         if let Some((_, form)) = REFUSED_FORMS.iter().find(|form| line.text.starts_with(form.0)) {
             return Err(refuse(format!("this is {form}; {HOW_TO_CONVERT}")));
+        }
+        if !self.has_datagrams && line.text.contains('\0') {
+            return Err(refuse(BINARY.into()));
         }
         let text = content(&line.text);
         if text.is_empty() || self.read_heading(&line) {

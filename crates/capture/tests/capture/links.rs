@@ -22,7 +22,7 @@ fn wifi(flags: u8, packet: &[u8]) -> Vec<u8> {
 #[test]
 fn k15_links_and_tunnels_are_looked_into() {
     type Wrap = fn(Vec<u8>) -> Vec<u8>;
-    let wraps: [(&str, u32, Wrap); 16] = [
+    let wraps: [(&str, u32, Wrap); 20] = [
         ("PPPoE in a VLAN", 1, |it| {
             [&[0; 12][..], &[0x81, 0, 0, 7, 0x88, 0x64, 0x11, 0, 0, 1, 0, 0, 0, 0x21], &it].concat()
         }),
@@ -54,6 +54,12 @@ fn k15_links_and_tunnels_are_looked_into() {
             [&[2, 0, 0, 0, 0, 5, 0, 10, 0, 0, 0, 0, 0, it.len() as u8 + 4, 0, 9], &it[..]].concat()
         }),
         ("802.11", 105, |it| wifi(1, &it)),
+        ("802.11 that pktmon labels as Ethernet", 1, |it| wifi(1, &it)),
+        ("bare IP that pktmon labels as Ethernet", 1, |it| it),
+        ("LLC/SNAP", 1, |it| [&[2; 12][..], &[0, 92, 0xaa, 0xaa, 3, 0, 0, 0, 8, 0], &it].concat()),
+        ("LLC/SNAP in a VLAN", 1, |it| {
+            [&[2; 12][..], &[0x81, 0, 0, 7, 0, 92, 0xaa, 0xaa, 3, 0, 0, 0, 8, 0], &it].concat()
+        }),
         ("radiotap", 127, |it| [&[0, 0, 8, 0, 0, 0, 0, 0], &wifi(2, &it)[..]].concat()),
     ];
     let log = login("5.3");
@@ -71,12 +77,6 @@ fn k15_what_is_not_looked_into_is_counted_and_named() {
         ("link type 4242", pcap_around(4242, &log, |it| it)),
         ("IPsec ESP", pcap_around(101, &log, |it| ipv4(50, &it))),
         (
-            "WireGuard",
-            pcap_around(101, &log, |it| {
-                udp(51_820, &[&[4, 0, 0, 0][..], &vec![0x55; it.len()]].concat())
-            }),
-        ),
-        (
             "encrypted 802.11",
             pcap_around(105, &log, |it| [&[0x08, 0x41][..], &[7; 22], &it].concat()),
         ),
@@ -85,6 +85,50 @@ fn k15_what_is_not_looked_into_is_counted_and_named() {
             Vec::from_iter(read(file).contents.unread),
             [(name.to_string(), log.len() as u64)]
         );
+    }
+}
+
+#[test]
+fn a_port_of_a_tunnel_draws_a_notice_only_for_what_is_not_unreals() {
+    for (profile, port) in
+        ERAS.iter().flat_map(|it| [4500, 37_008, 1194, 1701].map(|port| (it, port)))
+    {
+        let mut log = login(profile);
+        log.iter_mut().for_each(|it| it.client.set_port(port));
+        let read = read(pcapng(&log));
+        assert_eq!(
+            (read.story(), read.notices, read.contents.unread.len()),
+            (LOGIN.into(), vec![], 0)
+        );
+    }
+    let log = login("4.21");
+    let wireguard = |it: Vec<u8>| udp(51_820, &[&[4, 0, 0, 0][..], &vec![0x55; it.len()]].concat());
+    let notices = read(pcap_around(101, &log, wireguard)).notices;
+    assert_eq!(notices, [Notice::Tunnel("WireGuard", log.len() as u64)]);
+}
+
+#[test]
+fn an_old_fragment_is_not_spliced_into_a_datagram_with_the_same_id() {
+    let packet = udp(7777, &[1; 24]);
+    let fragment = |at: f64, flags: u16, part: &[u8]| {
+        let mut fragment = ipv4(17, part);
+        fragment[6..8].copy_from_slice(&flags.to_be_bytes());
+        (Instant::ZERO + secs(at), fragment, usize::MAX)
+    };
+    let stale = fragment(0.0, 2, &[9; 16]);
+    let fresh = [fragment(600.0, 0x2000, &packet[20..36]), fragment(620.0, 2, &packet[36..])];
+    let file = pcap_of(101, [stale].into_iter().chain(fresh));
+    let read: Vec<_> = Reader::new(&file[..]).unwrap().map(|it| it.unwrap().bytes).collect();
+    assert_eq!(read, [[1; 24]]);
+}
+
+#[test]
+fn an_event_trace_of_windows_is_refused_by_name() {
+    for start in [0x2000_u32, 0x1_0000, 0x10_0000, 0x100_0000] {
+        let file =
+            [&start.to_le_bytes()[..], &[0x38, 2, 0, 0], &[0; 64], &[2, 0, 2, 0xc0]].concat();
+        let error = Reader::new(&file[..]).and_then(|it| it.collect::<Result<Vec<_>, _>>());
+        assert!(error.unwrap_err().to_string().contains("pktmon etl2pcap"), "{start:#x}");
     }
 }
 

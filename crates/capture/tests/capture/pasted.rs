@@ -1,5 +1,8 @@
 //! The text that tools print, as people paste it.
 
+use uewire_codec::message::Message;
+use uewire_codec::primitive::{Encoding, NetString};
+
 use crate::*;
 
 fn characters(bytes: &[u8]) -> String {
@@ -26,6 +29,23 @@ const FOLLOW: Style = |at, row| format!("{at:08X}  {:48}  {}", halves(row), char
 
 fn dump(bytes: &[u8], start: usize, style: Style) -> String {
     bytes.chunks(16).enumerate().map(|(line, row)| style(start + 16 * line, row) + "\n").collect()
+}
+
+fn indent(transit: &Transit) -> &'static str {
+    if transit.sender == Side::Server { "\t" } else { "" }
+}
+
+/// The "Hex Dump" of Follow UDP Stream.
+fn followed(log: &[Transit]) -> String {
+    let mut offsets = [0; 2];
+    let mut text = String::new();
+    for transit in log {
+        let offset = &mut offsets[transit.sender as usize];
+        let lines = dump(&transit.bytes, *offset, FOLLOW);
+        text.extend(lines.lines().map(|line| format!("{}{line}\n", indent(transit))));
+        *offset += transit.bytes.len();
+    }
+    text
 }
 
 /// A login in which the columns of characters look like hex, and lengths end on and off a full line.
@@ -86,24 +106,12 @@ fn k10_a_followed_stream_is_read() {
         // The server sends several datagrams in a row, and one in sixteen fills its last line.
         let id = net.servers[0].players()[0];
         for len in name_len..name_len + 3 {
-            let message =
-                uewire_codec::message::Message::DebugText { text: "x".repeat(len).as_str().into() };
+            let message = Message::DebugText { text: "x".repeat(len).as_str().into() };
             net.servers[0].server.send_message(id, &message.into()).unwrap();
             net.run_for(secs(0.001));
         }
         let log = net.log.unwrap();
-        let indent = |transit: &Transit| if transit.sender == Side::Server { "\t" } else { "" };
-        let mut offsets = [0; 2];
-        let mut in_hex = String::new();
-        for transit in &log {
-            let offset = &mut offsets[transit.sender as usize];
-            in_hex.extend(
-                dump(&transit.bytes, *offset, FOLLOW)
-                    .lines()
-                    .map(|line| format!("{}{line}\n", indent(transit))),
-            );
-            *offset += transit.bytes.len();
-        }
+        let in_hex = followed(&log);
         assert_reads_as(&in_hex, &log);
         let raw: String =
             log.iter().map(|it| format!("{}{}\n", indent(it), hex::encode(&it.bytes))).collect();
@@ -116,6 +124,28 @@ fn k10_a_followed_stream_is_read() {
             assert_reads_as(&text, &log);
             assert_eq!(read(&text).report().client, "198.51.100.7:50123".parse().ok());
         }
+    }
+}
+
+#[test]
+fn a_followed_stream_is_split_only_where_a_datagram_ends() {
+    for profile in ERAS {
+        let mut net = network(profile);
+        net.run_for(secs(0.19));
+        let id = net.servers[0].players()[0];
+        for len in 0..48 {
+            // Each text holds the start of the packet before it, as game data may by chance.
+            let before = &net.transits().last().unwrap().bytes;
+            let units = [&vec![b'x'; len][..], &before[..4], &[b'y'; 20], &[0]].concat();
+            let text = NetString::from_units(Encoding::Latin1, units).unwrap();
+            net.servers[0].server.send_message(id, &Message::DebugText { text }.into()).unwrap();
+            net.run_for(secs(0.001));
+        }
+        // The capture misses every fifth of them.
+        let all = net.log.unwrap().into_iter().enumerate();
+        let log: Vec<Transit> =
+            all.filter(|(at, _)| *at < 12 || at % 5 != 0).map(|it| it.1).collect();
+        assert_reads_as(&followed(&log), &log);
     }
 }
 

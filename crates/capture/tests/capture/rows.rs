@@ -114,3 +114,20 @@ fn k16_json_that_is_cut_short_huge_or_hostile_is_refused_safely() {
     let refusal = read("C 01\nC 0\u{202e}1").error.unwrap();
     assert_eq!(refusal, "line 2: '\\u{202e}' is not a hex digit");
 }
+
+#[test]
+fn a_key_that_would_change_no_byte_is_refused() {
+    let rows = read(transcript(&login("4.21"))).rows;
+    for (row, key, value) in [
+        (0, "seq", Value::from(5)),
+        (0, "send_count", 2.into()),
+        (0, "original_cookie", "00".repeat(20).into()),
+        (4, "hex", "07".into()),
+        (4, "client_id", 1.into()),
+        (4, "restart", true.into()),
+    ] {
+        let mut row = rows[row].clone();
+        row[key] = value;
+        assert!(encode(row.to_string()).is_err(), "{key}");
+    }
+}

@@ -7,6 +7,7 @@ use uewire_codec::Profile;
 use uewire_codec::message::MessageKind;
 
 use crate::args::Rpcs;
+use crate::key::KeyArgs;
 
 #[derive(Debug, Args)]
 pub struct Input {
@@ -21,7 +22,7 @@ pub struct Input {
     /// Print JSON Lines
     #[arg(long)]
     pub json: bool,
-    /// Hide tokens, passwords and player ids, for output that goes into a bug report
+    /// Hide all that is not known to be harmless, for output that goes into a bug report
     #[arg(long)]
     pub redact: bool,
 }
@@ -37,6 +38,8 @@ pub struct Selection {
     /// Show only the conversation with this number
     #[arg(long, value_name = "N")]
     pub conversation: Option<u64>,
+    #[command(flatten)]
+    pub key: KeyArgs,
 }
 
 #[derive(Debug, Args)]
@@ -69,6 +72,9 @@ pub struct Explain {
     /// Print one line for each conversation, and totals by verdict
     #[arg(long, conflicts_with = "json")]
     pub table: bool,
+    /// Show passwords, tokens and player ids
+    #[arg(long, conflicts_with = "redact")]
+    pub show_secrets: bool,
 }
 
 #[derive(Debug, Args)]
@@ -80,6 +86,12 @@ pub struct Annotate {
     pub output: PathBuf,
     #[command(flatten)]
     pub selection: Selection,
+    /// Write the datagrams anew without their secrets, and leave out all frames that are not read
+    #[arg(long)]
+    pub redact: bool,
+    /// Show passwords, tokens and player ids in the comments
+    #[arg(long, conflicts_with = "redact")]
+    pub show_secrets: bool,
 }
 
 #[derive(Debug, Args)]
@@ -95,6 +107,8 @@ pub struct Encode {
     /// The dialect of rows that have no `engine` [default: 4.21]
     #[arg(long, value_name = "PROFILE")]
     pub engine: Option<Profile>,
+    #[command(flatten)]
+    pub key: KeyArgs,
 }
 
 fn message_kind(text: &str) -> Result<MessageKind, String> {

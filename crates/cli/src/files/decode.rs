@@ -57,7 +57,7 @@ impl RowView<'_> {
 fn write_line(row: &Row<'_>, out: &mut impl Write) -> io::Result<()> {
     let time = row.captured.time.map_or("-".into(), |time| format!("{:.3}", time.as_secs_f64()));
     let way = if row.cx.sender == Side::Client { "C→S" } else { "S→C" };
-    let len = row.captured.bytes.len();
+    let len = row.captured.sent().len();
     writeln!(
         out,
         "{:>7} {time:>10} {:>4}  {way} {len:>5}  {}",
@@ -88,7 +88,7 @@ impl View for RowView<'_> {
 
 pub fn decode(args: &Decode) -> anyhow::Result<Outcome> {
     let mut view = RowView { args, out: stdout(args.input.json), failures: 0, verified: 0 };
-    let outcome = read(&args.input, &mut view);
+    let outcome = read(&args.input, args.input.options()?, &mut view);
     view.out.flush()?;
     if view.failures > NAMED_FAILURES {
         note(format_args!("and {} more failures", view.failures - NAMED_FAILURES));

@@ -24,6 +24,9 @@ pub fn encode(args: &Encode) -> anyhow::Result<Outcome> {
     let input = input::open_live(&args.file, |_| recorder.borrow_mut().flush())?;
 
     let mut datagrams = Datagrams::new(input, args.engine)?;
+    if let Some(key) = args.key.read()? {
+        datagrams = datagrams.with_key(&key);
+    }
     let mut next_time = Duration::ZERO;
     while let Some(datagram) = datagrams.next() {
         let (sender, bytes) = match datagram {

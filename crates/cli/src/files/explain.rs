@@ -52,7 +52,10 @@ impl View for ReportView {
     }
 }
 
-pub fn explain(Explain { input, table }: &Explain) -> anyhow::Result<Outcome> {
+pub fn explain(Explain { input, table, show_secrets }: &Explain) -> anyhow::Result<Outcome> {
+    // A report quotes no raw bits, so redacted rows would only cost it evidence.
+    let mut options = input.selection.options()?;
+    options.show_secrets = *show_secrets;
     let mut view = ReportView {
         explainer: Explainer::default(),
         out: stdout(input.json),
@@ -60,7 +63,7 @@ pub fn explain(Explain { input, table }: &Explain) -> anyhow::Result<Outcome> {
         table: table.then(Table::default),
         ticks: 0,
     };
-    let outcome = read(input, &mut view);
+    let outcome = read(input, options, &mut view);
     view.table.iter().try_for_each(|table| table.write_totals(&mut view.out))?;
     view.out.flush()?;
     outcome
@@ -93,12 +96,14 @@ fn read_pipe(path: &Path) -> anyhow::Result<Vec<u8>> {
 pub fn annotate(args: &Annotate) -> anyhow::Result<Outcome> {
     let mut out = create(&args.output, &args.file)?;
     let piped = input::is_live(&args.file).then(|| read_pipe(&args.file)).transpose()?;
-    let options = args.selection.options();
+    let mut options = args.selection.options()?;
+    options.show_secrets = args.show_secrets;
     // A verdict is known only at the end, and belongs on an early frame, so a first pass finds them all.
     let mut view = VerdictView::default();
     let source = piped.as_deref().map_or(Source::Path(&args.file), Source::Bytes);
     let outcome = input::read(source, options, &mut view)?;
 
+    options.redact = args.redact;
     let open = || -> io::Result<Box<dyn Read>> {
         Ok(match &piped {
             Some(bytes) => Box::new(&bytes[..]),

@@ -8,11 +8,11 @@ use std::path::Path;
 use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use uewire_capture::{
-    Contents, ConversationId, Decoder, Options, Output, Reader, SourceError, Summary, Undecoded,
-    dialect,
+    Contents, ConversationId, Decoder, Notice, Options, Output, Reader, SourceError, Summary,
+    Undecoded, dialect,
 };
 
-use super::args::Selection;
+use super::args::{Input, Selection};
 use super::pipe::{Pipe, Wait};
 use crate::{Outcome, note};
 
@@ -63,12 +63,21 @@ pub enum Source<'a> {
 }
 
 impl Selection {
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> anyhow::Result<Options> {
         let mut options = Options::default();
         options.profile = self.engine;
         options.port = self.port;
         options.conversation = self.conversation.map(ConversationId);
-        options
+        options.key = self.key.read()?;
+        Ok(options)
+    }
+}
+
+impl Input {
+    pub fn options(&self) -> anyhow::Result<Options> {
+        let mut options = self.selection.options()?;
+        options.redact = self.redact;
+        Ok(options)
     }
 }
 
@@ -76,12 +85,16 @@ impl Selection {
 struct Relay<'a, V> {
     view: &'a mut V,
     cut_rows: u64,
+    has_wrong_key: bool,
 }
 
 impl<V: View> Relay<'_, V> {
     fn show(&mut self, output: Output<'_>) -> io::Result<()> {
         match &output {
-            Output::Notice(notice) => note(notice),
+            Output::Notice(notice) => {
+                self.has_wrong_key |= matches!(notice, Notice::WrongKey(..));
+                note(notice);
+            }
             Output::Row(row) => {
                 self.cut_rows += u64::from(matches!(row.datagram, Err(Undecoded::Cut(_))))
             }
@@ -91,10 +104,12 @@ impl<V: View> Relay<'_, V> {
     }
 }
 
-/// Runs the input through a decoder. It fails if the input is cut short or has nothing of Unreal's.
+/// Runs the input through a decoder. It fails if the input is cut short or has nothing of Unreal's, or
+/// if the key is wrong.
 pub fn read(source: Source<'_>, options: Options, view: &mut impl View) -> anyhow::Result<Outcome> {
     // The reader calls back while it waits, which is never while the decoder is in use.
-    let state = RefCell::new((Decoder::new(options), Relay { view, cut_rows: 0 }));
+    let state =
+        RefCell::new((Decoder::new(options), Relay { view, cut_rows: 0, has_wrong_key: false }));
     let on_wait = |wait: Wait| {
         let (decoder, relay) = &mut *state.borrow_mut();
         if wait == Wait::Tick {
@@ -158,7 +173,11 @@ pub fn read(source: Source<'_>, options: Options, view: &mut impl View) -> anyho
         ));
     }
     Ok(Outcome::fine_if(
-        is_whole && cut_rows == 0 && summary.rows > 0 && summary.unrelated_lines == 0,
+        is_whole
+            && !relay.has_wrong_key
+            && cut_rows == 0
+            && summary.rows > 0
+            && summary.unrelated_lines == 0,
     ))
 }
 
@@ -179,6 +198,7 @@ fn nothing_found(options: &Options, summary: &Summary, contents: &Contents) -> S
         Some(profile) => {
             format!("{text}. Tried: {profile}; without --engine every dialect is tried")
         }
+        None if options.key.is_some() => format!("{text}. No dialect fits; the key may be wrong"),
         None => format!(
             "{text}. No dialect fits. Tried: {}. The game may encrypt its datagrams; a few with no handshake or Hello need --engine",
             dialect::TRIED
