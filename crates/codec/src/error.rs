@@ -171,6 +171,9 @@ pub enum EncodeFault {
     /// The bits would decode, but as another value.
     #[error("would read back as something else")]
     Ambiguous,
+    /// The value is not one of the type that the schema gives.
+    #[error("is not a value of its type")]
+    WrongType,
 }
 
 impl From<EncodeFault> for EncodeError {

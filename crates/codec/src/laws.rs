@@ -8,6 +8,7 @@
 //! Each check panics, saying what differs, when its law is broken.
 
 mod actor;
+mod schema;
 
 use alloc::string::ToString;
 use alloc::vec::Vec;
@@ -16,6 +17,7 @@ use core::fmt::Debug;
 use nom::Input;
 
 pub use self::actor::{actor_bunch_survives, actor_payload_survives, fields_survive, rpc_survives};
+pub use self::schema::{block_survives, call_survives, properties_survive};
 use crate::actor::{ActorStart, Exports};
 use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::message::Messages;

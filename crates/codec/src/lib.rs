@@ -28,6 +28,7 @@ pub mod packet;
 mod prefix;
 pub mod primitive;
 pub mod profile;
+pub mod schema;
 pub mod secrets;
 mod seq;
 #[cfg(feature = "serde")]

@@ -97,7 +97,7 @@ impl Prefix {
         let mut i = Cursor::new(bytes).take_from(prefix.len()).take(inner.len() * 8);
         if let Some(magic) = profile.magic() {
             let (rest, Hex(found)) = s.field("magic header", map(uint(magic.width()), Hex))(i)?;
-            if found != magic.value().into() {
+            if found != u64::from(magic.value()) {
                 return Err(s.error("magic header", i, DecodeFault::WrongMagic));
             }
             i = rest;

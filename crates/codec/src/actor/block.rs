@@ -180,7 +180,8 @@ impl<'a> Block<'a> {
         Ok((i, Self::new(target, has_properties, payload)))
     }
 
-    pub(super) fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
+    /// Writes the block without allocating, for a sender that builds a bunch in its own buffer.
+    pub fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
         out.flag(self.has_properties);
         self.target.write(out, cx)?;
         if self.target.has_payload() {

@@ -70,7 +70,17 @@ impl NetField<'static> {
     }
 }
 
-impl NetField<'_> {
+impl<'a> NetField<'a> {
+    /// Reads one field, and gives what follows it.
+    pub(crate) fn read(
+        input: Cursor<'a>,
+        bound: FieldBound,
+    ) -> Result<(Cursor<'a>, Self), DecodeError> {
+        let (i, index) = bounded(bound.effective())(input).map_err(named("field index"))?;
+        let (i, bits) = sized(i).map_err(named("field length"))?;
+        Ok((i, Self { index: FieldIndex(index), bits: bits.into() }))
+    }
+
     /// Reads the content as an RPC's parameters, which must end at its last bit.
     pub fn parameters<'s, T: Wire<'s>>(&'s self, cx: &Context) -> Result<T, DecodeError> {
         let (rest, parameters) = T::read(self.bits.cursor(), cx).map_err(named("parameters"))?;
@@ -105,13 +115,6 @@ impl<'a> NetFields<'a> {
     pub const fn new(input: Cursor<'a>, bound: FieldBound) -> Self {
         Self { input, bound }
     }
-
-    fn read_field(&mut self, input: Cursor<'a>) -> Result<NetField<'a>, DecodeError> {
-        let (i, index) = bounded(self.bound.effective())(input).map_err(named("field index"))?;
-        let (i, bits) = sized(i).map_err(named("field length"))?;
-        self.input = i;
-        Ok(NetField { index: FieldIndex(index), bits: bits.into() })
-    }
 }
 
 impl<'a> Iterator for NetFields<'a> {
@@ -120,11 +123,15 @@ impl<'a> Iterator for NetFields<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         // Only a field that reads puts the rest back, so an error is the last item.
         let input = core::mem::replace(&mut self.input, Cursor::new(&[]));
-        (!input.is_empty()).then(|| self.read_field(input))
+        let read = (!input.is_empty()).then(|| NetField::read(input, self.bound))?;
+        Some(read.map(|(rest, field)| {
+            self.input = rest;
+            field
+        }))
     }
 }
 
 /// Gives the error of a primitive the name of the part of a block in which it stands.
-pub(super) fn named(field: &'static str) -> impl Fn(nom::Err<DecodeError>) -> DecodeError {
+pub(crate) fn named(field: &'static str) -> impl Fn(nom::Err<DecodeError>) -> DecodeError {
     move |error| DecodeError { layer: L, field, ..error.into() }
 }

@@ -20,7 +20,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The types of parameters and properties are in [`value`](crate::value).
+//! The types of parameters and properties are in [`value`](crate::value). A
+//! [`schema`](crate::schema) reads whole blocks by their class.
 
 mod block;
 mod bunch;
@@ -31,17 +32,20 @@ mod property;
 mod rpc;
 mod spawn;
 mod start;
+pub(crate) mod stock;
 mod table;
 
 pub use block::{Block, Target};
 pub use bunch::{ActorBunch, Layout};
+pub(crate) use field::named;
 pub use field::{FieldBound, FieldIndex, NetField, NetFields};
 pub use object::{Exports, ObjectPath, ObjectRef};
 pub use property::{Handle, PropertyReader, PropertyWriter};
 pub use rpc::ControllerRpc;
 pub use spawn::{LocalPlayer, SpawnVector, Transform};
 pub use start::{ActorStart, Opening};
-pub use table::{RpcTable, RpcTableError, StockRpc};
+pub use stock::StockRpc;
+pub use table::{RpcTable, RpcTableError};
 
 use nom::Input;
 
@@ -59,7 +63,7 @@ fn parse_start<T>(
 }
 
 /// The bits that `write` writes, unless it fails.
-fn collect_bits(
+pub(crate) fn collect_bits(
     write: impl FnOnce(&mut Writer<'_>) -> Result<(), EncodeError>,
 ) -> Result<BitBuf, EncodeError> {
     let mut bits = BitBuf::new();

@@ -1,77 +1,16 @@
 //! Which index each of a player controller's stock RPCs has.
 
-use alloc::string::{String, ToString};
-use core::fmt;
+use alloc::string::String;
 use core::str::FromStr;
 
-use super::{FieldBound, FieldIndex};
-use crate::{Profile, Side};
-
-macro_rules! stock_rpcs {
-    ($($name:ident: $ue4:literal, $ue5:literal;)*) => {
-        /// An RPC of the engine's own player controller, by the engine's name.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        #[allow(missing_docs, reason = "the engine's documentation knows them by these names")]
-        pub enum StockRpc {
-            $($name,)*
-        }
-
-        impl StockRpc {
-            /// All that we know.
-            pub const ALL: &'static [Self] = &[$(Self::$name,)*];
-
-            /// The engine's name.
-            pub const fn name(self) -> &'static str {
-                match self {
-                    $(Self::$name => stringify!($name),)*
-                }
-            }
-        }
-
-        const INDEXES_4_22: Indexes = [$(Some(FieldIndex($ue4)),)*];
-        const INDEXES_5_7: Indexes = [$(Some(FieldIndex($ue5)),)*];
-    };
-}
-
-// The name, the index in 4.22, and the index in 5.7.
-stock_rpcs! {
-    ClientSetRotation: 11, 13;
-    ClientCapBandwidth: 16, 20;
-    ClientEnableNetworkVoice: 19, 23;
-    ClientFlushLevelStreaming: 21, 25;
-    ClientRestart: 39, 41;
-    ClientReturnToMainMenuWithTextReason: 42, 43;
-    ClientSetCameraMode: 45, 46;
-    ClientSetHUD: 48, 49;
-    ClientSetViewTarget: 50, 52;
-    ClientTravelInternal: 57, 60;
-    ClientUpdateMultipleLevelsStreamingStatus: 60, 64;
-    ClientVoiceHandshakeComplete: 61, 65;
-    ClientWasKicked: 62, 66;
-    ServerAcknowledgePossession: 64, 68;
-    ServerNotifyLoadedWorld: 70, 76;
-    ServerShortTimeout: 75, 82;
-    ServerUpdateCamera: 78, 86;
-    ServerUpdateLevelVisibility: 79, 87;
-}
-
-type Indexes = [Option<FieldIndex>; StockRpc::ALL.len()];
-
-impl StockRpc {
-    /// The side that calls it.
-    pub fn sender(self) -> Side {
-        if self.name().starts_with("Client") { Side::Server } else { Side::Client }
-    }
-}
-
-impl fmt::Display for StockRpc {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
+use super::stock::{Column, PLAYER_CONTROLLER};
+use super::{FieldBound, FieldIndex, StockRpc};
+use crate::Profile;
 
 /// The bound of a player controller's class, and the indexes of its stock RPCs.
+///
+/// It is a small view of a [schema](crate::schema): `Class::rpc_table` takes one from a class, and
+/// `Schema::with_rpcs` puts one back.
 ///
 /// No peer sends its table. A game's subclass changes only the bound, but **another release or a
 /// changed engine moves the indexes**. Two tables are known, and no real bytes confirm their indexes
@@ -88,14 +27,14 @@ impl fmt::Display for StockRpc {
 pub struct RpcTable {
     /// The bound of the class.
     pub bound: FieldBound,
-    indexes: Indexes,
+    indexes: [Option<FieldIndex>; StockRpc::ALL.len()],
 }
 
 impl RpcTable {
     /// The indexes of 4.22. The bound is that of one game's subclass; the stock one is not known.
-    pub const UE_4_22: Self = Self { bound: FieldBound(205), indexes: INDEXES_4_22 };
+    pub const UE_4_22: Self = Self::stock(Column::Ue4_22);
     /// The indexes of 5.7, with the bound of the stock class.
-    pub const UE_5_7: Self = Self { bound: FieldBound(94), indexes: INDEXES_5_7 };
+    pub const UE_5_7: Self = Self::stock(Column::Ue5_7);
 
     /// A table with no RPC in it.
     pub const fn empty(bound: FieldBound) -> Self {
@@ -104,7 +43,20 @@ impl RpcTable {
 
     /// The table that was seen in this profile's release; `None` unless that is 4.22 or 5.7.
     pub fn known(profile: &Profile) -> Option<Self> {
-        Self::of_release(&profile.release().to_string())
+        Column::of(profile).map(Self::stock)
+    }
+
+    const fn stock(column: Column) -> Self {
+        let bound = PLAYER_CONTROLLER.bounds[column as usize].expect("both releases have one");
+        let mut table = Self::empty(FieldBound(bound));
+        let mut at = 0;
+        while at < StockRpc::ALL.len() {
+            if let Some(index) = PLAYER_CONTROLLER.rpcs[at].indexes[column as usize].get() {
+                table.indexes[at] = Some(FieldIndex(index));
+            }
+            at += 1;
+        }
+        table
     }
 
     /// The known table of the same generation of the engine. Two ends that both use it understand

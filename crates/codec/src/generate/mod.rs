@@ -17,6 +17,7 @@ pub(crate) mod perturb;
 mod plausible;
 mod primitive;
 mod profile;
+mod schema;
 mod url;
 mod value;
 
@@ -35,6 +36,7 @@ pub use plausible::{plausible_login, plausible_message};
 pub use primitive::{bits, name, net_guid, player_id, string, text};
 pub(crate) use profile::neighbour;
 pub use profile::{clear_profile, context, profile};
+pub use schema::{parameters, property_value};
 pub use url::url;
 pub use value::{localized_text, movement, quantized, rotator, vector};
 

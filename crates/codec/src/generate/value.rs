@@ -18,12 +18,20 @@ pub fn quantized<const SCALE: u32, const LIMIT: u32>(
     u: &mut Unstructured<'_>,
     cx: &Context,
 ) -> Quantized<SCALE, LIMIT> {
+    quantized_within(u, LIMIT, cx)
+}
+
+pub(super) fn quantized_within<const SCALE: u32, const LIMIT: u32>(
+    u: &mut Unstructured<'_>,
+    limit: u32,
+    cx: &Context,
+) -> Quantized<SCALE, LIMIT> {
     let values = |u: &mut Unstructured<'_>, width: u8| {
         let half = 1_i64 << (width - 1);
         [(); 3].map(|()| within(u, -half..=half - 1))
     };
     if !cx.profile.has_signed_quantization() {
-        let width = within(u, 2..=LIMIT as u8 + 1);
+        let width = within(u, 2..=limit as u8 + 1);
         Quantized::Offset { width, values: values(u, width) }
     } else if one_in(u, 8) {
         let is_double = any(u);
@@ -55,15 +63,27 @@ pub fn localized_text(u: &mut Unstructured<'_>, cx: &Context) -> Text {
 
 /// A character's replicated movement.
 pub fn movement(u: &mut Unstructured<'_>, cx: &Context) -> Movement {
+    let location = quantized(u, cx);
+    let rotation = rotator(u);
+    movement_of(u, location, rotation, |u| quantized(u, cx), cx)
+}
+
+pub(super) fn movement_of<L, R, V>(
+    u: &mut Unstructured<'_>,
+    location: L,
+    rotation: R,
+    rate: impl Fn(&mut Unstructured<'_>) -> V,
+    cx: &Context,
+) -> Movement<L, R, V> {
     let number = |u: &mut Unstructured<'_>| {
         (cx.profile.has_movement_frame() && any(u)).then(|| sized(u, 32) as u32)
     };
     Movement {
         asleep: any(u),
-        angular_velocity: any::<bool>(u).then(|| quantized(u, cx)),
+        angular_velocity: any::<bool>(u).then(|| rate(u)),
         frame: number(u),
         handle: number(u),
-        acceleration: (cx.profile.has_movement_acceleration() && any(u)).then(|| quantized(u, cx)),
-        ..Movement::new(quantized(u, cx), rotator(u), quantized(u, cx))
+        acceleration: (cx.profile.has_movement_acceleration() && any(u)).then(|| rate(u)),
+        ..Movement::new(location, rotation, rate(u))
     }
 }

@@ -54,22 +54,51 @@ impl<L, R, V> Movement<L, R, V> {
 
 impl<'a, L: Wire<'a>, R: Wire<'a>, V: Wire<'a>> Wire<'a> for Movement<L, R, V> {
     fn read(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
+        Self::read_parts(input, |i| L::read(i, cx), |i| R::read(i, cx), |i| V::read(i, cx), cx)
+    }
+
+    fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
+        self.write_parts(
+            out,
+            |location, out| location.write(out, cx),
+            |rotation, out| rotation.write(out, cx),
+            |velocity, out| velocity.write(out, cx),
+            cx,
+        )
+    }
+}
+
+/// A schema gives the precision at run time, so these take the parser or the writer of each part.
+impl<L, R, V> Movement<L, R, V> {
+    pub(crate) fn read_parts<'a>(
+        input: Cursor<'a>,
+        location: impl Fn(Cursor<'a>) -> Parsed<'a, L>,
+        rotation: impl Fn(Cursor<'a>) -> Parsed<'a, R>,
+        rate: impl Fn(Cursor<'a>) -> Parsed<'a, V>,
+        cx: &Context,
+    ) -> Parsed<'a, Self> {
         let number = |is_sent| cond(is_sent, packed(32).map(|number| number as u32));
         let (i, (asleep, has_physics)) = (flag, flag).parse(input)?;
         let (i, flags) = cond(cx.profile.has_movement_frame(), (flag, flag)).parse(i)?;
         let (has_frame, has_handle) = flags.unwrap_or_default();
-        let (i, (location, rotation, velocity)) = Wire::read(i, cx)?;
-        let (i, angular_velocity) = cond(has_physics, |i| V::read(i, cx)).parse(i)?;
+        let (i, (location, rotation, velocity)) = (location, rotation, &rate).parse(i)?;
+        let (i, angular_velocity) = cond(has_physics, &rate).parse(i)?;
         let (i, frame) = number(has_frame).parse(i)?;
         let (i, handle) = number(has_handle).parse(i)?;
-        let (i, acceleration) =
-            cond(cx.profile.has_movement_acceleration(), |i| Option::read(i, cx)).parse(i)?;
-        let acceleration = acceleration.flatten();
+        let (i, has_acceleration) = cond(cx.profile.has_movement_acceleration(), flag).parse(i)?;
+        let (i, acceleration) = cond(has_acceleration == Some(true), &rate).parse(i)?;
         let basic = Self::new(location, rotation, velocity);
         Ok((i, Self { asleep, angular_velocity, frame, handle, acceleration, ..basic }))
     }
 
-    fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
+    pub(crate) fn write_parts(
+        &self,
+        out: &mut Writer<'_>,
+        location: impl Fn(&L, &mut Writer<'_>) -> Result<(), EncodeFault>,
+        rotation: impl Fn(&R, &mut Writer<'_>) -> Result<(), EncodeFault>,
+        rate: impl Fn(&V, &mut Writer<'_>) -> Result<(), EncodeFault>,
+        cx: &Context,
+    ) -> Result<(), EncodeFault> {
         out.flag(self.asleep);
         out.flag(self.angular_velocity.is_some());
         for number in [self.frame, self.handle] {
@@ -79,17 +108,18 @@ impl<'a, L: Wire<'a>, R: Wire<'a>, V: Wire<'a>> Wire<'a> for Movement<L, R, V> {
                 ensure(number.is_none(), EncodeFault::NotInDialect)?;
             }
         }
-        self.location.write(out, cx)?;
-        self.rotation.write(out, cx)?;
-        self.velocity.write(out, cx)?;
+        location(&self.location, out)?;
+        rotation(&self.rotation, out)?;
+        rate(&self.velocity, out)?;
         if let Some(angular_velocity) = &self.angular_velocity {
-            angular_velocity.write(out, cx)?;
+            rate(angular_velocity, out)?;
         }
         for number in self.frame.into_iter().chain(self.handle) {
             write_packed(out, number.into());
         }
         if cx.profile.has_movement_acceleration() {
-            self.acceleration.write(out, cx)
+            out.flag(self.acceleration.is_some());
+            self.acceleration.iter().try_for_each(|acceleration| rate(acceleration, out))
         } else {
             ensure(self.acceleration.is_none(), EncodeFault::NotInDialect)
         }

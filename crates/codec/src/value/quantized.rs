@@ -59,12 +59,17 @@ impl<const SCALE: u32, const LIMIT: u32> Quantized<SCALE, LIMIT> {
     /// largest width, and like the engine this clamps a component that does not fit it.
     pub fn new(components: [f64; 3], profile: &Profile) -> Self {
         const { assert!(SCALE > 0 && LIMIT > 0 && LIMIT < WIDEST as u32) };
-        let values = components.map(|component| round(component * f64::from(SCALE)));
+        Self::nearest(components, SCALE, LIMIT, profile)
+    }
+
+    /// As [`new`](Self::new), for a scale and a limit that a schema gives.
+    pub(crate) fn nearest(components: [f64; 3], scale: u32, limit: u32, profile: &Profile) -> Self {
+        let values = components.map(|component| round(component * f64::from(scale)));
         let magnitudes = values.iter().fold(0, |all, value| all | value.unsigned_abs());
         // One bit more than the largest magnitude has leaves room for the sign.
         let width = (u64::BITS - magnitudes.leading_zeros()) as u8 + 1;
         if !profile.has_signed_quantization() {
-            let width = width.clamp(NARROWEST_OFFSET, LIMIT as u8 + 1);
+            let width = width.clamp(NARROWEST_OFFSET, limit as u8 + 1);
             let values = values.map(|value| value.clamp(-half(width), half(width) - 1));
             Self::Offset { width, values }
         } else if width <= WIDEST && components.iter().all(|component| component.is_finite()) {
@@ -76,9 +81,13 @@ impl<const SCALE: u32, const LIMIT: u32> Quantized<SCALE, LIMIT> {
 
     /// The components.
     pub fn get(&self) -> [f64; 3] {
+        self.divided_by(SCALE)
+    }
+
+    pub(crate) fn divided_by(&self, scale: u32) -> [f64; 3] {
         match self {
             Self::Offset { values, .. } | Self::Signed { values, scaled: true, .. } => {
-                values.map(|value| value as f64 / f64::from(SCALE))
+                values.map(|value| value as f64 / f64::from(scale))
             }
             Self::Signed { values, .. } => values.map(|value| value as f64),
             Self::Floats(vector) => vector.get(),
@@ -104,8 +113,18 @@ fn check(values: &[i64; 3], width: u8, narrowest: u8) -> Result<(), EncodeFault>
 impl<'a, const SCALE: u32, const LIMIT: u32> Wire<'a> for Quantized<SCALE, LIMIT> {
     fn read(input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
         const { assert!(SCALE > 0 && LIMIT > 0 && LIMIT < WIDEST as u32) };
+        Self::read_within(LIMIT, input, cx)
+    }
+
+    fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
+        self.write_within(LIMIT, out, cx)
+    }
+}
+
+impl<const SCALE: u32, const LIMIT: u32> Quantized<SCALE, LIMIT> {
+    pub(crate) fn read_within<'a>(limit: u32, input: Cursor<'a>, cx: &Context) -> Parsed<'a, Self> {
         if !cx.profile.has_signed_quantization() {
-            let (i, size) = bounded(LIMIT)(input)?;
+            let (i, size) = bounded(limit)(input)?;
             let width = size as u8 + NARROWEST_OFFSET;
             let (i, codes) = three(i, uint(width.into()))?;
             let values = codes.map(|code| code.cast_signed() - half(width));
@@ -121,13 +140,18 @@ impl<'a, const SCALE: u32, const LIMIT: u32> Wire<'a> for Quantized<SCALE, LIMIT
         Ok((i, Self::Signed { width: width as u8, scaled: extra, values }))
     }
 
-    fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
+    pub(crate) fn write_within(
+        &self,
+        limit: u32,
+        out: &mut Writer<'_>,
+        cx: &Context,
+    ) -> Result<(), EncodeFault> {
         let is_offset = matches!(self, Self::Offset { .. });
         ensure(is_offset != cx.profile.has_signed_quantization(), EncodeFault::NotInDialect)?;
         match *self {
             Self::Offset { width, values } => {
                 check(&values, width, NARROWEST_OFFSET)?;
-                write_bounded(out, (width - NARROWEST_OFFSET).into(), LIMIT)?;
+                write_bounded(out, (width - NARROWEST_OFFSET).into(), limit)?;
                 for value in values {
                     out.uint((value + half(width)).cast_unsigned(), width.into());
                 }

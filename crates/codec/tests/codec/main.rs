@@ -12,6 +12,8 @@ mod messages;
 mod primitives;
 mod profiles;
 mod properties;
+mod schema_files;
+mod schema_values;
 mod sizes;
 mod texts;
 mod urls;
