@@ -22,11 +22,6 @@ impl Profile {
         self.net_version() >= 13
     }
 
-    /// Whether a class numbers its properties as declared, before its functions. The step is a guess.
-    pub(crate) const fn has_declared_field_order(&self) -> bool {
-        self.net_version() >= 14
-    }
-
     /// Whether a new sub-object says which object holds it.
     pub(crate) const fn has_subobject_outer(&self) -> bool {
         self.net_version() >= 18

@@ -59,12 +59,6 @@ impl RpcTable {
         table
     }
 
-    /// The known table of the same generation of the engine. Two ends that both use it understand
-    /// each other, but a real engine of another release may not.
-    pub fn nearest(profile: &Profile) -> Self {
-        if profile.has_declared_field_order() { Self::UE_5_7 } else { Self::UE_4_22 }
-    }
-
     fn of_release(release: &str) -> Option<Self> {
         match release {
             "4.22" => Some(Self::UE_4_22),
