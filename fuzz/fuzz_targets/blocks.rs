@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_sim::differential::blocks(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_verify::differential::blocks(data));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_sim::fuzz::cipher(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_verify::fuzz::cipher(data));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_sim::differential::message(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_verify::differential::message(data));

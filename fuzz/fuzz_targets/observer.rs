@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_sim::fuzz::observer(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| uewire_verify::fuzz::observer(data));

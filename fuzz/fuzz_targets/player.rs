@@ -1,5 +1,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    uewire_sim::player::check(data);
+    uewire_verify::player::check(data);
 });

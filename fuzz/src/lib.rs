@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, Once};
 use std::time::Instant;
 
-use uewire_sim::scenario::{Focus, Outcome, Scenario};
+use uewire_sim::scenario::{Focus, Scenario};
+use uewire_verify::{Outcome, Run};
 
 /// How many scenarios pass between two lines of the tally.
 const TALLY_EVERY: u64 = 20_000;
@@ -37,7 +38,7 @@ fn check(scenario: &Scenario) -> Outcome {
         }));
     });
     IS_INSIDE.store(true, Ordering::Relaxed);
-    let result = scenario.run().map_err(|failure| uewire_sim::fuzz::report(scenario, failure));
+    let result = scenario.run().map_err(|failure| uewire_verify::fuzz::report(scenario, failure));
     IS_INSIDE.store(false, Ordering::Relaxed);
     result.unwrap_or_else(|report| panic!("{report}"))
 }

@@ -3,7 +3,7 @@
 
 use std::hint::black_box;
 
-use uewire_sim::tables;
+use uewire_verify::tables;
 
 type Mark = fn();
 

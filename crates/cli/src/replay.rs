@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 
 use anyhow::Context as _;
 use uewire_sim::scenario::Scenario;
+use uewire_verify::Run;
 
 use crate::args::Replay;
 use crate::{Outcome, files, styled_stdout};

@@ -1,85 +1,49 @@
-//! What the stateful fuzz targets and property tests run.
-
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+//! Changing a scenario's bytes by whole steps, which a fuzzer's own mutations seldom do.
 
 use uewire_proto::InsecureRng;
-use uewire_proto::transform::{AesGcm, PacketTransform, UnwrapError};
 
-use crate::scenario::{Failure, Focus, Outcome, Scenario};
+use crate::scenario::generate::{LEAST_STEPS, MOST_STEPS, SETUP_BYTES, STEP_BYTES, filled_up};
 
-pub use crate::scenario::mutate::mutate;
-
-/// Runs a scenario.
-///
-/// # Panics
-///
-/// If it breaks an invariant. The message has the [minimised](Scenario::minimised) scenario, which
-/// `uewire replay` runs, its story, and the rule that it breaks.
-#[track_caller]
-pub fn check(scenario: &Scenario) -> Outcome {
-    match scenario.run() {
-        Ok(outcome) => outcome,
-        Err(failure) => panic!("{}", report(scenario, failure)),
-    }
+/// Replaces the first `len` bytes of `buffer` with those of a nearby scenario, or of a new one, and
+/// gives the new length. It is made for `libfuzzer_sys::fuzz_mutator!`.
+pub fn mutate(buffer: &mut [u8], len: usize, seed: u32) -> usize {
+    let mut rng = InsecureRng::new(seed.into());
+    // A few bytes seed all the rest, so these are a scenario that has nothing to do with the last.
+    let bytes = if below(&mut rng, 3) == 0 {
+        random::<6>(&mut rng).to_vec()
+    } else {
+        let least = SETUP_BYTES + LEAST_STEPS * STEP_BYTES;
+        nearby(&filled_up(&buffer[..len.min(buffer.len())], least), &mut rng)
+    };
+    buffer.iter_mut().zip(bytes).map(|(to, byte)| *to = byte).count()
 }
 
-/// What [`check`] says of a scenario that has failed.
-pub fn report(scenario: &Scenario, failure: Failure) -> String {
-    let (scenario, failure) = scenario.minimised().unwrap_or_else(|| (scenario.clone(), failure));
-    format!("this scenario fails; `uewire replay -` runs it\n\n{scenario}\n{failure}")
-}
-
-macro_rules! targets {
-    ($($name:ident $focus:ident)*) => {$(
-        #[doc = concat!("[Checks](check) the scenario that `data` chooses with [`Focus::", stringify!($focus), "`].")]
-        pub fn $name(data: &[u8]) {
-            check(&Scenario::from_bytes(data, Focus::$focus));
+fn nearby(bytes: &[u8], rng: &mut InsecureRng) -> Vec<u8> {
+    let (setup, steps) = bytes.split_at(SETUP_BYTES);
+    let (mut setup, mut steps) = (setup.to_vec(), steps.as_chunks::<STEP_BYTES>().0.to_vec());
+    for _ in 0..=below(rng, 4) {
+        let (here, there) = (below(rng, steps.len()), below(rng, steps.len()));
+        match below(rng, 8) {
+            0 => setup[below(rng, SETUP_BYTES)] = random::<1>(rng)[0],
+            1 => steps[here][below(rng, STEP_BYTES)] = random::<1>(rng)[0],
+            2 => steps[here] = random(rng),
+            3 => steps.swap(here, there),
+            4 => _ = steps.remove(here),
+            5 => steps.insert(here, steps[there]),
+            6 => steps.insert(here, random(rng)),
+            _ => steps.extend((0..8).map(|_| random(rng))),
         }
-    )*};
-}
-
-targets! {
-    listener Listener
-    server Server
-    client Client
-    channel Channel
-    travel Travel
-    pair Pair
-}
-
-/// Streams bunches over a lossy network, and checks what observers make of it: one that sees all,
-/// one that sees all twice, one that starts late and misses some, one that sees damage, and one that
-/// sees a hostile sender.
-///
-/// # Panics
-///
-/// If a rule of `spec/observer.md` is broken.
-pub fn observer(data: &[u8]) {
-    if let Err(failure) = crate::watching::check(data) {
-        panic!("{failure}");
     }
+    steps.resize_with(steps.len().clamp(LEAST_STEPS, MOST_STEPS), || random(rng));
+    [&setup, steps.as_flattened()].concat()
 }
 
-/// AES-GCM: a packet unwraps to itself, and not with any bit flipped; nor do other bytes unwrap.
-///
-/// # Panics
-///
-/// If one of those does not hold.
-pub fn cipher(data: &[u8]) {
-    // Under a fixed key, a fuzzer would learn a valid packet from the comparisons that it traces.
-    let mut key = [0; 32];
-    InsecureRng::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(data)).fill(&mut key);
-    let [mut ours, mut theirs] = [1, 2].map(|seed| AesGcm::new(&key, &mut InsecureRng::new(seed)));
-    assert_eq!(theirs.unwrap(&mut data.to_vec()), Err(UnwrapError));
-    let mut clone = ours.clone();
-    let [mut first, mut second, mut of_clone] = [(); 3].map(|()| data.to_vec());
-    ours.wrap(&mut first);
-    clone.wrap(&mut of_clone);
-    ours.wrap(&mut second);
-    assert!(first != second && first != of_clone && second != of_clone, "X5: an IV is used twice");
-    assert_eq!(first.len(), data.len() + ours.overhead());
-    assert_eq!(theirs.unwrap(&mut first).map(|()| &first[..]), Ok(data));
-    let bit = data.iter().map(|&byte| usize::from(byte)).sum::<usize>() % (second.len() * 8);
-    second[bit / 8] ^= 1 << (bit % 8);
-    assert_eq!(theirs.unwrap(&mut second), Err(UnwrapError));
+fn random<const N: usize>(rng: &mut InsecureRng) -> [u8; N] {
+    let mut bytes = [0; N];
+    rng.fill(&mut bytes);
+    bytes
+}
+
+fn below(rng: &mut InsecureRng, bound: usize) -> usize {
+    (rng.next_u64() % bound as u64) as usize
 }

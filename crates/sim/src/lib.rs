@@ -3,21 +3,16 @@
 mod apps;
 mod conditions;
 pub mod conformance;
-pub mod differential;
 pub mod fuzz;
-mod model;
 pub mod monitor;
 mod network;
 pub mod player;
 #[doc(hidden)]
-pub mod reference;
-mod report;
+pub mod report;
 mod rules;
 pub mod scenario;
-pub mod tables;
-mod watching;
-mod wire;
-mod world;
+#[doc(hidden)]
+pub mod wire;
 
 pub use uewire_proto as proto;
 

@@ -34,6 +34,13 @@ pub struct Transit {
     pub lost: bool,
 }
 
+impl Transit {
+    /// A datagram between the client at this address and [`Network::SERVER`].
+    pub fn new(time: Instant, sender: Side, client: SocketAddr, bytes: Vec<u8>) -> Self {
+        Self { time, sender, client, server: Network::SERVER, bytes, lost: false }
+    }
+}
+
 /// Something between the two ends, such as a proxy. A closure that says whether to pass a datagram
 /// on is one, and `()` passes all.
 pub trait Middlebox {

@@ -1,6 +1,5 @@
-//! What a run of a scenario reports: the rule that was broken, or what was covered.
+//! What a run of a scenario reports: the rule that was broken.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -8,21 +7,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 const STORY_LINES: usize = 30;
 /// How many characters of a value a failure keeps.
 const VALUE_CHARS: usize = 300;
-
-/// What a scenario that passed has covered.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// Whether any client joined.
-    pub joined: bool,
-    /// Whether any connection was untouched by corruption and misbehaviour, so that delivery from
-    /// end to end was checked on it.
-    pub checked_delivery: bool,
-    /// The rows of [the tables](crate::tables) that were taken, by the table's name and the row's index.
-    pub rows: BTreeSet<(&'static str, usize)>,
-    /// What happened, if it was asked for: the last 10,000 lines at most.
-    pub story: Vec<String>,
-}
 
 /// A scenario that broke an invariant.
 #[derive(Clone, Debug)]
@@ -43,7 +27,7 @@ pub struct Failure {
 impl Failure {
     /// A failure with no story yet.
     #[cold]
-    pub(crate) fn new(
+    pub fn new(
         rule: &'static str,
         expected: fmt::Arguments<'_>,
         actual: fmt::Arguments<'_>,
@@ -67,9 +51,11 @@ impl fmt::Display for Failure {
 impl std::error::Error for Failure {}
 
 /// The result of something that is checked against the rules.
-pub(crate) type Checked<T = ()> = Result<T, Box<Failure>>;
+pub type Checked<T = ()> = Result<T, Box<Failure>>;
 
 /// The failure of a rule, from what it expects and what happened.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! broken {
     ($rule:expr, $expected:literal, $actual:literal) => {
         $crate::report::Failure::new($rule, format_args!($expected), format_args!($actual))
@@ -77,6 +63,8 @@ macro_rules! broken {
 }
 
 /// Returns that failure unless the condition holds.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! require {
     ($rule:expr, $condition:expr, $expected:literal, $actual:literal) => {
         if !$condition {
@@ -86,6 +74,8 @@ macro_rules! require {
 }
 
 /// Returns a failure unless the expected value of the subject is the actual one.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! require_eq {
     ($rule:expr, $subject:literal, $expected:expr, $actual:expr) => {
         match (&$expected, &$actual) {
@@ -101,10 +91,10 @@ macro_rules! require_eq {
     };
 }
 
-pub(crate) use {broken, require, require_eq};
+pub use {broken, require, require_eq};
 
 /// Runs a check, and makes a failure of a panic in it.
-pub(crate) fn catch_panic(check: impl FnOnce() -> Checked) -> Checked {
+pub fn catch_panic(check: impl FnOnce() -> Checked) -> Checked {
     catch_unwind(AssertUnwindSafe(check)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
@@ -113,7 +103,7 @@ pub(crate) fn catch_panic(check: impl FnOnce() -> Checked) -> Checked {
 }
 
 /// The first `most` characters of `text`, with those escaped that a terminal would act on.
-pub(crate) fn printable(text: &str, most: usize) -> String {
+pub fn printable(text: &str, most: usize) -> String {
     let mut shown = String::new();
     for character in text.chars().take(most) {
         match character {

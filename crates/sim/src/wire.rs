@@ -16,20 +16,21 @@ const MOST_FOR_STEPS: usize = 20_000;
 
 /// A datagram on its way, with what its sender's side knows of it.
 #[derive(Clone, Debug)]
-pub(crate) struct Flight<Origin> {
+pub struct Flight<Origin> {
     pub transit: Transit,
     /// `None` if it has been tampered with.
     pub origin: Option<Origin>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Wire<Origin> {
+pub struct Wire<Origin> {
     /// By arrival, then by the order of sending.
     flights: VecDeque<(Instant, Flight<Origin>)>,
     /// The first datagrams that were sent, if steps may ask for them.
     history: Option<Vec<Flight<Origin>>>,
 }
 
+#[allow(clippy::new_without_default, clippy::len_without_is_empty)]
 impl<Origin: Clone> Wire<Origin> {
     pub fn new() -> Self {
         Self { flights: VecDeque::new(), history: None }
@@ -107,7 +108,7 @@ impl<Origin: Clone> Wire<Origin> {
 }
 
 /// Flips one bit, whose number wraps at the end of the bytes.
-pub(crate) fn flip(bytes: &mut [u8], bit: usize) {
+pub fn flip(bytes: &mut [u8], bit: usize) {
     if let Some(bit) = bit.checked_rem(bytes.len() * 8) {
         bytes[bit / 8] ^= 1 << (bit % 8);
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use uewire_codec::bunch::ChannelIndex;
 use uewire_codec::message::MessageKind;
 use uewire_codec::{Context, Datagram};
-use uewire_sim::differential;
+use uewire_verify::differential;
 
 use crate::{encode, read_as, transcript_line};
 

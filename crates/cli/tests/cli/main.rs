@@ -3,7 +3,6 @@
 mod actors;
 mod captures;
 mod check;
-mod corpus;
 #[allow(unused, reason = "these tests need only the server")]
 #[path = "../../../sim/examples/plain/endpoints/mod.rs"]
 mod endpoints;

@@ -21,15 +21,15 @@ use crate::report::Checked;
 const BUNCH_HEADER_BITS: usize = 160;
 
 /// The bunches that a step has made and not yet sent.
-#[derive(Default)]
-pub(crate) struct Batch {
+#[derive(Debug, Default)]
+pub struct Batch {
     bunches: Vec<Bunch<'static>>,
     bits: usize,
 }
 
 /// Where a victim's link stands. The numbers may be wrapped or not.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Numbers {
+pub struct Numbers {
     pub ids: Option<Ids>,
     /// The last packet that it accepted, the next that it sends, and the last that was acked or lost.
     pub last_in: i64,
@@ -39,7 +39,7 @@ pub(crate) struct Numbers {
 
 /// What the adversary has picked up from real handshakes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Loot {
+pub struct Loot {
     pub ticket: Option<Ticket>,
     /// The cookies of the server's latest connection, and of the one before.
     pub cookie: Cookie,
@@ -49,7 +49,7 @@ pub(crate) struct Loot {
 
 /// Forges the datagrams of a step. What it knows of its victim, and how it gets a datagram there,
 /// is up to the run that it is part of.
-pub(crate) trait Adversary {
+pub trait Adversary {
     /// One end of one connection.
     type Victim: Copy;
 

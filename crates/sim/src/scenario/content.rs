@@ -12,7 +12,7 @@ use uewire_proto::codec::{Context, NetworkVersion, Profile, RuntimeFeatures};
 
 /// A short text. It is kept inline, since a step is `Copy`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Text {
+pub struct Text {
     bytes: [u8; Self::CAPACITY],
     len: u8,
 }
@@ -65,7 +65,7 @@ impl<'de> Deserialize<'de> for Text {
 /// The payload of a bunch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Content {
+pub enum Content {
     /// This many bits, which no earlier payload of four bytes or more has had.
     Bits(u32),
     /// These bytes.
@@ -87,7 +87,7 @@ fn hex_digits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Err
 /// A kind of control message, by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "&str", try_from = "String")]
-pub(crate) struct Kind(pub MessageKind);
+pub struct Kind(pub MessageKind);
 
 impl From<Kind> for &'static str {
     fn from(kind: Kind) -> Self {
@@ -107,7 +107,7 @@ impl TryFrom<String> for Kind {
 /// A control message. Its first text field gets `text`, and its numeric fields get `number`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct MessageSpec {
+pub struct MessageSpec {
     #[serde(rename = "type")]
     pub kind: Kind,
     #[serde(default)]

@@ -13,10 +13,10 @@ use super::dice::Dice;
 use super::draw::{Kind, Scale, StepDrawer};
 use super::{Scenario, Setup, Start, Switch};
 
-pub(super) const SETUP_BYTES: usize = 32;
-pub(super) const STEP_BYTES: usize = 16;
-pub(super) const LEAST_STEPS: usize = 24;
-pub(super) const MOST_STEPS: usize = 64;
+pub(crate) const SETUP_BYTES: usize = 32;
+pub(crate) const STEP_BYTES: usize = 16;
+pub(crate) const LEAST_STEPS: usize = 24;
+pub(crate) const MOST_STEPS: usize = 64;
 
 /// Which part of the protocol the steps of a scenario dwell on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +124,7 @@ fn setup(bytes: &[u8], focus: Focus) -> Setup {
 }
 
 /// `bytes`, and what they lack of `len`. A fuzzer starts with a few bytes, so those seed the rest.
-pub(crate) fn filled_up(bytes: &[u8], len: usize) -> Vec<u8> {
+pub fn filled_up(bytes: &[u8], len: usize) -> Vec<u8> {
     let mix = |seed: u64, &byte: &u8| seed.rotate_left(11) ^ u64::from(byte);
     let mut all = vec![0; bytes.len().max(len)];
     InsecureRng::new(bytes.iter().take(24).fold(0, mix)).fill(&mut all);

@@ -82,7 +82,7 @@ fn counts(step: &mut Step) -> Vec<&mut u16> {
 
 impl Scenario {
     /// The smallest scenario that could be found for which `fails` still holds.
-    pub(crate) fn shrunk(self, fails: impl FnMut(&Self) -> bool) -> Self {
+    pub fn shrunk(self, fails: impl FnMut(&Self) -> bool) -> Self {
         let mut search = Search { best: self, fails, tries: 0 };
         search.delete_steps();
         search.simplify_setup();

@@ -3,28 +3,31 @@
 //! Every scenario can be run: a step that has nothing to act on does nothing, and a number that
 //! picks one of several things wraps.
 
-pub(crate) mod adversary;
-mod content;
+#[doc(hidden)]
+pub mod adversary;
+#[doc(hidden)]
+pub mod content;
 mod dice;
 mod draw;
-mod generate;
+pub(crate) mod generate;
 mod minimise;
-pub(crate) mod mutate;
-pub(crate) mod payloads;
-pub(crate) mod steps;
+#[doc(hidden)]
+pub mod payloads;
+#[doc(hidden)]
+pub mod steps;
 mod text;
 mod version1;
 
 use serde::{Deserialize, Serialize};
 use uewire_proto::codec::{Profile, Side};
 
-pub(crate) use content::{Content, Text};
+pub use content::{Content, Text};
 pub use generate::Focus;
-pub(crate) use generate::filled_up;
+pub use generate::filled_up;
 pub use steps::{Browse, ForgedHandshake, ForgedPacket, Pause, Relocation, Sending};
 pub use text::ScenarioError;
 
-pub use crate::report::{Failure, Outcome};
+pub use crate::report::Failure;
 
 /// A setup, and steps from there.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +41,6 @@ pub struct Scenario {
 /// How far the logins have come before the first step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Start {
     /// The initial packets are on their way.
     #[default]
@@ -170,7 +172,6 @@ pub struct Shape {
 /// does. [`Scenario::upgraded`] replaces them with steps that name every field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Step {
     /// A datagram arrives.
     Deliver(u8),

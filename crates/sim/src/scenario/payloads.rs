@@ -15,7 +15,7 @@ use super::{Content, Sending};
 const MOST_BITS: u32 = 65_537 * 8;
 
 impl Kind {
-    pub(crate) fn on_wire(self, profile: &Profile) -> ChannelKind<'static> {
+    pub fn on_wire(self, profile: &Profile) -> ChannelKind<'static> {
         match (self, profile.has_channel_names()) {
             (Self::Actor, _) => ChannelKind::Actor,
             (Self::Voice, _) => ChannelKind::Voice,
@@ -32,13 +32,14 @@ impl Kind {
 
 impl Repeats {
     /// The channels that a step's bunches go on.
-    pub(crate) fn channels(self, first: u16) -> impl Iterator<Item = ChannelIndex> {
+    pub fn channels(self, first: u16) -> impl Iterator<Item = ChannelIndex> {
         (0..=u32::from(self.more_channels)).map(move |more| ChannelIndex(u32::from(first) + more))
     }
 }
 
 /// Makes the payloads of one run.
-pub(crate) struct Payloads {
+#[derive(Debug)]
+pub struct Payloads {
     profile: Profile,
     /// The server's network version, which a step's Hello calls 1.
     build: NetworkVersion,

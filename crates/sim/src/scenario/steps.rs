@@ -17,13 +17,13 @@ macro_rules! fields {
 
 fields! {
     /// The client or the server.
-    pub(crate) enum Party {
+    pub enum Party {
         #[default]
         Server,
         Client,
     }
 
-    pub(crate) enum Place {
+    pub enum Place {
         /// Where the client starts.
         #[default]
         Home,
@@ -41,11 +41,11 @@ fields! {
     /// A client gets another address. The README lists the fields that a file gives it.
     #[serde(default)]
     pub struct Relocation {
-        pub(crate) client: u8,
-        pub(crate) to: Place,
+        pub client: u8,
+        pub to: Place,
     }
 
-    pub(crate) enum Kind {
+    pub enum Kind {
         #[default]
         Actor,
         Voice,
@@ -57,7 +57,7 @@ fields! {
     }
 
     #[serde(default)]
-    pub(crate) struct BunchSpec {
+    pub struct BunchSpec {
         pub channel: u16,
         pub kind: Kind,
         pub unreliable: bool,
@@ -72,7 +72,7 @@ fields! {
 
     /// How a step repeats its bunch.
     #[serde(default)]
-    pub(crate) struct Repeats {
+    pub struct Repeats {
         /// How many more follow on the same channel.
         pub more: u16,
         /// Whether those open the channel too, if the first does.
@@ -84,17 +84,17 @@ fields! {
     /// An application sends bunches. The README lists the fields that a file gives it.
     #[serde(default)]
     pub struct Sending {
-        pub(crate) from: Party,
-        pub(crate) client: u8,
-        pub(crate) bunch: BunchSpec,
+        pub from: Party,
+        pub client: u8,
+        pub bunch: BunchSpec,
         /// Whether the application asks for receipts.
-        pub(crate) tracked: bool,
-        pub(crate) repeat: Repeats,
+        pub tracked: bool,
+        pub repeat: Repeats,
         /// Whether all that is on its way arrives whenever a send is pushed back.
-        pub(crate) persist: bool,
+        pub persist: bool,
     }
 
-    pub(crate) enum How {
+    pub enum How {
         #[default]
         Absolute,
         Partial,
@@ -105,13 +105,13 @@ fields! {
     /// A client's application asks for a travel. The README lists the fields that a file gives it.
     #[serde(default)]
     pub struct Browse {
-        pub(crate) client: u8,
-        pub(crate) url: Text,
-        pub(crate) how: How,
+        pub client: u8,
+        pub url: Text,
+        pub how: How,
     }
 
     #[serde(default)]
-    pub(crate) struct Fragment {
+    pub struct Fragment {
         pub first: bool,
         pub last: bool,
         pub ends_custom_exports: bool,
@@ -120,7 +120,7 @@ fields! {
     }
 
     /// Which of its victim's packets a forged one acks.
-    pub(crate) enum Ack {
+    pub enum Ack {
         #[default]
         Newest,
         /// The one that was acked last.
@@ -133,28 +133,28 @@ fields! {
     /// A misbehaving peer sends data packets. The README lists the fields that a file gives it.
     #[serde(default)]
     pub struct ForgedPacket {
-        pub(crate) to: Party,
-        pub(crate) client: u8,
-        pub(crate) bunch: BunchSpec,
+        pub to: Party,
+        pub client: u8,
+        pub bunch: BunchSpec,
         /// Repeats continue a first fragment.
-        pub(crate) fragment: Option<Fragment>,
+        pub fragment: Option<Fragment>,
         /// How many packet numbers are left out.
-        pub(crate) skip_packets: i16,
+        pub skip_packets: i16,
         /// How many reliable numbers are left out.
-        pub(crate) skip_bunches: i16,
+        pub skip_bunches: i16,
         /// Whether those follow after the repeats.
-        pub(crate) fill_gap: bool,
-        pub(crate) ack: Ack,
+        pub fill_gap: bool,
+        pub ack: Ack,
         /// The bits of the ack history that are clear.
-        pub(crate) lost_mask: u32,
+        pub lost_mask: u32,
         /// Whether it goes in clear although a key is set.
-        pub(crate) clear: bool,
-        pub(crate) repeat: Repeats,
+        pub clear: bool,
+        pub repeat: Repeats,
         /// Whether repeats share a packet for as long as they fit.
-        pub(crate) packed: bool,
+        pub packed: bool,
     }
 
-    pub(crate) enum Greeting {
+    pub enum Greeting {
         #[default]
         Initial,
         /// An initial packet with the restart flag.
@@ -168,7 +168,7 @@ fields! {
     }
 
     /// What is wrong with a handshake packet.
-    pub(crate) enum Flaw {
+    pub enum Flaw {
         #[default]
         /// It names the connection before the latest.
         EarlierConnection,
@@ -187,24 +187,24 @@ fields! {
     /// A misbehaving peer sends handshake packets. The README lists the fields that a file gives it.
     #[serde(default)]
     pub struct ForgedHandshake {
-        pub(crate) to: Party,
-        pub(crate) client: u8,
-        pub(crate) packet: Greeting,
+        pub to: Party,
+        pub client: u8,
+        pub packet: Greeting,
         /// How many of the server's challenges are newer than the one whose cookie it has.
-        pub(crate) cookie_age: u8,
-        pub(crate) flaw: Option<Flaw>,
-        pub(crate) more: u16,
+        pub cookie_age: u8,
+        pub flaw: Option<Flaw>,
+        pub more: u16,
     }
 
     /// The applications stop polling. The README lists the fields that a file gives it.
     #[serde(default)]
     pub struct Pause {
         /// Whether events stay unpolled, until an application makes a call or the clock runs.
-        pub(crate) events: bool,
+        pub events: bool,
         /// Whether datagrams stay unpolled, until the clock moves.
-        pub(crate) datagrams: bool,
+        pub datagrams: bool,
         /// For how many steps at most.
-        pub(crate) steps: u8,
+        pub steps: u8,
     }
 }
 

@@ -65,7 +65,8 @@ impl Scenario {
 }
 
 impl Step {
-    pub(crate) fn upgraded(self, profile: &Profile) -> Self {
+    #[doc(hidden)]
+    pub fn upgraded(self, profile: &Profile) -> Self {
         match self {
             Self::Move(client, place) => {
                 Self::Relocate(Relocation { client, to: pick(place, &PLACES) })

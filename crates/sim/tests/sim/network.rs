@@ -108,3 +108,50 @@ fn a_middlebox_releases_datagrams_on_its_own_timer() {
     // The handshake takes two round trips, and Hello, Login and Join one each.
     assert_eq!(net.now(), at(10.0));
 }
+
+/// A server for its players that is also the client of another server, all on one address.
+struct Gateway {
+    front: Host,
+    back: Option<Bot>,
+}
+
+impl Endpoint for Gateway {
+    fn handle_datagram(&mut self, now: Instant, path: Path, bytes: &[u8]) {
+        match &mut self.back {
+            Some(back) if path.remote == Network::SERVER => back.handle_datagram(now, path, bytes),
+            _ => self.front.handle_datagram(now, path, bytes),
+        }
+    }
+
+    fn handle_timeout(&mut self, now: Instant) {
+        self.front.handle_timeout(now);
+        self.back.iter_mut().for_each(|back| back.handle_timeout(now));
+    }
+
+    fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path> {
+        self.front.poll_transmit(now, out).or_else(|| self.back.as_mut()?.poll_transmit(now, out))
+    }
+
+    fn poll_timeout(&self) -> Option<Instant> {
+        let back = self.back.as_ref().and_then(Bot::poll_timeout);
+        self.front.poll_timeout().into_iter().chain(back).min()
+    }
+}
+
+#[test]
+fn a_gateway_added_as_a_server_reaches_another_server() {
+    let profile = profile("5.3");
+    let parts = pair(profile);
+    let (host, mut player) = (&parts.servers[0], parts.clients[0].clone());
+    let middle: std::net::SocketAddr = "127.0.0.2:7777".parse().unwrap();
+    player.client.connect(middle);
+    let mut net = Network::new(1);
+    net.add_client(Network::CLIENT, player);
+    net.add_server(Network::SERVER, Gateway { front: host.clone(), back: None });
+    net.add_server(middle, Gateway { front: host.clone(), back: Some(parts.clients[0].clone()) });
+    net.run_for(secs(1.0));
+    assert!(net.clients[0].has_joined() && net.servers[1].back.as_ref().unwrap().has_joined());
+    let behind = net.transits().iter().filter(|transit| transit.server == Network::SERVER);
+    let story: Vec<_> = behind.flat_map(|transit| names(transit, profile)).collect();
+    assert_eq!(story[..6], ["initial", "challenge", "response", "ack", "Hello", "Challenge"]);
+}

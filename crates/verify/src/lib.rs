@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+
+pub mod differential;
+pub mod fuzz;
+mod model;
+mod observer;
+pub mod player;
+#[doc(hidden)]
+pub mod reference;
+pub mod tables;
+mod world;
+
+pub use world::{Outcome, Run};

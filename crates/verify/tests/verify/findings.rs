@@ -1,0 +1,52 @@
+//! Scenarios that once broke a rule.
+
+use uewire_sim::scenario::Scenario;
+use uewire_verify::Run;
+
+#[test]
+fn channel_names_given_as_text_do_not_spill_a_turn_into_a_second_datagram() {
+    let text = r#"uewire-scenario 2
+        {"profile":"4.26,packet=p1,channel-index=bounded,max-packet=256,handler-bits=1","start":"joined","switches":["pacing"]}
+        {"step":"send","from":"client","bunch":{"channel":5,"kind":"custom","unreliable":true,"open":true,"close":true,"content":{"bits":37}},"repeat":{"more_channels":275},"persist":true}"#;
+    let outcome = text.parse::<Scenario>().unwrap().run();
+    assert!(outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
+}
+
+#[test]
+fn an_ack_does_not_go_back_when_the_peer_has_used_over_half_of_all_numbers_since_the_last() {
+    // None of these packets is acked, since their bunches are skipped.
+    let text = r#"uewire-scenario 2
+        {"profile":"5.5","start":"joined"}
+        {"step":"forge_packet","bunch":{"channel":9,"unreliable":true},"repeat":{"more":8300}}
+        {"step":"run","seconds":2}"#;
+    let outcome = text.parse::<Scenario>().unwrap().run();
+    assert!(outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
+}
+
+#[test]
+fn an_ack_does_not_go_back_when_the_first_packet_of_the_peer_leaps_over_half_of_all_numbers() {
+    // The first packet is not acked, since its channel is not open, so one header covers both.
+    let text = r#"uewire-scenario 2
+        {"profile":"5.1","start":{"after":5}}
+        {"step":"forge_packet","to":"client","bunch":{"channel":5,"unreliable":true},"skip_packets":8190,"packed":true}
+        {"step":"forge_packet","to":"client","bunch":{"channel":0,"kind":"control","open":true,"close":true}}"#;
+    let outcome = text.parse::<Scenario>().unwrap().run();
+    assert!(!outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
+}
+
+#[test]
+fn data_may_follow_the_cookie_of_a_response_whose_ack_was_never_sent() {
+    // The first connection ends, and the queue of replies has no room for the second one's ack.
+    let text = r#"uewire-scenario 2
+        {"profile":"4.21","other_clients":1,"start":"asking","switches":["tight_memory"]}
+        {"step":"wait","milliseconds":5001}
+        {"step":"deliver","datagram":0}
+        {"step":"deliver","datagram":1}
+        {"step":"wait","milliseconds":1000}
+        {"step":"flush","more_rounds":1}
+        {"step":"forge_packet","to":"server","bunch":{"channel":1,"kind":"voice","unreliable":true,"exports":true},"clear":true}
+        {"step":"pause","events":true,"datagrams":true,"steps":8}
+        {"step":"flush","more_rounds":3}"#;
+    let outcome = text.parse::<Scenario>().unwrap().run();
+    assert!(outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
+}
