@@ -6,6 +6,7 @@ mod cut;
 mod decoder;
 pub mod dialect;
 mod direction;
+mod encryption;
 pub mod explain;
 #[doc(hidden)]
 pub mod fuzz;
@@ -25,9 +26,10 @@ pub use uewire_proto as proto;
 pub use actors::Call;
 pub use annotate::{Verdicts, annotate};
 pub use decoder::{
-    Conversation, ConversationId, Decoder, Encryption, Mismatch, Notice, Options, Output, Row,
+    Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Row,
     Summary, Undecoded,
 };
+pub use encryption::Encryption;
 pub use names::ChannelNames;
 pub use record::{Recorder, transcript_line};
 pub use role::Role;

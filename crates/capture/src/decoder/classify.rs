@@ -97,7 +97,7 @@ impl Decoder {
 
         let is_alone = flow.waiting.len() == self.waiting.len();
         let may_wait = urgency == Urgency::Overdue && is_alone && flow.waiting.len() < WINDOW;
-        let lacks_window = urgency == Urgency::Patient && flow.waiting.len() < flow.wanted;
+        let lacks_window = urgency == Urgency::Patient && flow.waiting.len() < flow.wanted.max(WINDOW);
         if lacks_window || (may_wait && flow.waiting.len() == flow.too_few) {
             return Class::Undecided;
         }
@@ -136,7 +136,7 @@ impl Decoder {
         let flow = self.flows.entry(key).or_default();
         flow.work += work;
         self.summary.search_work += work;
-        flow.wanted = WINDOW;
+        flow.wanted = 0;
         flow.too_few = 0;
         if may_wait && matches!(finding, Finding::Unrelated) {
             flow.too_few = flow.waiting.len();
@@ -192,8 +192,8 @@ impl Decoder {
     }
 
     /// Whether this flow, whose first datagram is like `original`, is that one's flow under other
-    /// addresses. Unrelated clients can send the same initial packet at the same moment, so it takes two
-    /// more signs.
+    /// addresses. Unrelated clients can send the same initial packet at the same moment, so two of three
+    /// further signs are needed.
     fn forwarded(&self, window: &[&Captured], original: &Routed) -> Option<Finding> {
         let first = *window.first()?;
         let ends = ends_of(first.route, original.sender)?;

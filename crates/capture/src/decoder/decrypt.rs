@@ -6,47 +6,17 @@
 use std::borrow::Cow;
 
 use uewire_codec::{Context, Datagram, Profile, Side};
-use uewire_proto::transform::{Cipher, DatagramCipher, Iv, Key};
+use uewire_proto::transform::{Cipher, DatagramCipher, Key};
 
 use super::Conversation;
 use crate::direction::SIDES;
+use crate::encryption::{Encryption, KeyCheck};
 use crate::plausible::is_plausible;
 use crate::{Captured, proxy};
 
 /// ECB proves a key only by its padding. If a datagram shrinks by this many bytes, a wrong key
 /// had about one chance in 2^24.
 const CONVINCING_PADDING: usize = 4;
-
-/// How a datagram was encrypted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Encryption {
-    /// The cipher that opened it.
-    pub cipher: Cipher,
-    /// Its IV; ECB has none.
-    pub iv: Option<Iv>,
-    /// The UDP payload as it was sent.
-    pub sent: Vec<u8>,
-    pub(crate) key_check: KeyCheck,
-    /// A profile that says where the ciphertext stands.
-    envelope: Profile,
-}
-
-impl Encryption {
-    /// The profile to encrypt it again with, if `dialect` would not do. Without a handshake, a search
-    /// can take the bits before the ciphertext for a magic header or for handler flags.
-    pub(crate) fn envelope_unlike(&self, dialect: &Profile) -> Option<Profile> {
-        let shape = |it: &Profile| {
-            let framing = SIDES.map(|side| (it.prefix_len(side), it.suffix_len(side)));
-            (framing, it.magic(), it.handshake().has_ids())
-        };
-        Some(self.envelope).filter(|envelope| shape(envelope) != shape(dialect))
-    }
-}
-
-/// A checksum of a fixed packet's ciphertext. It tells two keys apart, and shows nothing of either.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct KeyCheck(u16);
 
 /// The stock ciphers under one key.
 #[derive(Debug)]

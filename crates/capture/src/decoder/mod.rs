@@ -20,8 +20,7 @@ use uewire_proto::transform::Key;
 
 use crate::source::udp_tunnel;
 use crate::{Captured, Route};
-pub use decrypt::Encryption;
-pub(crate) use decrypt::{Ciphers, KeyCheck};
+pub(crate) use decrypt::Ciphers;
 use duplicates::{Fingerprint, RecentlyRouted, Routed};
 pub use output::{Conversation, ConversationId, Mismatch, Notice, Output, Row, Summary, Undecoded};
 pub(crate) use redact::{Redactor, bunches_mut};
@@ -37,8 +36,10 @@ const MAX_SESSIONS: usize = 16_384;
 const MAX_SESSION_BYTES: usize = 448 << 20;
 /// Past this much state, conversations that closed long ago are ended.
 const SWEEP_BYTES: usize = 32 << 20;
-/// "Long ago" is this many datagrams for each live conversation, which takes them several seconds.
-const LINGER_DATAGRAMS: u64 = 256;
+/// A closed conversation still sends a few acks. It is over once the capture has gone on for this
+/// many datagrams for each open conversation, and this many for each closed one.
+const LINGER_PER_OPEN: u64 = 256;
+const LINGER_PER_CLOSED: u64 = 8;
 
 /// What to decode, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,8 +67,9 @@ fn key_of(route: Route) -> FlowKey {
     if let Route::Between(from, to) = route { Some((from.min(to), from.max(to))) } else { None }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 enum Class {
+    #[default]
     Undecided,
     /// Part of this conversation, whose client has this address in this flow.
     In(ConversationId, Option<SocketAddr>),
@@ -76,12 +78,12 @@ enum Class {
 }
 
 /// The datagrams between two addresses.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Flow {
     class: Class,
     /// The positions of its datagrams that wait.
     waiting: VecDeque<u64>,
-    /// How many must wait before it is classified.
+    /// How many must wait before it is classified, if a window of them were all keep-alives.
     wanted: usize,
     /// How many waited when a tick last found them too few to tell.
     too_few: usize,
@@ -91,20 +93,6 @@ struct Flow {
     skipped: u64,
     /// The work that dialect searches have spent on it.
     work: u64,
-}
-
-impl Default for Flow {
-    fn default() -> Self {
-        Self {
-            class: Class::Undecided,
-            waiting: VecDeque::new(),
-            wanted: WINDOW,
-            too_few: 0,
-            rejections: 0,
-            skipped: 0,
-            work: 0,
-        }
-    }
 }
 
 /// How long a flow may wait for more datagrams before it is classified.
@@ -292,9 +280,9 @@ impl Decoder {
                 *left = left.saturating_sub(1);
             }
             flow.skipped += 1;
-            udp_tunnel(&captured)
-                .into_iter()
-                .for_each(|it| *self.tunnels.entry(it).or_default() += 1);
+            if let Some(tunnel) = udp_tunnel(&captured) {
+                *self.tunnels.entry(tunnel).or_default() += 1;
+            }
             self.summary.unrelated += 1;
             self.summary.unrelated_cut += u64::from(captured.is_cut);
             self.summary.unrelated_lines += u64::from(key.is_none());
@@ -342,14 +330,8 @@ impl Decoder {
         session.last_active = self.routed;
         let opened =
             self.ciphers.as_ref().map(|it| it.open_in(captured, sender, &mut session.conversation));
-        session.read(
-            opened.as_deref().unwrap_or(captured),
-            fingerprint,
-            sender,
-            n,
-            &mut self.pool,
-            sink,
-        )?;
+        let clear = opened.as_deref().unwrap_or(captured);
+        session.read(clear, fingerprint, sender, n, &mut self.pool, sink)?;
         let bytes = session.allocated_bytes();
         self.session_bytes =
             self.session_bytes + bytes - std::mem::replace(&mut session.counted_bytes, bytes);
@@ -357,24 +339,26 @@ impl Decoder {
             let Captured { route, time, tap, .. } = *captured;
             self.recent.push(Routed { fingerprint, route, time, tap, conversation: id, sender });
         }
-        if self.session_bytes > SWEEP_BYTES.max(self.swept_bytes + self.swept_bytes / 4) {
-            let long_ago =
-                self.routed.saturating_sub(LINGER_DATAGRAMS * self.sessions.len() as u64);
-            let over =
-                self.sessions.values().filter(|it| it.is_closed && it.last_active < long_ago);
-            self.end(over.map(|session| session.conversation.id).collect(), sink)?;
-            self.swept_bytes = self.session_bytes;
-        }
-        if self.sessions.len() > MAX_SESSIONS || self.session_bytes > MAX_SESSION_BYTES {
-            self.evict_quietest(sink)?;
-        }
-        Ok(())
+        self.limit_memory(sink)
     }
 
-    fn evict_quietest<E>(
+    /// Ends the conversations that are over and, past the limits, the quietest of the others.
+    fn limit_memory<E>(
         &mut self,
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
+        if self.session_bytes > SWEEP_BYTES.max(self.swept_bytes + self.swept_bytes / 4) {
+            let linger = |is_closed: bool| if is_closed { LINGER_PER_CLOSED } else { LINGER_PER_OPEN };
+            let wait: u64 = self.sessions.values().map(|it| linger(it.is_closed)).sum();
+            let is_over = |it: &Session| it.is_closed && self.routed - it.last_active > wait;
+            let over = self.sessions.iter().filter(|(_, session)| is_over(session));
+            self.end(over.map(|(&id, _)| id).collect(), sink)?;
+            self.swept_bytes = self.session_bytes;
+        }
+        if self.sessions.len() <= MAX_SESSIONS && self.session_bytes <= MAX_SESSION_BYTES {
+            return Ok(());
+        }
+        self.swept_bytes = 0;
         let mut quietest: Vec<&Session> =
             self.sessions.values().map(|session| &**session).collect();
         quietest.sort_by_key(|session| session.last_active);

@@ -174,9 +174,8 @@ impl Moment {
 type Gist = (&'static str, Option<Cause>, Option<EndingKind>);
 
 /// All that is kept of one conversation. Arrays are by sender.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Notes {
-    conversation: Conversation,
     login: LoginTracker,
     chart: Vec<ChartStep>,
     controller: Option<Actor>,
@@ -197,7 +196,7 @@ struct Notes {
 /// Follows a [`Decoder`](crate::Decoder)'s output, and reports on each conversation as it ends.
 #[derive(Debug, Default)]
 pub struct Explainer {
-    notes: BTreeMap<ConversationId, Box<Notes>>,
+    notes: BTreeMap<ConversationId, (Conversation, Box<Notes>)>,
     /// The latest frame of any conversation.
     end: Moment,
 }
@@ -208,26 +207,26 @@ impl Explainer {
         match *output {
             Output::Row(row) => {
                 self.end = Moment::of(row.captured);
-                let notes = self.notes.entry(row.conversation.id);
-                let notes = notes.or_insert_with(|| Notes::new(row.conversation.clone()).into());
+                let new = || (row.conversation.clone(), Box::default());
+                let (conversation, notes) = self.notes.entry(row.conversation.id).or_insert_with(new);
+                conversation.lost = row.conversation.lost;
+                conversation.cipher = row.conversation.cipher;
+                conversation.undecrypted = row.conversation.undecrypted;
                 row.for_report(|row| notes.add(row));
             }
             Output::Conversation(conversation) => {
-                if let Some(notes) = self.notes.get_mut(&conversation.id) {
-                    notes.conversation.clone_from(conversation);
-                }
+                self.notes.get_mut(&conversation.id)?.0.clone_from(conversation);
             }
             Output::PortClosed { conversation, side, frame } => {
-                let notes = self.notes.get_mut(&conversation)?;
+                let (_, notes) = self.notes.get_mut(&conversation)?;
                 notes.login.ending.add_port_closed(side, frame);
                 notes.has_news = true;
             }
             Output::Ended(conversation) => {
-                let mut notes = self.notes.remove(&conversation.id)?;
-                notes.conversation.clone_from(conversation);
+                let (_, notes) = self.notes.remove(&conversation.id)?;
                 let conclusion = notes.login.conclude(conversation, self.end);
                 let is_known = !notes.has_news && notes.reported == Some(gist(&conclusion));
-                return (!is_known).then(|| notes.report(conclusion, false));
+                return (!is_known).then(|| notes.report(conversation, conclusion, false));
             }
             Output::Notice(_) => {}
         }
@@ -239,13 +238,13 @@ impl Explainer {
     /// again at its end, unless nothing has come since.
     pub fn poll(&mut self) -> Vec<Report> {
         let mut reports = Vec::new();
-        for notes in self.notes.values_mut().filter(|notes| notes.has_news) {
-            let conclusion = notes.login.conclude(&notes.conversation, self.end);
+        for (conversation, notes) in self.notes.values_mut().filter(|(_, notes)| notes.has_news) {
+            let conclusion = notes.login.conclude(conversation, self.end);
             let gist = Some(gist(&conclusion));
             if std::mem::replace(&mut notes.polled, gist) == gist && notes.reported != gist {
                 notes.reported = gist;
                 notes.has_news = false;
-                reports.push(notes.report(conclusion, true));
+                reports.push(notes.report(conversation, conclusion, true));
             }
         }
         reports
@@ -253,38 +252,14 @@ impl Explainer {
 }
 
 fn gist(conclusion: &Conclusion) -> Gist {
-    (
-        conclusion.verdict.name(),
-        conclusion.cause,
-        conclusion.ending.as_ref().map(|ending| ending.kind),
-    )
+    let Conclusion { verdict, cause, ending, .. } = conclusion;
+    (verdict.name(), *cause, ending.as_ref().map(|ending| ending.kind))
 }
 
 impl Notes {
-    fn new(conversation: Conversation) -> Self {
-        Self {
-            conversation,
-            login: LoginTracker::default(),
-            chart: Vec::new(),
-            controller: None,
-            actors: Vec::new(),
-            actors_opened: 0,
-            traffic: Default::default(),
-            unacked: Default::default(),
-            quickest_ack: [None; 2],
-            has_opaque: [false; 2],
-            polled: None,
-            reported: None,
-            has_news: true,
-        }
-    }
-
     fn add(&mut self, row: &Row<'_>) {
         let side = row.cx.sender as usize;
         self.has_news = true;
-        self.conversation.lost = row.conversation.lost;
-        self.conversation.cipher = row.conversation.cipher;
-        self.conversation.undecrypted = row.conversation.undecrypted;
         self.traffic[side].datagrams += 1;
         if row.duplicate_of.is_some() {
             self.traffic[side].duplicates += 1;
@@ -335,11 +310,8 @@ impl Notes {
         match observation {
             Observation::Resent(place) => {
                 self.traffic[row.cx.sender as usize].resent += 1;
-                if packet
-                    .bunches()
-                    .nth(*place)
-                    .is_some_and(|bunch| bunch.channel == ChannelIndex::CONTROL)
-                {
+                let channel = packet.bunches().nth(*place).map(|bunch| bunch.channel);
+                if channel == Some(ChannelIndex::CONTROL) {
                     self.add_step(row, "(control bunch resent)".into());
                 }
             }
@@ -360,7 +332,11 @@ impl Notes {
                 if row.names.is_controller(bunch.channel) {
                     self.controller.get_or_insert_with(|| actor.clone());
                 }
-                self.actors.extend((self.actors.len() < MAX_ACTORS).then_some(actor));
+                if self.actors.len() < MAX_ACTORS {
+                    // Spare capacity would be paid for in each of thousands of conversations.
+                    self.actors.reserve_exact(1);
+                    self.actors.push(actor);
+                }
             }
             _ => {}
         }
@@ -374,22 +350,18 @@ impl Notes {
                 last.count = last.count.saturating_add(1)
             }
             _ if has_room => {
-                let now = Moment::of(row.captured);
-                self.chart.push(ChartStep {
-                    frame: now.frame,
-                    time: now.seconds(),
-                    from,
-                    what,
-                    count: 1,
-                });
+                let (frame, time) = (row.captured.frame, Moment::of(row.captured).seconds());
+                self.chart.push(ChartStep { frame, time, from, what, count: 1 });
             }
             _ => {}
         }
     }
 
-    fn report(&self, conclusion: Conclusion, provisional: bool) -> Report {
-        let Conclusion { verdict, frames, cause, text, ending } = conclusion;
-        let conversation = &self.conversation;
+    fn report(&self, conversation: &Conversation, conclusion: Conclusion, provisional: bool) -> Report {
+        let Conclusion { verdict, frames, cause, mut text, ending } = conclusion;
+        if conversation.has_wrong_key() {
+            text += "; the key is wrong: it opens no packet";
+        }
         let [from_client, from_server] =
             [0, 1].map(|side| Traffic { lost: conversation.lost[side], ..self.traffic[side] });
         let (client, server) = conversation.ends.unzip();
@@ -403,11 +375,7 @@ impl Notes {
             wrapper: conversation.wrapper,
             cipher: conversation.cipher.map(|cipher| cipher.name()),
             wrong_key: conversation.has_wrong_key(),
-            text: if conversation.has_wrong_key() {
-                text + "; the key is wrong: it opens no packet"
-            } else {
-                text
-            },
+            text,
             verdict,
             cause,
             player: self.login.player.clone(),

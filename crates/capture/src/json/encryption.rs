@@ -5,8 +5,8 @@ use uewire_codec::{Context, Profile};
 use uewire_proto::transform::{Cipher, Iv};
 
 use super::Refusal;
-use crate::Encryption;
-use crate::decoder::{Ciphers, KeyCheck};
+use crate::decoder::Ciphers;
+use crate::encryption::{Encryption, KeyCheck};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

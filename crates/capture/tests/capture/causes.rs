@@ -89,7 +89,7 @@ fn renumber(log: &mut [Transit], profile: &str, side: Side, shift: i32) -> (Stri
 
 #[test]
 fn a_first_reliable_number_that_is_not_the_cookies_is_the_cause() {
-    for profile in ERAS.into_iter().chain(["4.15", "5.1"]) {
+    for profile in ERAS.into_iter().chain(["4.15", "5.1", "4.22,handler-bits=1", "4.18,reliable-bits=12"]) {
         let log = login(profile);
         let hello = if profile == "4.15" { 3 } else { 4 };
         for shift in [1, 100, 400, -1, -300] {

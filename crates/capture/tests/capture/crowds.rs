@@ -1,5 +1,6 @@
 //! Many conversations in one capture.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use uewire_capture::explain::{EndingKind, Verdict};
@@ -24,6 +25,16 @@ fn visit() -> Vec<Captured> {
     Reader::new(&pcapng(net.transits())[..]).unwrap().map(Result::unwrap).collect()
 }
 
+/// The datagram as the client's copy with this number has it. Each copy is `delay` after the one before.
+fn copy_of(original: &Captured, client: SocketAddr, copy: u16, delay: Duration) -> Captured {
+    let mut captured = original.clone();
+    if let Route::Between(from, to) = &mut captured.route {
+        (if *from == client { from } else { to }).set_port(20_000 + copy);
+    }
+    captured.time = original.time.map(|time| time + delay * copy.into());
+    captured
+}
+
 /// Checks that `count` copies of a visit, which all run at once, each join and close.
 fn assert_all_join_and_close(visit: &[Captured], count: u16) {
     let Route::Between(client, _) = visit[0].route else { panic!("no addresses") };
@@ -40,12 +51,7 @@ fn assert_all_join_and_close(visit: &[Captured], count: u16) {
         Ok::<(), ()>(())
     };
     for (original, copy) in visit.iter().flat_map(|it| (0..count).map(move |copy| (it, copy))) {
-        let mut captured = original.clone();
-        if let Route::Between(from, to) = &mut captured.route {
-            (if *from == client { from } else { to }).set_port(20_000 + copy);
-        }
-        captured.time = original.time.map(|time| time + Duration::from_nanos(copy.into()));
-        decoder.push(captured, &mut sink).unwrap();
+        decoder.push(copy_of(original, client, copy, Duration::from_nanos(1)), &mut sink).unwrap();
     }
     decoder.finish(&mut sink).unwrap();
     assert_eq!(reports, count);
@@ -54,6 +60,23 @@ fn assert_all_join_and_close(visit: &[Captured], count: u16) {
 #[test]
 fn overlapping_conversations_all_get_their_verdict() {
     assert_all_join_and_close(&visit(), 1500);
+}
+
+#[test]
+fn conversations_that_closed_long_ago_are_not_kept_to_the_end() {
+    let visit = visit();
+    let Route::Between(client, _) = visit[0].route else { panic!("no addresses") };
+    let (mut decoder, mut ended) = (Decoder::new(Options::default()), 0);
+    let mut sink = |output: Output<'_>| {
+        assert!(!matches!(output, Output::Notice(_)), "{output:?}");
+        ended += usize::from(matches!(output, Output::Ended(_)));
+        Ok::<(), ()>(())
+    };
+    for (original, copy) in (0..2500).flat_map(|copy| visit.iter().map(move |it| (it, copy))) {
+        decoder.push(copy_of(original, client, copy, secs(1.0)), &mut sink).unwrap();
+    }
+    assert!(ended > 300, "{ended}");
+    assert_eq!(decoder.finish(&mut |_| Ok::<(), ()>(())).unwrap().conversations, 2500);
 }
 
 #[test]
