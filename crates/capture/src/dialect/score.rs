@@ -264,8 +264,13 @@ impl Score {
             let opens_actor = bunch.open && bunch.kind == Some(ChannelKind::Actor);
             self.points += i64::from(opens_actor && *sender == Side::Server);
             let Some(reliable) = bunch.reliable else { continue };
+            let is_control = bunch.channel == ChannelIndex::CONTROL;
             let latest = expected.reliable.insert((*sender, bunch.channel), reliable);
             match latest.map(|latest| reliable.since(latest)) {
+                // Several layouts read a lone Hello, and the wrong ones make it seem misnumbered. So
+                // the cookie's number outweighs a change, and the search goes on while it is missed.
+                None if is_control && first_reliable == Some(reliable) => self.points += 10,
+                None if is_control && bunch.open && starts_here => self.add_flaw(0),
                 None if first_reliable == Some(reliable) => self.points += 3,
                 Some(1) => self.points += 3,
                 Some(step) if step.abs() > NEAR && !starts_here => self.add_flaw(3),

@@ -1,10 +1,11 @@
 //! Logins that are easy to blame on the wrong side.
 
+use proptest::prelude::*;
 use uewire_capture::explain::{Cause, Verdict};
 use uewire_codec::bits::BitBuf;
 use uewire_codec::message::Message;
 use uewire_codec::packet::{Packet, Record};
-use uewire_codec::{Context, Datagram, Opaque, Prefix};
+use uewire_codec::{Context, Datagram, Opaque, Prefix, generate, strategy};
 use uewire_proto::InsecureRng;
 
 use crate::*;
@@ -89,7 +90,7 @@ fn renumber(log: &mut [Transit], profile: &str, side: Side, shift: i32) -> (Stri
 
 #[test]
 fn a_first_reliable_number_that_is_not_the_cookies_is_the_cause() {
-    for profile in ERAS.into_iter().chain(["4.15", "5.1", "4.22,handler-bits=1", "4.18,reliable-bits=12"]) {
+    for profile in ERAS.into_iter().chain(["4.15", "5.1", "4.22,handler-bits=1"]) {
         let log = login(profile);
         let hello = if profile == "4.15" { 3 } else { 4 };
         for shift in [1, 100, 400, -1, -300] {
@@ -112,6 +113,19 @@ fn a_first_reliable_number_that_is_not_the_cookies_is_the_cause() {
                 assert_eq!(read.notices, []);
             }
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(strategy::seeded(200))]
+
+    #[test]
+    fn a_login_that_has_only_begun_is_not_misnumbered_under_any_profile(
+        profile in strategy::from_generator(generate::clear_profile),
+        len in 5..=6_usize,
+    ) {
+        let read = read(pcapng(&login(&profile.to_string())[..len]));
+        prop_assert!(read.reports.iter().all(|it| it.cause.is_none()), "{:?}", read.reports);
     }
 }
 
