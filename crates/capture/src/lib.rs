@@ -26,8 +26,8 @@ pub use uewire_proto as proto;
 pub use actors::Call;
 pub use annotate::{Verdicts, annotate};
 pub use decoder::{
-    Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Row,
-    Summary, Undecoded,
+    Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Row, Summary,
+    Undecoded,
 };
 pub use encryption::Encryption;
 pub use names::ChannelNames;

@@ -97,7 +97,8 @@ impl Decoder {
 
         let is_alone = flow.waiting.len() == self.waiting.len();
         let may_wait = urgency == Urgency::Overdue && is_alone && flow.waiting.len() < WINDOW;
-        let lacks_window = urgency == Urgency::Patient && flow.waiting.len() < flow.wanted.max(WINDOW);
+        let lacks_window =
+            urgency == Urgency::Patient && flow.waiting.len() < flow.wanted.max(WINDOW);
         if lacks_window || (may_wait && flow.waiting.len() == flow.too_few) {
             return Class::Undecided;
         }

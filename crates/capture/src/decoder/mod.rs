@@ -348,7 +348,8 @@ impl Decoder {
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         if self.session_bytes > SWEEP_BYTES.max(self.swept_bytes + self.swept_bytes / 4) {
-            let linger = |is_closed: bool| if is_closed { LINGER_PER_CLOSED } else { LINGER_PER_OPEN };
+            let linger =
+                |is_closed: bool| if is_closed { LINGER_PER_CLOSED } else { LINGER_PER_OPEN };
             let wait: u64 = self.sessions.values().map(|it| linger(it.is_closed)).sum();
             let is_over = |it: &Session| it.is_closed && self.routed - it.last_active > wait;
             let over = self.sessions.iter().filter(|(_, session)| is_over(session));

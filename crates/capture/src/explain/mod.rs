@@ -208,7 +208,8 @@ impl Explainer {
             Output::Row(row) => {
                 self.end = Moment::of(row.captured);
                 let new = || (row.conversation.clone(), Box::default());
-                let (conversation, notes) = self.notes.entry(row.conversation.id).or_insert_with(new);
+                let (conversation, notes) =
+                    self.notes.entry(row.conversation.id).or_insert_with(new);
                 conversation.lost = row.conversation.lost;
                 conversation.cipher = row.conversation.cipher;
                 conversation.undecrypted = row.conversation.undecrypted;
@@ -357,7 +358,12 @@ impl Notes {
         }
     }
 
-    fn report(&self, conversation: &Conversation, conclusion: Conclusion, provisional: bool) -> Report {
+    fn report(
+        &self,
+        conversation: &Conversation,
+        conclusion: Conclusion,
+        provisional: bool,
+    ) -> Report {
         let Conclusion { verdict, frames, cause, mut text, ending } = conclusion;
         if conversation.has_wrong_key() {
             text += "; the key is wrong: it opens no packet";

@@ -69,6 +69,8 @@ fn played(profile: &str) -> Network {
         net.servers[0].server.send(id, &bunch).unwrap();
         net.run_for(secs(0.1));
     }
+    // The longest bunch takes this long at the rate of an early release.
+    net.run_for(secs(0.3));
     net
 }
 

@@ -376,6 +376,12 @@ fn k7_an_ending_says_who_and_why() {
     }
 }
 
+fn read_with_secrets(file: Vec<u8>) -> Read {
+    let mut options = Options::default();
+    options.show_secrets = true;
+    read_with(file, options)
+}
+
 #[test]
 fn the_player_is_named() {
     let profile = "5.3".parse().unwrap();
@@ -385,7 +391,7 @@ fn the_player_is_named() {
         Network::pair_with(client, ServerConfig::new(profile, NetworkVersion(0)), 1).unwrap();
     net.clients[0].client.travel("127.0.0.1?Name=Zoë?Password=x", TravelType::Absolute);
     net.run_for(secs(1.0));
-    let player = read(pcapng(net.transits())).report().player.clone().unwrap();
+    let player = read_with_secrets(pcapng(net.transits())).report().player.clone().unwrap();
     assert_eq!(
         (player.name.as_deref(), player.id.as_deref()),
         (Some("Zoë"), Some("76561198000000001"))
@@ -424,7 +430,7 @@ fn k8_a_beacon_is_a_verdict_of_its_own() {
             transit.bytes.clear();
             Datagram::Packet(packet).encode(&cx, &mut transit.bytes).unwrap();
         }
-        let read = read(pcapng(&log));
+        let read = read_with_secrets(pcapng(&log));
         assert_eq!(read.report().text, "a beacon connection was made: \"PartyBeaconClient\"");
         assert_eq!(read.report().player.as_ref().unwrap().id.as_deref(), Some("ab12"));
     }

@@ -133,7 +133,11 @@ fn stalled_while_loading_the_map() {
 #[test]
 fn encrypted_from_here_on() {
     for profile in ERAS {
-        let report = report(after(network(&format!("{profile},handler-bits=1")), |net| {
+        let profile = format!("{profile},handler-bits=1").parse().unwrap();
+        let mut server = ServerConfig::new(profile, NetworkVersion(0));
+        server.accept_encryption = true;
+        let client = ClientConfig::new(profile, NetworkVersion(0));
+        let report = report(after(Network::pair_with(client, server, 1).unwrap(), |net| {
             (net.clients[0].key, net.servers[0].key) = (Some([1; 32]), Some([1; 32]));
             net.clients[0].client.travel("127.0.0.1?EncryptionToken=t", TravelType::Absolute);
         }));

@@ -137,7 +137,8 @@ fn endpoints_send_the_framing_that_the_application_supplies() {
     let profile: Profile =
         "5.3,handler-bits=1,client-prefix=2,client-suffix=3,server-prefix=40".parse().unwrap();
     let mut client = ClientConfig::new(profile, NetworkVersion(0));
-    let server = ServerConfig::new(profile, NetworkVersion(0));
+    let mut server = ServerConfig::new(profile, NetworkVersion(0));
+    server.accept_encryption = true;
     client.common.framing = Framing::new(b"to", b"ken!");
     assert_eq!(
         Network::pair_with(client.clone(), server.clone(), 1).err(),
