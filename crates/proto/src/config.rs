@@ -44,8 +44,11 @@ pub struct Timers {
     pub stage: Duration,
     /// The server's wait for Join, while the client loads the map; 180 s.
     pub join: Duration,
-    /// How long a side that closes goes on retransmitting; 2 s.
+    /// How long a side that closes goes on retransmitting; 2 s, and for a server 12 s, so that the
+    /// reason for a kick or a refusal outlasts an outage of 10 s.
     pub linger: Duration,
+    /// How long an unreliable bunch waits for the pacer before it is dropped as stale; 0.25 s.
+    pub unreliable_life: Duration,
     /// How long a packet that has overtaken others waits for them in the reorder buffer, from 1 ms
     /// to 1 s; 60 ms. It should exceed the path's jitter, and each loss delays what follows by this much.
     #[doc(alias = "jitter", alias = "PacketOrderCorrection")]
@@ -67,6 +70,7 @@ impl Default for Timers {
             stage: secs(60),
             join: secs(180),
             linger: secs(2),
+            unreliable_life: Duration::from_millis(250),
             reorder: Duration::from_millis(60),
         }
     }
@@ -110,6 +114,8 @@ pub struct Limits {
     pub send_bytes: usize,
     /// The bytes allocated for all that waits behind gaps, to be reordered or to be reassembled; 4 MiB.
     pub receive_bytes: usize,
+    /// The same at a server until it has sent Welcome; 112 KiB.
+    pub login_bytes: usize,
     /// Events not yet polled, past which the peer's bunches go unacked; 4,096.
     pub events: usize,
     /// The bytes allocated for those events, past which the same happens; 4 MiB.
@@ -130,6 +136,7 @@ impl Limits {
             bunch_bytes: 65_536,
             send_bytes: 1 << 20,
             receive_bytes: 4 << 20,
+            login_bytes: 112 << 10,
             events: 4096,
             event_bytes: 4 << 20,
             reserved_bytes: 0,
@@ -172,7 +179,8 @@ impl Pacing {
 pub struct Unprotected {
     /// A packet that another has overtaken is dropped, so a little jitter loses much of a burst.
     pub no_reorder_buffer: bool,
-    /// A server at its cap on pending logins evicts none, so silent handshakes can lock players out.
+    /// A login keeps its place under a server's cap until it joins or ends, so clients that stall
+    /// can lock players out.
     pub no_eviction: bool,
     /// An encrypted connection closes on a datagram that does not decode or decrypt, as the engine's
     /// does. Anyone who can forge an address can then end it.
@@ -306,10 +314,12 @@ pub struct ServerConfig {
     pub min_rate: i32,
     /// The highest; the release's default.
     pub max_rate: i32,
-    /// Connections that have not joined, past which no new one is made; 4,096.
+    /// The heap of all connections together, past which the heaviest is ended; 512 MiB.
+    #[doc(alias = "budget")]
+    pub memory_bytes: usize,
+    /// Connections that have not been welcomed, past which no new one is made; 4,096.
     pub pending_logins: usize,
-    /// At that cap, how long a connection that has not been welcomed must have been silent to be
-    /// evicted for a new one; 3 s.
+    /// At that cap, how long one of them must have stalled to be evicted for a new one; 3 s.
     pub evict_after: Duration,
     /// Handshake replies not yet polled, past which more are dropped; 256.
     pub queued_replies: usize,
@@ -320,14 +330,17 @@ pub struct ServerConfig {
 impl ServerConfig {
     /// The defaults for this dialect and build.
     pub fn new(profile: Profile, network_version: NetworkVersion) -> Self {
+        let mut common = Config::new(profile, network_version);
+        common.timers.linger = Duration::from_secs(12);
         Self {
-            common: Config::new(profile, network_version),
+            common,
             secret: None,
             judge_every_hello: false,
             accept_encryption: false,
             require_encryption: false,
             min_rate: MIN_RATE,
             max_rate: profile.release().defaults().max_rate,
+            memory_bytes: 512 << 20,
             pending_logins: 4096,
             evict_after: Duration::from_secs(3),
             queued_replies: 256,

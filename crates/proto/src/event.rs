@@ -13,6 +13,7 @@ use uewire_codec::url::Url;
 
 use crate::error::EndReason;
 use crate::ids::SendId;
+use crate::transport::Notice;
 use crate::transport::channel::WholeBunch;
 use crate::travel::{LoadKind, TravelFailure, TravelId};
 
@@ -116,6 +117,13 @@ pub enum ServerEvent {
     /// The bunch that was last refused with [`Full`](crate::CallError::Full) would now be taken.
     #[doc(alias = "unblocked", alias = "DatagramsUnblocked")]
     Writable,
+    /// Unreliable bunches were dropped unsent, since more was queued than the rate could carry within
+    /// [`unreliable_life`](crate::Timers::unreliable_life). A tracked one is reported `Lost` as well.
+    #[non_exhaustive]
+    Expired {
+        /// How many, since this was last told.
+        bunches: u32,
+    },
     /// The connection has ended. Only receipts and `Drained` follow.
     #[non_exhaustive]
     Closed {
@@ -224,6 +232,13 @@ pub enum ClientEvent {
     /// The bunch that was last refused with [`Full`](crate::CallError::Full) would now be taken.
     #[doc(alias = "unblocked", alias = "DatagramsUnblocked")]
     Writable,
+    /// Unreliable bunches were dropped unsent, since more was queued than the rate could carry within
+    /// [`unreliable_life`](crate::Timers::unreliable_life). A tracked one is reported `Lost` as well.
+    #[non_exhaustive]
+    Expired {
+        /// How many, since this was last told.
+        bunches: u32,
+    },
     /// The connection, or the handshake for one, has ended.
     #[non_exhaustive]
     Closed {
@@ -243,6 +258,7 @@ pub(crate) trait CommonEvent {
     fn bunch(bunch: WholeBunch) -> Self;
     fn unread_bits(bits: BitBuf) -> Self;
     fn receipt(id: SendId, delivered: bool) -> Self;
+    fn notice(notice: Notice) -> Self;
     fn closed(reason: EndReason) -> Self;
     fn drained(complete: bool) -> Self;
 }
@@ -261,6 +277,13 @@ macro_rules! common_events {
 
             fn receipt(id: SendId, delivered: bool) -> Self {
                 if delivered { Self::Delivered { id } } else { Self::Lost { id } }
+            }
+
+            fn notice(notice: Notice) -> Self {
+                match notice {
+                    Notice::Writable => Self::Writable,
+                    Notice::Expired(bunches) => Self::Expired { bunches },
+                }
             }
 
             fn closed(reason: EndReason) -> Self {

@@ -15,6 +15,12 @@ impl Instant {
     /// The clock's origin.
     pub const ZERO: Self = Self { nanos: 0 };
 
+    /// The nanoseconds since an earlier moment; zero if that is later.
+    #[inline]
+    pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
+        self.nanos.saturating_sub(earlier.nanos)
+    }
+
     #[inline]
     pub(crate) fn before(self, duration: Duration) -> Self {
         Self { nanos: self.nanos.saturating_sub(Self::from(duration).nanos) }
@@ -58,7 +64,7 @@ impl Sub for Instant {
 
     #[inline]
     fn sub(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.nanos.saturating_sub(earlier.nanos))
+        Duration::from_nanos(self.nanos_since(earlier))
     }
 }
 

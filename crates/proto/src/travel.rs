@@ -154,7 +154,14 @@ impl Travel {
 
     /// Asks for a travel at the next [`poll`](Self::poll). The last request wins (T1).
     pub fn request(&mut self, url: &str, how: TravelType, seamless: bool) {
+        let seamless = seamless && how == TravelType::Relative;
         self.request = Some(Request { url: url.into(), how, seamless });
+    }
+
+    /// Asks for a seamless travel to a URL that has been resolved already.
+    pub(crate) fn request_resolved(&mut self, url: &Url) {
+        let url = alloc::format!("{url}");
+        self.request = Some(Request { url, how: TravelType::Absolute, seamless: true });
     }
 
     /// Delays the load of a server's map, or lets it go on.
@@ -200,7 +207,7 @@ impl Travel {
         };
         let same_server = (url.host(), url.port()) == (self.last.host(), self.last.port());
         let in_game = matches!(self.state, TravelState::Playing | TravelState::Seamless);
-        if seamless && how == TravelType::Relative && in_game && same_server {
+        if seamless && in_game && same_server {
             self.begin(url);
             return self.load(TravelState::Seamless, LoadKind::Seamless, out);
         }

@@ -157,7 +157,6 @@ fn encrypted_login(profile: Profile, cipher: Cipher) -> Vec<(Side, Vec<u8>)> {
     let (mut rng, mut now) = (InsecureRng::new(1), Instant::ZERO);
     let address: SocketAddr = "127.0.0.1:7777".parse().unwrap();
     let mut config = ServerConfig::new(profile, NetworkVersion(1));
-    config.accept_encryption = true;
     config.require_encryption = true;
     let mut server = Server::new(config, now, &mut rng).unwrap();
     let config = ClientConfig::new(profile, NetworkVersion(1));

@@ -55,6 +55,11 @@ impl Client {
         self.travel.request(url, TravelType::Relative, true);
     }
 
+    /// As [`travel_seamlessly`](Self::travel_seamlessly), to a URL that inherits nothing more.
+    pub(crate) fn travel_seamlessly_to(&mut self, url: &Url) {
+        self.travel.request_resolved(url);
+    }
+
     /// Gives the address of the host that `Resolve` named; `None` if it has none.
     pub fn resolved(&mut self, id: TravelId, address: Option<SocketAddr>) -> Result<(), CallError> {
         let next = self
@@ -136,7 +141,7 @@ impl Client {
         self.send(&self.shared.control_bunch(message)?)
     }
 
-    /// Gives the present connection its own pacing. What was queued without pacing is not held back.
+    /// Gives the present connection its own pacing.
     pub fn set_pacing(&mut self, pacing: Pacing) -> Result<(), CallError> {
         self.call(|connection, shared| {
             connection.set_pacing(pacing, shared);

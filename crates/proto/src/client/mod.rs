@@ -9,6 +9,7 @@ use alloc::vec::Vec;
 use core::net::SocketAddr;
 
 use rand_core::Rng;
+use uewire_codec::bunch::ChannelIndex;
 use uewire_codec::url::Url;
 use uewire_codec::{Datagram, Prefix};
 
@@ -17,7 +18,7 @@ use crate::connection::{Connection, ConnectionInfo, Shared};
 use crate::drops::{DropCounters, DropReason};
 use crate::endpoint::impl_endpoint;
 use crate::error::{ConfigError, EndReason};
-use crate::event::ClientEvent;
+use crate::event::{ClientEvent, CommonEvent};
 use crate::handshake::{HandshakeClient, HandshakeEvent, HandshakeState};
 use crate::logging::{log, log_transition};
 use crate::login::{ClientLogin, ClientLoginState};
@@ -119,6 +120,15 @@ impl Client {
     /// The latest time that any call has given.
     pub(crate) const fn now(&self) -> Instant {
         self.now
+    }
+
+    /// Whether an event that has yet to be polled closes this channel.
+    pub(crate) fn has_unpolled_close(&self, channel: ChannelIndex) -> bool {
+        let closes = |bunch: &WholeBunch| bunch.channel == channel && bunch.close.is_some();
+        self.events.iter().any(|event| match event {
+            ClientEvent::Bunch(bunch) => closes(bunch),
+            event => matches!(event, ClientEvent::Closed { .. }),
+        })
     }
 
     /// Where the travel machine stands.
@@ -247,9 +257,10 @@ impl Client {
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. While there is something left
     /// to poll, that is now.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        let is_unblocked =
-            self.connection().is_some_and(|it| it.transport.is_unblocked(&self.shared.resources));
-        if self.is_ready || self.travel.is_due() || !self.events.is_empty() || is_unblocked {
+        let has_notice = self
+            .connection()
+            .is_some_and(|it| it.transport.notice(&self.shared.resources).is_some());
+        if self.is_ready || self.travel.is_due() || !self.events.is_empty() || has_notice {
             return Some(self.now);
         }
         let handshake = self.attempt.as_ref()?.handshake.poll_timeout(&self.shared.config.common);
@@ -270,9 +281,8 @@ impl Client {
             }
         }
         self.events.pop_front().or_else(|| {
-            // This is made only as it is polled, so that no later send has taken the room (R18).
             let transport = &mut self.attempt.as_mut()?.connection.as_mut()?.transport;
-            transport.take_unblocked(&self.shared.resources).then_some(ClientEvent::Writable)
+            transport.take_notice(&self.shared.resources).map(ClientEvent::notice)
         })
     }
 

@@ -270,6 +270,15 @@ impl<R: Role> Handler for Driver<'_, R> {
             && self.session.unpolled_bytes < limits.event_bytes
     }
 
+    /// Anyone can get as far as Login, so until then a connection gets little (R3).
+    fn receive_bytes(&self, limits: &Limits) -> usize {
+        if self.session.login.is_admitted() {
+            limits.receive_bytes
+        } else {
+            limits.receive_bytes.min(limits.login_bytes)
+        }
+    }
+
     #[inline]
     fn client_may_open(&self) -> bool {
         self.session.login.has_joined()

@@ -33,6 +33,8 @@ pub(crate) trait Role {
     fn state(&self) -> Self::State;
     fn stage(&self) -> Stage;
     fn has_joined(&self) -> bool;
+    /// Whether the peer has been let in: a server from the start, and a client by Welcome.
+    fn is_admitted(&self) -> bool;
     /// Whether Join has arrived, and the application has yet to accept or refuse it.
     fn is_deciding_on_join(&self) -> bool;
 
@@ -81,6 +83,10 @@ impl Role for ServerLogin {
 
     fn has_joined(&self) -> bool {
         self.state() == ServerLoginState::Joined
+    }
+
+    fn is_admitted(&self) -> bool {
+        (ServerLoginState::AwaitJoin..=ServerLoginState::Joined).contains(&self.state())
     }
 
     fn is_deciding_on_join(&self) -> bool {
@@ -139,6 +145,10 @@ impl Role for ClientLogin {
 
     fn has_joined(&self) -> bool {
         self.state() == ClientLoginState::Joined
+    }
+
+    fn is_admitted(&self) -> bool {
+        true
     }
 
     fn is_deciding_on_join(&self) -> bool {

@@ -132,8 +132,10 @@ pub enum EndReason {
     MapChanged,
     /// A message of the login could not be sent.
     Unsendable(CallError),
-    /// The client went silent before Welcome, and the server needed its place for another.
+    /// The client stalled before Welcome, and the server needed its place for another.
     Evicted,
+    /// The server was over its `memory_bytes`, and this connection was the heaviest.
+    OverBudget,
 }
 
 impl fmt::Display for EndReason {
@@ -175,8 +177,11 @@ impl fmt::Display for EndReason {
             }
             Self::Violation(violation) => write!(f, "the peer broke the protocol: {violation}"),
             Self::Replaced => f.write_str("replaced by a new connection from the same address"),
+            Self::OverBudget => f.write_str(
+                "the server was over its memory budget, and this connection was the heaviest",
+            ),
             Self::Evicted => {
-                f.write_str("evicted: silent while the server was at its cap on pending logins")
+                f.write_str("evicted: stalled while the server was at its cap on pending logins")
             }
             Self::MapChanged => f.write_str("the server changed its map"),
             Self::Unsendable(error) => write!(f, "a login message could not be sent: {error}"),

@@ -58,7 +58,7 @@ impl Outgoing {
     ) -> Self {
         let header = version.zip(versions(&config.profile)).map(|(version, (oldest, _))| {
             let mut header = VersionHeader::new(
-                oldest,
+                oldest.min(version),
                 version,
                 config.network_version,
                 config.features,
@@ -93,13 +93,14 @@ impl Outgoing {
 /// The oldest and newest handshake version that a peer of this dialect names.
 #[inline]
 fn versions(profile: &Profile) -> Option<(u8, u8)> {
-    // An engine refuses a client whose minimum is below its own (H17).
-    let oldest = if profile.handshake().has_ids() { 3 } else { 1 };
-    Some((oldest, profile.handshake().version()?))
+    let newest = profile.handshake().version()?;
+    // An engine refuses a client whose minimum is below its own, and none is known to go below this (H17).
+    Some((newest.min(3), newest))
 }
 
 /// Whether a peer of this dialect can go on in `version`.
 #[inline]
 fn speaks(profile: &Profile, version: u8) -> bool {
-    versions(profile).is_some_and(|(oldest, newest)| (oldest..=newest).contains(&version))
+    let oldest = if profile.handshake().has_ids() { 3 } else { 1 };
+    profile.handshake().version().is_some_and(|newest| (oldest..=newest).contains(&version))
 }

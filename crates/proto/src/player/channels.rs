@@ -6,7 +6,8 @@ use uewire_codec::bunch::ChannelIndex;
 
 /// How many channels must close after one before its index is used again, while there are others.
 ///
-/// A client's retransmitted RPC can arrive after the close, and names only the index (P4).
+/// The ack of a close is proof enough from an engine and from our own client. This margin is for
+/// clients that ack a close and then still retransmit a call, which names only the index (P4).
 const QUARANTINE: usize = 256;
 
 /// The channel indices of one connection's actors.
@@ -16,7 +17,7 @@ pub(super) struct ChannelIndices {
     /// The lowest index that has never been used.
     unused: u32,
     limit: u32,
-    /// Closed channels, oldest first.
+    /// Channels whose close has been acked, oldest first.
     released: VecDeque<ChannelIndex>,
 }
 

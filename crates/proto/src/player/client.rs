@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
-use alloc::string::{String, ToString};
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
@@ -170,7 +170,13 @@ impl PlayerClient {
         reliable: bool,
     ) -> Result<(), PlayerError> {
         let cx = self.context(Side::Client);
-        let bunch = bunch::of_blocks(self.actor(actor)?.channel, blocks, reliable, &cx)?;
+        let channel = self.actor(actor)?.channel;
+        // The channel may have gone to another actor in events that have yet to be polled (P4).
+        let closes = |pending: &Pending| matches!(pending, Pending::Close(it, _) if *it == channel);
+        if self.pending.iter().any(closes) || self.client.has_unpolled_close(channel) {
+            return Err(PlayerError::NotOpen);
+        }
+        let bunch = bunch::of_blocks(channel, blocks, reliable, &cx)?;
         Ok(self.client.send(&bunch)?)
     }
 
@@ -382,7 +388,7 @@ impl PlayerClient {
             Some(Ok(url)) if order.seamless && order.how == TravelType::Relative => {
                 // The machine keeps only its last request, and this one would undo the departure.
                 if !self.world.is_leaving {
-                    self.client.travel_seamlessly(&url.to_string());
+                    self.client.travel_seamlessly_to(&url);
                 }
             }
             Some(Ok(url)) if url.protocol() == Url::DEFAULT_PROTOCOL => {

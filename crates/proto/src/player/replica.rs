@@ -38,8 +38,16 @@ pub(super) struct Replica {
     indices: ChannelIndices,
     /// Ids that the application may name in any bunch, and that the client may still lack.
     offered: BTreeSet<NetGuid>,
-    /// The ids that each bunch in flight exports.
-    receipts: BTreeMap<SendId, BTreeSet<NetGuid>>,
+    receipts: BTreeMap<SendId, InFlight>,
+}
+
+/// What follows when one of the layer's bunches has arrived.
+#[derive(Clone, Debug)]
+enum InFlight {
+    /// The client knows the paths of these ids.
+    Exports(BTreeSet<NetGuid>),
+    /// Nothing more will come for the actor that had this channel (P4).
+    Close(ChannelIndex),
 }
 
 /// The context in which a server writes.
@@ -127,7 +135,7 @@ impl Replica {
         content.transform = Some(spawn.transform);
         content.player = player;
         let bunch = WholeBunch::opening(channel, ChannelKind::Actor, content.encode(&cx)?);
-        self.send(server, bunch, Some(archetype))?;
+        self.send(server, bunch, Some(archetype), player.is_some())?;
 
         self.indices.take(channel);
         self.by_channel.insert(channel, object);
@@ -145,7 +153,7 @@ impl Replica {
     ) -> Result<(), PlayerError> {
         let channel = self.actor(object)?.channel;
         let bunch = bunch::of_blocks(channel, blocks, reliable, &sending(server))?;
-        self.send(server, bunch, None)
+        self.send(server, bunch, None, false)
     }
 
     pub fn close(
@@ -154,16 +162,25 @@ impl Replica {
         object: NetGuid,
         reason: CloseReason,
     ) -> Result<(), PlayerError> {
-        server.send(self.connection, &WholeBunch::closing(self.actor(object)?.channel, reason))?;
-        self.forget(object);
+        let channel = self.actor(object)?.channel;
+        let receipt =
+            server.send_tracked(self.connection, &WholeBunch::closing(channel, reason))?;
+        self.receipts.insert(receipt, InFlight::Close(channel));
+        self.forget(object, channel);
         Ok(())
     }
 
-    /// Notes that the actor's channel has closed.
-    pub fn forget(&mut self, object: NetGuid) {
-        let Some(actor) = self.actors.remove(&object) else { return };
-        self.by_channel.remove(&actor.channel);
-        self.indices.release(actor.channel);
+    /// Takes the client's close of an actor's channel. Only a reliable one is behind all its calls.
+    pub fn handle_close(&mut self, object: NetGuid, bunch: &WholeBunch) {
+        self.forget(object, bunch.channel);
+        if bunch.reliable {
+            self.indices.release(bunch.channel);
+        }
+    }
+
+    fn forget(&mut self, object: NetGuid, channel: ChannelIndex) {
+        self.actors.remove(&object);
+        self.by_channel.remove(&channel);
         self.controller.take_if(|controller| *controller == object);
         self.pawn.take_if(|pawn| *pawn == object);
     }
@@ -171,30 +188,37 @@ impl Replica {
     /// Sends a bunch with the exports that it may need and the client may still lack.
     ///
     /// Channels overtake each other, so a path that is merely on its way cannot be relied on (P2).
+    /// For the same reason, all others wait for a bunch that `goes_first` (P1).
     fn send(
         &mut self,
         server: &mut Server,
         mut bunch: WholeBunch,
         archetype: Option<NetGuid>,
+        goes_first: bool,
     ) -> Result<(), PlayerError> {
         let mut ids = self.offered.clone();
         ids.extend(archetype.into_iter().flat_map(|id| self.map.unconfirmed(id)));
-        if ids.is_empty() {
+        if ids.is_empty() && !goes_first {
             return Ok(server.send(self.connection, &bunch)?);
         }
         let piece_bits = piece_bits(&server.config().common);
         bunch.exports = self.map.exports(&ids, piece_bits, &sending(server))?;
-        self.receipts.insert(server.send_tracked(self.connection, &bunch)?, ids);
+        let send = if goes_first { Server::send_first } else { Server::send_tracked };
+        self.receipts.insert(send(server, self.connection, &bunch)?, InFlight::Exports(ids));
         Ok(())
     }
 
     /// Takes the fate of a tracked bunch, and says whether it was one of the layer's.
     pub fn handle_receipt(&mut self, receipt: SendId, was_delivered: bool) -> bool {
-        let Some(ids) = self.receipts.remove(&receipt) else { return false };
-        if was_delivered {
-            for id in ids {
-                self.map.confirm(id);
-                self.offered.remove(&id);
+        match self.receipts.remove(&receipt) {
+            None => return false,
+            Some(_) if !was_delivered => {}
+            Some(InFlight::Close(channel)) => self.indices.release(channel),
+            Some(InFlight::Exports(ids)) => {
+                for id in ids {
+                    self.map.confirm(id);
+                    self.offered.remove(&id);
+                }
             }
         }
         true

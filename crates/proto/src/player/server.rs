@@ -317,7 +317,7 @@ impl PlayerServer {
         };
         let actor = ActorId { connection: id, object };
         if bunch.close.is_some() {
-            replica.forget(object);
+            replica.handle_close(object, &bunch);
             emit(ServerPlayerEvent::ActorClosed { actor });
         } else if !replica.owns(object) {
             emit(ServerPlayerEvent::NotOwned { actor });

@@ -6,6 +6,7 @@ use alloc::boxed::Box;
 use uewire_codec::cookie::Cookie;
 use uewire_codec::{Datagram, Ids};
 
+use super::budget::Share;
 use super::replay_filter::CookieClaim;
 use super::{Peer, Server};
 use crate::connection::Connection;
@@ -15,7 +16,7 @@ use crate::event::ServerEvent;
 use crate::handshake::{Answer, Outgoing, Verified};
 use crate::ids::ConnectionId;
 use crate::logging::log;
-use crate::login::ServerLogin;
+use crate::login::{ServerLogin, ServerLoginState};
 use crate::path::{Address, Path};
 use crate::transport::Transport;
 
@@ -119,7 +120,7 @@ impl Server {
                 // The client has yet to see an ack, so it goes by its latest challenge.
                 peer.claim.newest_cookie = peer.claim.newest_cookie.max(issued);
                 peer.connection.transport.ids = verified.ids();
-                peer.last_response = self.now;
+                peer.last_progress = self.now;
             }
             if is_unused || !peer.claim.is_superseded_by(issued) {
                 if !peer.connection.transport.is_open() {
@@ -136,7 +137,7 @@ impl Server {
         if !self.replay_filter.allows(&Address::of(&path.remote), issued) {
             return Err(DropReason::ReplayedCookie);
         }
-        if self.pending_logins >= self.shared.config.pending_logins && !self.evict_silent_login() {
+        if self.pending_logins >= self.shared.config.pending_logins && !self.evict_stalled_login() {
             return Err(DropReason::TooManyPendingLogins);
         }
         if let Some(id) = existing {
@@ -147,7 +148,7 @@ impl Server {
     }
 
     /// Ends a connection with no linger, and removes it.
-    fn abort(&mut self, id: ConnectionId, reason: EndReason) {
+    pub(super) fn abort(&mut self, id: ConnectionId, reason: EndReason) {
         if let Some(peer) = self.peers.get_mut(id.0) {
             peer.connection.abort(reason, &mut self.shared);
             self.remove(id);
@@ -171,11 +172,13 @@ impl Server {
                     newest_cookie: verified.timestamp().seconds(),
                     first_data: None,
                 },
-                last_response: self.now,
+                last_progress: self.now,
+                progress: ServerLoginState::AwaitHello,
+                share: Share::default(),
                 welcomed_to: None,
                 is_pending: true,
                 is_ready: false,
-                is_unblocked: false,
+                has_notice: false,
                 wakes_at: None,
             })
         }));

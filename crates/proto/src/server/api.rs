@@ -156,6 +156,20 @@ impl Server {
         self.call(id, |peer, shared| peer.connection.send_tracked(bunch, shared))
     }
 
+    /// As [`send_tracked`](Self::send_tracked), for a reliable bunch that must arrive before the data
+    /// of any other channel goes out.
+    pub(crate) fn send_first(
+        &mut self,
+        id: ConnectionId,
+        bunch: &WholeBunch,
+    ) -> Result<SendId, CallError> {
+        self.call(id, |peer, shared| {
+            let receipt = peer.connection.send_tracked(bunch, shared)?;
+            peer.connection.transport.set_barrier(bunch.channel, receipt);
+            Ok(receipt)
+        })
+    }
+
     /// Queues any control message, past the login machine.
     pub fn send_message(
         &mut self,
@@ -170,7 +184,7 @@ impl Server {
         self.call(id, |peer, _| peer.connection.set_timers(timers))
     }
 
-    /// Gives one connection its own pacing. What was queued without pacing is not held back.
+    /// Gives one connection its own pacing.
     pub fn set_pacing(&mut self, id: ConnectionId, pacing: Pacing) -> Result<(), CallError> {
         self.call(id, |peer, shared| {
             peer.connection.set_pacing(pacing, shared);

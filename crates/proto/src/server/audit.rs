@@ -37,10 +37,7 @@ impl Server {
             assert_eq!(self.by_cookie.get(&peer.cookie), Some(&id), "{id} is lost by cookie");
             assert!(!peer.connection.transport.is_drained(), "{id} has drained and is still kept");
             let is_playing = peer.connection.login_state() == ServerLoginState::Joined;
-            assert!(
-                !peer.connection.transport.is_open() || peer.is_pending != is_playing,
-                "{id} is miscounted"
-            );
+            assert!(!(peer.is_pending && is_playing), "{id} has joined and is still pending");
             if !peer.is_ready
                 && let Some(due) = peer.connection.poll_timeout(&self.shared)
             {

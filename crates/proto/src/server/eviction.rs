@@ -1,23 +1,37 @@
-//! Making room at the cap on pending logins, at the expense of one that has gone silent.
+//! Making room at the cap on pending logins, at the expense of one that has stalled.
 
 use super::{Peer, Server};
-use crate::error::EndReason;
+use crate::config::ServerConfig;
+use crate::error::{EndReason, Stage};
 use crate::ids::ConnectionId;
+use crate::login::ServerLoginState;
 use crate::time::Instant;
 
 impl Peer {
-    /// A client that has been welcomed is spared: an engine sends nothing while it loads the map.
-    fn may_be_evicted(&self) -> bool {
-        self.is_pending && self.welcomed_to.is_none()
+    /// Since when the client has kept the server waiting. Keep-alives count only while the server's
+    /// own application is deciding, or they could hold a place for the whole of a stage.
+    fn stalled_since(&self) -> Instant {
+        match self.progress.stage() {
+            Stage::Application => self.last_progress.max(self.connection.transport.last_heard()),
+            _ => self.last_progress,
+        }
     }
 
-    fn last_heard(&self) -> Instant {
-        self.last_response.max(self.connection.transport.last_heard())
+    /// Notes where a pending login stands, and says whether it is still pending (H31).
+    pub(super) fn note_progress(&mut self, now: Instant, config: &ServerConfig) -> bool {
+        let state = self.connection.login_state();
+        if core::mem::replace(&mut self.progress, state) != state {
+            self.last_progress = now;
+        }
+        // An engine sends nothing while it loads the map, so from Welcome on only the budget bounds it.
+        let is_welcomed = self.welcomed_to.is_some() && !config.common.unprotected.no_eviction;
+        self.is_pending = !is_welcomed && state != ServerLoginState::Joined;
+        self.is_pending
     }
 }
 
 impl Server {
-    /// Starts to watch a new connection for silence, if the server evicts at all.
+    /// Starts to watch a new connection for a stall, if the server evicts at all.
     pub(super) fn watch_for_eviction(&mut self, id: ConnectionId) {
         if self.shared.config.common.unprotected.no_eviction {
             return;
@@ -27,20 +41,20 @@ impl Server {
         if self.eviction_queue.len() > 2 * self.pending_logins + 64 {
             let peers = &self.peers;
             self.eviction_queue
-                .retain(|(_, id)| peers.get(id.0).is_some_and(|peer| peer.may_be_evicted()));
+                .retain(|(_, id)| peers.get(id.0).is_some_and(|peer| peer.is_pending));
         }
     }
 
-    /// Evicts the pending login that has been silent the longest, if that is long enough, and says
+    /// Evicts the pending login that has stalled the longest, if that is long enough, and says
     /// whether there was one (H31).
-    pub(super) fn evict_silent_login(&mut self) -> bool {
+    pub(super) fn evict_stalled_login(&mut self) -> bool {
         let wait = self.shared.config.evict_after;
         while let Some((queued_for, id)) = self.eviction_queue.pop(self.now) {
-            let Some(peer) = self.peers.get_mut(id.0).filter(|peer| peer.may_be_evicted()) else {
+            let Some(peer) = self.peers.get_mut(id.0).filter(|peer| peer.is_pending) else {
                 continue;
             };
             // Packets do not update the queue, so an entry is corrected only when it comes up.
-            let due = peer.last_heard() + wait;
+            let due = peer.stalled_since() + wait;
             if due > queued_for {
                 self.eviction_queue.push(due, id);
                 continue;

@@ -3,6 +3,7 @@
 mod admission;
 mod api;
 mod audit;
+mod budget;
 mod eviction;
 mod replay_filter;
 mod timer_queue;
@@ -24,7 +25,7 @@ use crate::connection::{Connection, ConnectionInfo, Shared};
 use crate::drops::{DropCounters, DropReason};
 use crate::endpoint::impl_endpoint;
 use crate::error::ConfigError;
-use crate::event::ServerEvent;
+use crate::event::{CommonEvent, ServerEvent};
 use crate::handshake::{Listener, Outgoing};
 use crate::ids::ConnectionId;
 use crate::login::{ServerLogin, ServerLoginState};
@@ -32,6 +33,7 @@ use crate::path::{Address, Path};
 use crate::rng::InsecureRng;
 use crate::time::Instant;
 use crate::transport::channel::WholeBunch;
+use budget::{Budget, Share};
 use replay_filter::{CookieClaim, CookieReplayFilter};
 use timer_queue::TimerQueue;
 
@@ -42,32 +44,35 @@ struct Peer {
     /// The cookie that made the connection. A client that has moved proves itself with it.
     cookie: Cookie,
     claim: CookieClaim,
-    /// When it last sent a valid response, which is all that a client does until it has our ack.
-    last_response: Instant,
+    /// When its login last moved on, or it repeated its response for want of our ack.
+    last_progress: Instant,
+    /// Where its login stood then.
+    progress: ServerLoginState,
+    share: Share,
     /// The map in its Welcome, until it has joined.
     welcomed_to: Option<Box<str>>,
     /// Whether it counts against `pending_logins`.
     is_pending: bool,
     /// Whether it is in the `ready` queue.
     is_ready: bool,
-    /// Whether it is in the `unblocked` queue.
-    is_unblocked: bool,
+    /// Whether it is in the `notices` queue.
+    has_notice: bool,
     /// The time of its current entry in `timers`.
     wakes_at: Option<Instant>,
 }
 
 impl Peer {
-    /// Joins the `unblocked` queue if a send that was refused would now be taken.
+    /// Joins the `notices` queue if the application has news about its sending.
     #[inline]
-    fn note_room(
+    fn queue_notice(
         &mut self,
         id: ConnectionId,
         shared: &Shared<ServerLogin>,
-        unblocked: &mut VecDeque<ConnectionId>,
+        notices: &mut VecDeque<ConnectionId>,
     ) {
-        if self.connection.transport.is_unblocked(&shared.resources) && !self.is_unblocked {
-            self.is_unblocked = true;
-            unblocked.push_back(id);
+        if self.connection.transport.notice(&shared.resources).is_some() && !self.has_notice {
+            self.has_notice = true;
+            notices.push_back(id);
         }
     }
 }
@@ -97,10 +102,11 @@ pub struct Server {
     replies: VecDeque<(Path, Outgoing)>,
     /// Connections that may have something to send. They take turns, a datagram each.
     ready: VecDeque<ConnectionId>,
-    /// Connections that have had room again since a send was refused.
-    unblocked: VecDeque<ConnectionId>,
+    /// Connections that have news for the application about its sending.
+    notices: VecDeque<ConnectionId>,
     /// An entry whose time is not its peer's `wakes_at` is stale, and is skipped when it comes up.
     timers: TimerQueue,
+    budget: Budget,
     /// How many peers have `is_pending` set.
     pending_logins: usize,
     /// For each pending login, the earliest time at which it could be evicted.
@@ -137,8 +143,9 @@ impl Server {
             by_address: HashMap::with_hasher(hasher.clone()),
             by_cookie: HashMap::with_hasher(hasher),
             ready: VecDeque::new(),
-            unblocked: VecDeque::new(),
+            notices: VecDeque::new(),
             timers: TimerQueue::default(),
+            budget: Budget::default(),
             pending_logins: 0,
             eviction_queue: TimerQueue::default(),
             is_accepting: true,
@@ -158,6 +165,11 @@ impl Server {
     /// The latest time that any call has given.
     pub(crate) const fn now(&self) -> Instant {
         self.now
+    }
+
+    /// About the heap that the connections take, which [`ServerConfig::memory_bytes`] bounds.
+    pub fn memory_bytes(&self) -> usize {
+        self.budget.total_bytes
     }
 
     /// How many connections there are, those that linger included.
@@ -248,7 +260,7 @@ impl Server {
         let has_work = !self.replies.is_empty()
             || !self.ready.is_empty()
             || !self.shared.events.is_empty()
-            || !self.unblocked.is_empty();
+            || !self.notices.is_empty();
         if has_work { Some(self.now) } else { self.timers.next_due() }
     }
 
@@ -259,7 +271,7 @@ impl Server {
             if self.peers.is_empty() && self.shared.events.capacity() > 0 {
                 self.release_memory();
             }
-            return self.poll_unblocked();
+            return self.poll_notice();
         };
         if let Some(peer) = self.peers.get_mut(id.0) {
             *peer.connection.unpolled_events() -= 1;
@@ -267,13 +279,12 @@ impl Server {
         self.shared.events.pop_front()
     }
 
-    /// `Writable` is made only as it is polled, so that no later send has taken the room (R18).
-    fn poll_unblocked(&mut self) -> Option<(ConnectionId, ServerEvent)> {
-        while let Some(id) = self.unblocked.pop_front() {
+    fn poll_notice(&mut self) -> Option<(ConnectionId, ServerEvent)> {
+        while let Some(id) = self.notices.pop_front() {
             let Some(peer) = self.peers.get_mut(id.0) else { continue };
-            peer.is_unblocked = false;
-            if peer.connection.transport.take_unblocked(&self.shared.resources) {
-                return Some((id, ServerEvent::Writable));
+            peer.has_notice = false;
+            if let Some(notice) = peer.connection.transport.take_notice(&self.shared.resources) {
+                return Some((id, ServerEvent::notice(notice)));
             }
         }
         None
@@ -301,7 +312,7 @@ impl Server {
                 return Some(peer.connection.transport.path);
             }
             peer.is_ready = false;
-            peer.note_room(id, &self.shared, &mut self.unblocked);
+            peer.queue_notice(id, &self.shared, &mut self.notices);
             if peer.connection.transport.is_drained() {
                 self.remove(id);
             } else if let Some(due) = peer.connection.poll_timeout(&self.shared)
@@ -332,8 +343,9 @@ impl Server {
         self.by_address.shrink_to_fit();
         self.by_cookie.shrink_to_fit();
         self.ready = VecDeque::new();
-        self.unblocked = VecDeque::new();
+        self.notices = VecDeque::new();
         self.timers = TimerQueue::default();
+        self.budget = Budget::default();
         self.eviction_queue = TimerQueue::default();
     }
 
@@ -355,13 +367,15 @@ impl Server {
         if peer.connection.transport.is_drained() {
             return self.remove(id);
         }
-        if peer.is_pending && peer.connection.login_state() == ServerLoginState::Joined {
-            peer.is_pending = false;
+        if peer.is_pending && !peer.note_progress(self.now, &self.shared.config) {
             self.pending_logins -= 1;
         }
-        peer.note_room(id, &self.shared, &mut self.unblocked);
+        peer.queue_notice(id, &self.shared, &mut self.notices);
         if !core::mem::replace(&mut peer.is_ready, true) {
             self.ready.push_back(id);
+        }
+        if self.budget.weigh(peer, self.shared.config.memory_bytes) {
+            self.enforce_budget(id);
         }
     }
 
@@ -376,6 +390,7 @@ impl Server {
 
     /// Takes a connection out of the server and its indexes.
     fn unlink(&mut self, id: ConnectionId) -> Option<Box<Peer>> {
+        self.leave_budget(id);
         let peer = self.peers.remove(id.0)?;
         self.pending_logins -= usize::from(peer.is_pending);
         self.by_cookie.remove(&peer.cookie);

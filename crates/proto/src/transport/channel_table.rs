@@ -8,7 +8,6 @@ use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
 use uewire_codec::{ChannelSeq, PacketSeq, Side};
 
 use super::channel::{Arrival, ChannelReceiver, ChannelSender, Pool, WholeBunch, name_bytes};
-use super::fair_queue::ChannelClock;
 use super::link::PacketPlace;
 use super::resources::Resources;
 use crate::config::Limits;
@@ -53,7 +52,7 @@ impl ChannelSlot {
 /// Both halves of one channel.
 #[derive(Clone, Debug)]
 pub(super) struct Channel {
-    index: ChannelIndex,
+    pub index: ChannelIndex,
     pub slot: ChannelSlot,
     pub sender: ChannelSender,
     receiver: ChannelReceiver,
@@ -66,8 +65,6 @@ pub(super) struct Channel {
     opened_by_us: bool,
     /// For how many fragments the sender may keep memory while it has none.
     reserved_fragments: u16,
-    /// Its place in the sharing of a paced connection's rate.
-    pub clock: ChannelClock,
 }
 
 impl Channel {
@@ -85,7 +82,6 @@ impl Channel {
             is_open: true,
             opened_by_us: false,
             reserved_fragments: 0,
-            clock: ChannelClock::default(),
         }
     }
 
@@ -298,6 +294,30 @@ impl ChannelTable {
         self.buffered_bytes + self.name_bytes
     }
 
+    /// About the heap that the table takes, but for the fragments that wait to be sent or acked.
+    #[inline]
+    pub fn allocated_bytes(&self) -> usize {
+        self.counted_bytes()
+            + self.others.capacity() * size_of::<Channel>()
+            + self.slots.allocation_size()
+            + self.reserved_fragments * ChannelSender::SLOT_BYTES
+    }
+
+    /// The channel, if it is an actor's and has closed.
+    pub fn closed_actor(&self, index: ChannelIndex) -> Option<&Channel> {
+        self.get(index).filter(|channel| !channel.is_open && channel.kind == ChannelKind::Actor)
+    }
+
+    /// Whether the control channel has got past its first reliable bunch.
+    pub fn has_delivered_control(&self) -> bool {
+        self.control.receiver.next_seq() != self.first_incoming
+    }
+
+    /// The first reliable number that the peer sends on each channel.
+    pub fn first_incoming(&self) -> ChannelSeq {
+        self.first_incoming
+    }
+
     /// The first reliable bunch that others are held behind.
     pub fn first_gap(&self) -> Option<(ChannelIndex, ChannelSeq)> {
         let blocked = self.iter().find(|channel| channel.receiver.held() > 0)?;
@@ -455,11 +475,7 @@ impl ChannelTable {
         self.buffered_bytes = self.buffered_bytes + new_buffered - old_buffered;
         self.name_bytes = self.name_bytes + new_name - old_name;
 
-        let may_ack = result?;
-        if self.counted_bytes() > limits.receive_bytes {
-            return Err(ChannelError::BufferFull);
-        }
-        Ok(may_ack)
+        result
     }
 
     /// The channel that takes a received bunch. It is `None` for an unreliable bunch whose channel

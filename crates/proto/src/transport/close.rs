@@ -1,5 +1,7 @@
 //! The phases of a close. The table is in `spec/endings.md`.
 
+use core::time::Duration;
+
 use uewire_codec::bunch::{ChannelIndex, CloseReason};
 
 use super::channel::WholeBunch;
@@ -8,6 +10,9 @@ use crate::config::Timers;
 use crate::error::EndReason;
 use crate::logging::log_transition;
 use crate::time::{Deadline, Instant};
+
+/// How much of the linger is left for the close and its retransmissions, unless that is over half.
+const CLOSE_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ClosePhase {
@@ -27,7 +32,7 @@ pub(super) enum ClosePhase {
 enum CloseInput {
     /// This side ends the connection, and wants the peer to know.
     Close,
-    /// The other channels' data is acked, or half of the linger has passed.
+    /// The other channels' data is acked, or the linger is nearly over.
     Flushed,
     /// The peer's close has arrived.
     PeerClose,
@@ -85,10 +90,9 @@ impl Transport {
         self.advance(CloseInput::Drain, handler);
     }
 
-    /// When the close goes out even if the other channels' data is still unacked. The second half
-    /// of the linger is left for the close and its retransmissions.
+    /// When the close goes out even if the other channels' data is still unacked.
     pub(super) fn flush_deadline(&self, timers: &Timers) -> Option<Instant> {
-        self.linger.instant().map(|end| end.before(timers.linger / 2))
+        self.linger.instant().map(|end| end.before(CLOSE_TIME.min(timers.linger / 2)))
     }
 
     /// Queues the close once there is nothing more to wait for.

@@ -9,7 +9,7 @@
 //! | `send`, `send_queue` | Accepting a bunch; what waits, what is in flight, and retransmission |
 //! | `transmit` | A datagram's way out: fill a packet, encrypt it |
 //! | `reorder` | Packets that have overtaken others |
-//! | `send_queue::pacer`, `fair_queue` | Keeping to a rate, and sharing it between channels |
+//! | `send_queue::{paced, pacer, backlog}` | Keeping to a rate, and sharing it between channels |
 //! | `link` | Packet numbers, acks and loss detection |
 //! | `channel`, `channel_table` | Reliable order, fragmentation and reassembly; opening and closing |
 //! | `framer` | The profile's prefix and suffix |
@@ -20,7 +20,6 @@ pub mod channel;
 mod channel_table;
 mod cipher;
 mod close;
-mod fair_queue;
 mod framer;
 pub mod link;
 mod receive;
@@ -41,6 +40,7 @@ use uewire_codec::{ChannelSeq, Ids, Side};
 
 pub(crate) use cipher::Key;
 pub(crate) use resources::Resources;
+pub(crate) use send::Notice;
 
 use crate::config::{Limits, Timers};
 use crate::drops::{ConnectionDrops, DropReason};
@@ -88,6 +88,8 @@ pub(crate) trait Handler {
 
     /// Whether it can take another packet's bunches.
     fn has_room(&self, limits: &Limits) -> bool;
+    /// The most bytes that may wait behind gaps, to be reordered or to be reassembled.
+    fn receive_bytes(&self, limits: &Limits) -> usize;
     /// Whether the client is allowed to open channels yet.
     fn client_may_open(&self) -> bool;
     /// Whether packets with control bunches go unacked until [`Transport::release_ack`].
@@ -188,6 +190,14 @@ impl Transport {
         self.channels.buffered_bytes() + self.reorder.bytes()
     }
 
+    /// About the heap that it takes.
+    #[inline]
+    pub fn allocated_bytes(&self) -> usize {
+        self.channels.allocated_bytes()
+            + self.reorder.allocated_bytes()
+            + self.send_queue.allocated_bytes()
+    }
+
     /// The first reliable bunch that has not arrived although later ones have.
     pub fn first_gap(&self) -> Option<(ChannelIndex, ChannelSeq)> {
         self.channels.first_gap()
@@ -232,9 +242,9 @@ impl Transport {
         self.own_timers = Some(Box::new(timers));
     }
 
-    /// Paces what is queued from now on to this many bytes per second, or stops pacing.
+    /// Paces the data to this many bytes per second, or stops pacing.
     pub fn set_rate(&mut self, rate: Option<NonZeroU32>, resources: &Resources) {
-        self.send_queue.set_rate(rate, resources);
+        self.send_queue.set_rate(rate, &self.channels, resources);
     }
 
     pub fn last_heard(&self) -> Instant {
@@ -270,9 +280,7 @@ impl Transport {
             ControlState::Open => Some(keep_alive),
         };
         let mut due = earliest(ending, transmit);
-        if self.send_queue.is_paced() && self.may_release_paced() {
-            due = earliest(due, self.send_queue.next_release());
-        }
+        due = earliest(due, self.send_queue.poll_timeout(self.has_room_for_data()));
         if !self.reorder.is_empty() {
             due = earliest(due, self.reorder.deadline());
         }

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::packet::Packet;
-use uewire_codec::{Datagram, Opaque, PacketSeq};
+use uewire_codec::{Datagram, Opaque, PacketSeq, Side};
 
 use super::channel::WholeBunch;
 use super::channel_table::Opener;
@@ -148,7 +148,9 @@ impl Transport {
     ) {
         while self.reads_packets() {
             // The buffer gives way to the channels, so it never causes a violation of their limit.
-            let room = resources.limits.receive_bytes.saturating_sub(self.channels.counted_bytes());
+            let room = handler
+                .receive_bytes(&resources.limits)
+                .saturating_sub(self.channels.counted_bytes());
             let Some(datagram) = self.reorder.pop_ready(now, self.link.next_expected(), room)
             else {
                 return;
@@ -288,6 +290,9 @@ impl Transport {
         if self.control == ControlState::AwaitingOpening && is_control && bunch.reliable.is_some() {
             self.control = ControlState::Open;
         }
+        if is_control && !self.channels.has_delivered_control() {
+            self.log_wrong_first_number(bunch, resources);
+        }
 
         // The handler may answer a control bunch, so it gets those once the channel is free again.
         let mut control_bunches = Vec::new();
@@ -299,6 +304,14 @@ impl Transport {
             })
         } else {
             Err(ChannelError::BeforeControl)
+        };
+        let is_over_limit =
+            self.channels.counted_bytes() > handler.receive_bytes(&resources.limits);
+        let result = match result {
+            Ok(_) if is_over_limit => Err(ChannelError::BufferFull),
+            result => {
+                result.map(|may_ack| may_ack && !self.is_still_sending_on_closed(bunch, resources))
+            }
         };
         for whole in control_bunches {
             if let Err(violation) = handler.on_control_bunch(&whole, self, resources) {
@@ -313,6 +326,32 @@ impl Transport {
             self.close(Violation::Channel { channel, error }.into(), resources, handler);
             false
         })
+    }
+
+    /// A server takes the ack of an actor's close to mean that nothing more comes for that actor, and
+    /// gives the channel to another. So a client withholds it until its own calls are through (R19).
+    fn is_still_sending_on_closed(&self, bunch: &Bunch<'_>, resources: &Resources) -> bool {
+        resources.side() == Side::Client
+            && bunch.reliable.is_some()
+            && self.channels.closed_actor(bunch.channel).is_some_and(|channel| {
+                !channel.sender.is_empty() || self.send_queue.has_unreliable_of(bunch.channel)
+            })
+    }
+
+    /// A peer that replays a recorded message, or misreads the cookie, is otherwise met with silence.
+    #[cold]
+    fn log_wrong_first_number(&self, bunch: &Bunch<'_>, resources: &Resources) {
+        let due = self.channels.first_incoming();
+        // A later number may only have overtaken the first, unless its bunch opens the channel.
+        if let Some(seq) =
+            bunch.reliable.filter(|&seq| seq != due && (bunch.open || seq.since(due) < 0))
+        {
+            let (peer, side) = (self.path.remote, resources.side().peer());
+            log!(
+                Info,
+                "{peer}: the {side}'s first reliable number is {seq}, but the cookie sets {due}"
+            );
+        }
     }
 
     /// Takes a bunch that came in clear although we have the key, and says whether its packet may

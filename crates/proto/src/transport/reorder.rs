@@ -50,6 +50,12 @@ impl ReorderBuffer {
         self.bytes
     }
 
+    /// The heap that it takes. The queue keeps the room of its busiest moment.
+    #[inline]
+    pub fn allocated_bytes(&self) -> usize {
+        self.bytes + self.packets.capacity() * size_of::<EarlyPacket>()
+    }
+
     /// When the first wait runs out.
     pub fn deadline(&self) -> Option<Instant> {
         self.packets.iter().map(|packet| packet.deadline).min()

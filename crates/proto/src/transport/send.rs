@@ -12,6 +12,16 @@ use super::{Resources, Transport};
 use crate::error::{CallError, ChannelError};
 use crate::ids::SendId;
 
+/// News for a sender. It becomes an event only as it is polled, so it is never out of date and
+/// never piles up.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Notice {
+    /// The latest bunch that was refused for want of room would now be taken (R18).
+    Writable,
+    /// This many unreliable bunches have expired unsent (Q9).
+    Expired(u32),
+}
+
 /// How a bunch is cut up.
 #[derive(Clone, Copy, Debug)]
 struct Fragmentation {
@@ -38,18 +48,30 @@ impl Transport {
         self.send_any(bunch, id, client_may_open, resources)
     }
 
-    /// Whether the latest bunch that was refused for want of room would now be taken (R18).
+    /// What the application has yet to be told about its sending.
     #[inline]
-    pub fn is_unblocked(&self, resources: &Resources) -> bool {
-        self.blocked.is_some_and(|demand| {
-            let channel = self.channels.get(demand.channel);
-            self.is_open() && self.send_queue.has_room(demand, channel, &resources.limits)
+    pub fn notice(&self, resources: &Resources) -> Option<Notice> {
+        let has_room = |demand: Demand| {
+            self.send_queue.has_room(demand, self.channels.get(demand.channel), &resources.limits)
+        };
+        let notice = match self.send_queue.expired {
+            0 => self.blocked.is_some_and(has_room).then_some(Notice::Writable),
+            bunches => Some(Notice::Expired(bunches)),
+        };
+        notice.filter(|_| self.is_open())
+    }
+
+    /// As [`notice`](Self::notice), but gives each only once.
+    pub fn take_notice(&mut self, resources: &Resources) -> Option<Notice> {
+        self.notice(resources).inspect(|notice| match notice {
+            Notice::Writable => self.blocked = None,
+            Notice::Expired(_) => self.send_queue.expired = 0,
         })
     }
 
-    /// As [`is_unblocked`](Self::is_unblocked), but true only once for each refusal.
-    pub fn take_unblocked(&mut self, resources: &Resources) -> bool {
-        self.is_unblocked(resources) && self.blocked.take().is_some()
+    /// Holds the other channels' data back until the tracked bunch `id` of `channel` has arrived.
+    pub fn set_barrier(&mut self, channel: ChannelIndex, id: SendId) {
+        self.send_queue.set_barrier(channel, id);
     }
 
     /// Queues a control bunch past the back-pressure, for a caller that sends only a few. The

@@ -7,6 +7,7 @@ use uewire_codec::packet::PacketWriter;
 
 use super::close::ClosePhase;
 use super::link::ACK_WINDOW;
+use super::send_queue::Gate;
 use super::{ControlState, Handler, Resources, Transport};
 use crate::error::{EndReason, Violation};
 use crate::time::Instant;
@@ -20,6 +21,7 @@ const CONTROL_HEADROOM: u16 = 16;
 /// What the next packet is like.
 #[derive(Clone, Copy, Debug)]
 struct PacketPlan {
+    gate: Gate,
     has_bunches: bool,
     is_clear: bool,
 }
@@ -37,8 +39,12 @@ impl Transport {
         if self.link.unjudged() >= MAX_UNRESOLVED_PACKETS {
             self.abort(Violation::NoAcks.into(), handler);
         }
+        if self.is_drained() {
+            return false;
+        }
+        self.send_queue.expire(now, &mut resources.pool, |id| handler.on_receipt(id, false));
         if !(self.is_open() && self.is_control_open()) {
-            if self.is_drained() || !self.may_send() {
+            if !self.may_send() {
                 return false;
             }
             self.queue_opening_or_close(now, resources, handler);
@@ -52,12 +58,15 @@ impl Transport {
             }
             return false;
         };
-        if let Err(error) = self.write_packet(now, plan, out, resources) {
-            self.abort(EndReason::Unsendable(error.into()), handler);
-            return false;
-        }
+        let has_data = match self.write_packet(now, plan, out, resources) {
+            Ok(has_data) => has_data,
+            Err(error) => {
+                self.abort(EndReason::Unsendable(error.into()), handler);
+                return false;
+            }
+        };
         let is_written = plan.is_clear || self.cipher.encrypt(out, resources);
-        self.send_queue.on_datagram_sent(now, out.len(), resources);
+        self.send_queue.on_datagram_sent(now, out.len() + resources.framing_bytes(), has_data);
         is_written
     }
 
@@ -106,27 +115,38 @@ impl Transport {
     fn plan_packet(&mut self, now: Instant, resources: &Resources) -> Option<PacketPlan> {
         let is_keep_alive_due = now >= self.link.keep_alive_at(self.timers(resources));
         self.is_backing_off &= !is_keep_alive_due;
-        if self.send_queue.is_paced() {
-            self.send_queue.poll_pacer(now, self.may_release_paced(), &self.channels, resources);
-        }
+        let link_has_room = self.has_room_for_data();
+        let timers = self.own_timers.as_deref().unwrap_or(&resources.timers);
+        let expires_at = || now + timers.unreliable_life;
+        let gate = Gate {
+            is_congested: self.link.is_congested(),
+            is_open_to_data: self.send_queue.poll_pacer(
+                now,
+                link_has_room,
+                expires_at,
+                &self.channels,
+            ),
+        };
         let first_fragment = if self.is_backing_off || self.phase == ClosePhase::Parting {
             None
         } else {
-            self.send_queue.peek(self.link.is_congested(), &self.channels)
+            self.send_queue.peek(gate, &self.channels)
         };
         let has_bunches = first_fragment.is_some();
         (has_bunches || self.link.owes_ack() || is_keep_alive_due).then(|| PacketPlan {
+            gate,
             has_bunches,
             is_clear: self.cipher.sends_in_clear(first_fragment),
         })
     }
 
     /// Whether data that the pacer lets through could go out at once, and so hold nothing else up.
-    pub(super) fn may_release_paced(&self) -> bool {
+    #[inline]
+    pub(super) fn has_room_for_data(&self) -> bool {
         !self.is_backing_off && self.link.unjudged() < ACK_WINDOW - CONTROL_HEADROOM
     }
 
-    /// Writes the next packet, not yet encrypted.
+    /// Writes the next packet, not yet encrypted, and says whether it has data.
     #[inline]
     fn write_packet(
         &mut self,
@@ -134,26 +154,23 @@ impl Transport {
         plan: PacketPlan,
         out: &mut Vec<u8>,
         resources: &mut Resources,
-    ) -> Result<(), EncodeError> {
+    ) -> Result<bool, EncodeError> {
         out.clear();
-        // This is read first, since numbering the packet can itself make the link congested.
-        let is_congested = self.link.is_congested();
         let header = self.link.next_header(now, plan.has_bunches);
         let mut writer =
             PacketWriter::new(self.ids, &header, resources.packet_bytes, &resources.tx, out)?;
-        if plan.has_bunches {
-            self.send_queue.fill_packet(
+        let has_data = plan.has_bunches
+            && self.send_queue.fill_packet(
                 &mut writer,
                 header.seq,
-                is_congested,
+                plan.gate,
                 &self.channels,
                 &mut resources.pool,
                 // A packet is encrypted as a whole, so it cannot mix the two sorts of fragment.
                 |fragment| self.cipher.sends_in_clear(Some(fragment)) == plan.is_clear,
             );
-        }
         self.link.write_inline_acks(|ack| writer.push_ack(&ack) == Ok(true));
         writer.finish();
-        Ok(())
+        Ok(has_data)
     }
 }

@@ -53,8 +53,8 @@ fn a_warm_connection_allocates_nothing() {
         server.send(id, &actor(16, 0)).unwrap();
         let bunches = [
             nth_actor(16, 1),
-            WholeBunch::reliable(ACTOR, payload(2500, 2)),
             WholeBunch::unreliable(ACTOR, payload(100, 3)),
+            WholeBunch::reliable(ACTOR, payload(2500, 2)),
         ];
         let mut rounds = |count| {
             for _ in 0..count {

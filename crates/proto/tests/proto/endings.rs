@@ -43,19 +43,19 @@ fn a_close_delivers_what_was_queued_and_ends_once() {
 
 // Rules: E4
 #[test]
-fn the_linger_lasts_two_seconds_and_reports_what_was_lost() {
+fn a_servers_linger_lasts_12_s_and_reports_what_was_lost() {
     let (net, id) = joined(profile("4.26"));
     let mut net = net.with_middlebox(|_: &Transit| false);
     let (receipt, start) = (server(&mut net).send_tracked(id, &actor(1, 1)).unwrap(), net.now());
     server(&mut net).close(id).unwrap();
-    assert!(net.run_until(secs(5.0), |net| server(net).connections() == 0));
+    assert!(net.run_until(secs(15.0), |net| server(net).connections() == 0));
     net.run_for(secs(0.0));
     assert!(
         matches!(tail(&server_events(&net), 2)[..], [ServerEvent::Lost { id: lost, .. }, ServerEvent::Drained { complete: false, .. }] if lost == receipt)
     );
     assert_eq!(
         (net.now() - start, story(&net, profile("4.26")).ends_with("close")),
-        (secs(2.0), true)
+        (secs(12.0), true)
     );
 }
 
@@ -84,7 +84,7 @@ fn a_late_timer_does_not_prolong_the_linger() {
     let (now, server, mut bytes) = (net.now(), server(&mut net), Vec::new());
     server.send(id, &actor(1, 1)).unwrap();
     server.close(id).unwrap();
-    for now in [now, now + secs(5.0)] {
+    for now in [now, now + secs(15.0)] {
         server.handle_timeout(now);
         while server.poll_transmit(now, &mut bytes).is_some() {}
     }

@@ -146,3 +146,31 @@ fn a_client_that_only_lost_its_acks_gets_in_again_with_the_same_cookie() {
         (vec![1], true, true)
     );
 }
+
+// Rules: H31
+#[test]
+fn an_honest_client_joins_at_once_past_4096_that_log_in_and_never_join() {
+    let mut crowd = Crowd::new(4096);
+    (1..=4096).for_each(|port| crowd.talk(&mut crowd.client(port), WELCOME));
+    let mut honest = crowd.client(5000);
+    crowd.talk(&mut honest, JOIN);
+    assert_eq!((honest.1.has_joined(), crowd.host.server.connections()), (true, 4097));
+}
+
+// Rules: H31
+#[test]
+fn keep_alives_hold_no_place_for_a_client_that_sends_no_login() {
+    let mut crowd = Crowd::new(1);
+    let mut config = ClientConfig::new(crowd.profile, NetworkVersion(1));
+    config.own_login = true;
+    let mut staller = crowd.client(1);
+    staller.1.client = Client::new(config, &mut InsecureRng::new(1)).unwrap();
+    staller.1.client.connect(Network::SERVER);
+    let mut honest = crowd.client(2);
+    for _ in 0..5 {
+        crowd.talk(&mut staller, JOIN);
+        crowd.talk(&mut honest, JOIN);
+        crowd.wait(1.0);
+    }
+    assert_eq!((crowd.evicted(), honest.1.has_joined()), (vec![1], true));
+}

@@ -286,15 +286,18 @@ fn a_server_that_is_not_accepting_is_silent() {
 
 // Rules: H8
 #[test]
-fn pending_logins_are_capped() {
+fn pending_logins_are_capped_until_welcome() {
     let mut net = pair_with(profile("4.21"), |_, server| server.pending_logins = 1);
     net.add_client("127.0.0.2:1".parse().unwrap(), net.clients[0].clone());
     client(&mut net).hold_load(true);
-    net.run_for(secs(3.0));
+    net.servers[0].answers = false;
+    net.run_for(secs(5.0));
     assert_eq!(connections(&net), 1);
-    client(&mut net).hold_load(false);
+    let (id, welcome) = (net.servers[0].events[0].0, net.servers[0].welcome.clone());
+    server(&mut net).accept_login(id, welcome).unwrap();
+    net.servers[0].answers = true;
     net.run_for(secs(2.0));
-    assert_eq!(net.servers[0].players().len(), 2);
+    assert!(net.clients[1].has_joined() && !net.clients[0].has_joined());
 }
 
 // Rules: H5 H9 H28 E11
@@ -598,7 +601,7 @@ fn the_lower_handshake_version_is_used() {
     for (ours, theirs) in [
         ("5.3", "5.3,handshake=v3"),
         ("5.3,handshake=v3", "5.3"),
-        ("5.0,handshake=v2", "5.0,handshake=v1"),
+        ("5.0,handshake=v1", "5.0,handshake=v2"),
     ] {
         let mut net = pair_with(profile(ours), |_, server| server.common.profile = profile(theirs));
         join(&mut net);
@@ -612,10 +615,10 @@ fn the_lower_handshake_version_is_used() {
 
 // Rules: H17
 #[test]
-fn the_oldest_version_named_is_3_wherever_there_are_ids() {
+fn the_oldest_version_named_is_3_at_most() {
     for (text, range) in [
-        ("5.0,handshake=v2", (1, 2)),
-        ("5.3,handshake=v2", (1, 2)),
+        ("5.0,handshake=v2", (2, 2)),
+        ("5.3,handshake=v2", (2, 2)),
         ("5.1", (3, 3)),
         ("5.3,handshake=v3", (3, 3)),
         ("5.1,handshake=v4", (3, 4)),

@@ -29,6 +29,7 @@ mod api;
 mod channels;
 mod cost;
 mod defaults;
+mod delivery;
 mod drops;
 mod encryption;
 mod endings;

@@ -12,7 +12,7 @@ const RECEIVE_BYTES: usize = 256 << 10;
 const CHANNELS: u32 = 400;
 
 /// The heap that a value holds, found by dropping it.
-fn heap_of<T>(value: T) -> usize {
+pub fn heap_of<T>(value: T) -> usize {
     -allocation_counter::measure(|| drop(value)).bytes_current as usize
 }
 

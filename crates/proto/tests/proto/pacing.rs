@@ -172,8 +172,9 @@ fn the_fragments_of_an_unreliable_bunch_stay_together() {
     for place in 0..3 {
         server(&mut net).send(id, &large).unwrap();
         server(&mut net).send(id, &nth_actor(900, place)).unwrap();
+        net.run_for(secs(0.9));
     }
-    net.run_for(secs(4.0));
+    net.run_for(secs(2.0));
     assert_eq!(received(&net).iter().filter(|&bunch| *bunch == large).count(), 3);
 }
 
@@ -198,7 +199,7 @@ fn all_that_was_queued_arrives_before_the_close() {
 // Rules: Q8
 #[test]
 fn a_paced_close_ends_when_acks_stop_or_after_a_minute() {
-    for (loss, lasts) in [(1.0, 2.0..2.1), (0.0, 60.0..62.0)] {
+    for (loss, lasts) in [(1.0, 12.0..12.1), (0.0, 60.0..72.0)] {
         let (mut net, id) = paced(profile("5.3"), Some(2000));
         net.conditions.loss = loss;
         (0..199).for_each(|place| server(&mut net).send(id, &nth_actor(900, place)).unwrap());

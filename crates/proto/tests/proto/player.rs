@@ -8,8 +8,8 @@ use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::codec::value::Text;
 use uewire_proto::observer::{Observation, Observer};
 use uewire_proto::player::{
-    ActorId, ClientPlayerEvent as OnClient, PackageMap, PlayerConfig, PlayerError,
-    ServerPlayerEvent as OnServer, Spawn, TravelOrder,
+    ActorId, ClientPlayerEvent as OnClient, PackageMap, PlayerClient, PlayerConfig, PlayerError,
+    PlayerServer, ServerPlayerEvent as OnServer, Spawn, TravelOrder,
 };
 use uewire_sim::player::{self, PlayerBot, PlayerHost};
 
@@ -180,7 +180,7 @@ fn a_path_is_exported_until_it_has_arrived_and_long_ones_are_split() {
     let sent = on_the_wire(&net, Side::Server);
     let counts =
         sent.iter().map(|bunch| (bunch.exports.len(), bunch.exported_objects(&cx).count()));
-    assert_eq!(counts.collect::<Vec<_>>(), [(1, 2), (1, 2), (4, 4), (4, 4), (0, 0), (1, 1)]);
+    assert_eq!(counts.collect::<Vec<_>>(), [(1, 2), (4, 4), (4, 4), (1, 2), (0, 0), (1, 1)]);
 }
 
 // Rules: P2
@@ -315,7 +315,6 @@ fn a_client_may_call_only_on_what_it_owns_and_owns_its_last_pawn() {
         assert!(has!(on_client, OnClient::Possessed { pawn: pawn.object() }));
         for actor in [player, pawn, other] {
             client_calls(&mut net, actor, 1).unwrap();
-            net.run_for(secs(0.05));
         }
         assert_events!(
             events(&mut net).0,
@@ -531,5 +530,134 @@ fn a_stock_call_fails_in_a_release_whose_rpc_indexes_are_not_known() {
         let results = [server.possess(pawn), server.travel(id, &order), server.kick(id, "Bye")];
         let is_known = ["4.22", "5.7"].contains(&profile.to_string().as_str());
         assert_eq!(results, [if is_known { Ok(()) } else { Err(PlayerError::NoRpcTable) }; 3]);
+    }
+}
+
+fn lossy_game(dialect: &str, seed: u64, loss: f64) -> Game {
+    let mut net = player::pair(profile(dialect), seed).unwrap();
+    net.log = None;
+    net.clients[0].bound = Some(BOUND);
+    net.conditions = Conditions::delayed(secs(0.05));
+    net.conditions.loss = loss;
+    net
+}
+
+fn until_controller(net: &mut Game) -> ActorId {
+    assert!(net.run_until(secs(60.0), |net| net.servers[0].server.controllers().count() == 1));
+    net.servers[0].server.controllers().next().unwrap()
+}
+
+// Rules: P1
+#[test]
+fn under_loss_the_controller_opens_before_a_pawn_that_is_spawned_right_behind_it() {
+    for (dialect, seed) in
+        ["4.22", "5.7"].into_iter().flat_map(|it| (0..40).map(move |seed| (it, seed)))
+    {
+        let mut net = lossy_game(dialect, seed, 0.2);
+        let player = until_controller(&mut net);
+        if seed % 2 == 1 {
+            net.servers[0].server.set_pacing(player.connection(), Pacing::Off).unwrap();
+        }
+        let pawn = spawn(&mut net, player, PAWN, false).unwrap();
+        net.servers[0].server.possess(pawn).unwrap();
+        assert!(net.run_until(secs(60.0), |net| net.clients[0].client.pawn().is_some()));
+        let first = net.clients[0].events.iter().find(|it| !matches!(it, OnClient::Connection(_)));
+        assert!(matches!(first, Some(OnClient::Controller { .. })), "seed {seed}: {first:?}");
+    }
+}
+
+// Rules: P4
+#[test]
+fn no_rpc_reaches_the_actor_that_has_taken_over_its_channel() {
+    let mut reused = 0;
+    for (loss, seed) in
+        [0.01, 0.05, 0.2].into_iter().flat_map(|it| (0..6).map(move |seed| (it, seed)))
+    {
+        let mut net = lossy_game("5.7", seed, loss);
+        let player = until_controller(&mut net);
+        let old = Vec::from_iter((0..300).map(|_| spawn(&mut net, player, PAWN, true).unwrap()));
+        assert!(net.run_until(secs(60.0), |net| opened(&net.clients[0].events).len() == 300));
+        net.clients[0].events.clear();
+
+        old.iter().for_each(|&actor| close(&mut net, actor).unwrap());
+        // The client calls on the oldest actors until it hears of their close, and the server
+        // spawns all the while.
+        for _ in 0..100 {
+            old[..8].iter().for_each(|&actor| _ = client_calls(&mut net, actor, 1));
+            (0..3).for_each(|_| _ = spawn(&mut net, player, PAWN, true).unwrap());
+            net.run_for(secs(0.01));
+        }
+        net.run_for(secs(5.0));
+        let told = net.servers[0].events.iter().find(|it| matches!(it.1, OnServer::Rpc { .. }));
+        assert_eq!(told, None, "{loss}, seed {seed}");
+        reused +=
+            opened(&net.clients[0].events).iter().filter(|(channel, _)| *channel < 304).count();
+    }
+    assert!(reused > 500, "only {reused} indices were used again");
+}
+
+// Rules: P4
+#[test]
+fn a_client_cannot_call_on_an_actor_whose_close_it_has_yet_to_poll() {
+    let (mut net, player) = play(game_with(profile("5.7"), |it, _| it.common.limits.channels = 5));
+    let old = spawn(&mut net, player, PAWN, true).unwrap();
+    events(&mut net);
+    let (now, mut datagram) = (net.now(), Vec::new());
+    let (client, server) = (&mut net.clients[0].client, &mut net.servers[0].server);
+    let mut exchange = |client: &mut PlayerClient, server: &mut PlayerServer| {
+        while server.poll_transmit(now, &mut datagram).is_some() {
+            client.handle_datagram(now, Network::SERVER, &datagram);
+        }
+        while client.poll_transmit(now, &mut datagram).is_some() {
+            server.handle_datagram(now, Network::CLIENT, &datagram);
+        }
+        while server.poll_event().is_some() {}
+    };
+    server.close(old, CloseReason::DESTROYED).unwrap();
+    assert_eq!(server.spawn(player.connection(), &Spawn::new(PAWN)), Err(PlayerError::NoChannel));
+    exchange(client, server);
+    server.spawn(player.connection(), &Spawn::new(PAWN)).unwrap();
+    exchange(client, server);
+    assert_eq!(client.call(old.object(), &rpc(1)), Err(PlayerError::NotOpen));
+}
+
+// Rules: P8
+#[test]
+fn a_seamless_order_is_resolved_once() {
+    for (order, expected) in [
+        ("Map2?-A#", "127.0.0.1/Map2"),
+        ("Map2?-A", "127.0.0.1/Map2#North"),
+        ("Map2?B=2#", "127.0.0.1/Map2?A=1?B=2"),
+    ] {
+        let mut net = game_with(profile("5.7"), |_, _| {});
+        net.clients[0].client.travel("127.0.0.1/Map?A=1#North", codec::url::TravelType::Absolute);
+        let (mut net, player) = play(net);
+        travel(&mut net, player, &TravelOrder::to_map(order, true));
+        let loaded = events(&mut net).1.into_iter().find_map(|event| match event {
+            OnClient::Connection(ClientEvent::LoadMap { url, kind, .. }) => Some((*url, kind)),
+            _ => None,
+        });
+        assert_eq!(
+            loaded,
+            Some((expected.parse().unwrap(), uewire_proto::travel::LoadKind::Seamless)),
+            "{order}"
+        );
+    }
+}
+
+// Rules: P10
+#[test]
+fn the_reason_for_a_kick_outlasts_an_outage_of_10_s_and_heavy_loss() {
+    let outages = [1.1, 2.1, 10.0].map(|outage| (outage, 0.0, 0));
+    for (outage, loss, seed) in outages.into_iter().chain((0..100).map(|seed| (0.0, 0.2, seed))) {
+        let mut net = lossy_game("5.7", seed, 0.0);
+        let player = until_controller(&mut net);
+        net.run_for(secs(0.5));
+        net.servers[0].server.kick(player.connection(), "Idle").unwrap();
+        net.conditions.loss = 1.0;
+        net.run_for(secs(outage).max(secs(0.001)));
+        net.conditions.loss = loss;
+        assert!(net.run_until(secs(12.0), |net| net.clients[0].ending().is_some()), "seed {seed}");
+        assert!(has!(net.clients[0].events, OnClient::Kicked { reason: "Idle" }), "seed {seed}");
     }
 }

@@ -198,6 +198,10 @@ impl Channels {
         self.all.insert(index, Channel::new(kind, is_open, self.first_in));
     }
 
+    pub(super) fn is_closed_actor(&self, index: ChannelIndex) -> bool {
+        self.all.get(&index).is_some_and(|it| !it.is_open && it.kind == ChannelKind::Actor)
+    }
+
     /// Whether a bunch of the application's opens a channel that has been closed.
     pub(super) fn is_reopened_by(&self, bunch: &WholeBunch) -> bool {
         bunch.open && self.all.get(&bunch.channel).is_some_and(|channel| !channel.is_open)

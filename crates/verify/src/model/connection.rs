@@ -9,7 +9,7 @@ use uewire_proto::codec::message::{ControlMessage, Message, Messages};
 use uewire_proto::codec::packet::Packet;
 use uewire_proto::codec::{ChannelSeq, Context, Datagram, Ids, Side};
 use uewire_proto::{
-    Config, DropReason, EndReason, Instant, Pacing, Stage, Timers, Violation, WholeBunch,
+    Config, DropReason, EndReason, Instant, Limits, Pacing, Stage, Timers, Violation, WholeBunch,
 };
 
 use super::channels::{Channels, Opener};
@@ -70,7 +70,11 @@ pub(crate) struct ConnectionModel {
     /// The latest bunch that was pushed back, until the application is told of room (R18).
     pub(super) blocked: Option<(WholeBunch, Size)>,
     pub(super) pacing: PacingModel,
+    /// How many unreliable bunches have expired since the application was last told (Q9).
+    pub(super) untold_expiries: u32,
     pub(super) ended_at: Instant,
+    /// When the login's state last changed.
+    pub(super) changed_at: Instant,
     pub(super) drops: BTreeMap<DropReason, u64>,
     /// The text of the peer's latest CloseReason.
     peer_reason: Option<String>,
@@ -118,7 +122,9 @@ impl ConnectionModel {
             early: EarlyPackets::new(),
             before_key: Vec::new(),
             blocked: None,
+            untold_expiries: 0,
             ended_at: now,
+            changed_at: now,
             drops: BTreeMap::new(),
             peer_reason: None,
             messages_in_packet: 0,
@@ -141,6 +147,17 @@ impl ConnectionModel {
 
     pub(super) fn opener(&self, side: Side) -> Opener {
         Opener { side, has_joined: self.login.has_joined() }
+    }
+
+    /// The limits, which are lower for a client that has not been welcomed (R3).
+    pub(super) fn receive_limits(&self) -> Limits {
+        use server_login::State::{AwaitJoin, Joined, JudgeJoin};
+        let mut limits = self.config.limits;
+        if matches!(&self.login, LoginModel::Server(it) if !matches!(it.state, AwaitJoin | JudgeJoin | Joined))
+        {
+            limits.receive_bytes = limits.receive_bytes.min(limits.login_bytes);
+        }
+        limits
     }
 
     fn peer_context(&self) -> Context {
@@ -322,12 +339,16 @@ impl ConnectionModel {
         }
         let peer = self.opener(self.side.peer());
         let arrivals = if self.may_send() {
-            self.channels.receive(bunch, packet, peer, &self.config.limits, env)
+            self.channels.receive(bunch, packet, peer, &self.receive_limits(), env)
         } else {
             vec![Arrival::Violation("R17", ChannelError::BeforeControl)]
         };
 
-        let mut is_taken = true;
+        // The ack would tell the server that nothing more comes for this actor (R19).
+        let mut is_taken = !(self.side == Side::Client
+            && bunch.reliable.is_some()
+            && self.channels.is_closed_actor(channel)
+            && self.sender.has_data_of(channel));
         for arrival in arrivals {
             match arrival {
                 Arrival::Whole(whole) if is_control => self.receive_control(&whole, env),
@@ -430,6 +451,7 @@ impl ConnectionModel {
         let Some(Taken { rule, changes_state, effects }) = row else { return false };
         if changes_state {
             self.since = env.now;
+            self.changed_at = env.now;
         }
         for effect in effects {
             match effect {
@@ -466,6 +488,7 @@ impl ConnectionModel {
                     self.expected.push(rule, Event::Closed(ending));
                     self.since = env.now;
                     self.ended_at = env.now;
+                    self.changed_at = env.now;
                 }
                 (close::Action::TellClosed, None) => unreachable!("each ending has a reason"),
                 (close::Action::TellDrained, _) => self.report_drained(),
@@ -515,6 +538,9 @@ impl ConnectionModel {
     pub fn set_pacing(&mut self, pacing: Pacing) -> bool {
         if self.is_open() {
             self.pacing.set(pacing);
+            if !self.pacing.is_on() {
+                self.sender.expire(Instant::ZERO, None);
+            }
         }
         self.is_open()
     }

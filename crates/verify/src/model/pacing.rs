@@ -23,8 +23,8 @@ pub(super) struct PacingModel {
     least: u128,
     most: u128,
     last_datagram: Instant,
-    /// Whether data from before pacing was turned on may still be queued.
-    pub has_unpaced_data: bool,
+    /// Whether data has had to wait, so that the channels must share the rate (Q7).
+    pub is_backlogged: bool,
     /// The channel that has sent data last, and how much of it while another had some to send.
     run: Option<(ChannelIndex, Option<usize>)>,
     /// The most that one turn of a channel can be: a datagram, or an unreliable bunch.
@@ -49,7 +49,7 @@ impl PacingModel {
             least: 0,
             most: 0,
             last_datagram: Instant::ZERO,
-            has_unpaced_data: false,
+            is_backlogged: false,
             run: None,
             longest_turn: config.profile.max_packet(),
         }
@@ -68,11 +68,6 @@ impl PacingModel {
         self.rate().is_some()
     }
 
-    /// Whether all data that goes out has had to wait for its turn.
-    pub fn governs_all_data(&self) -> bool {
-        self.is_on() && !self.has_unpaced_data
-    }
-
     pub fn grant(&mut self, netspeed: i32) {
         self.netspeed = netspeed;
     }
@@ -81,7 +76,7 @@ impl PacingModel {
         if !self.is_on() {
             self.least = 0;
             self.most = 0;
-            self.has_unpaced_data = true;
+            self.is_backlogged = false;
             self.run = None;
         }
         self.setting = setting;
@@ -113,7 +108,7 @@ impl PacingModel {
         now: Instant,
     ) -> Checked {
         let Some(rate) = self.rate() else { return Ok(()) };
-        let is_paced = self.governs_all_data() && packet.bunches().any(|bunch| is_data(&bunch));
+        let is_paced = packet.bunches().any(|bunch| is_data(&bunch));
         if is_paced && packet.bunches().any(|it| is_data(&it) && !continues_unreliable(&it)) {
             let due = self.has_room_at(self.least).unwrap_or(now);
             let early = due - now;
@@ -146,6 +141,10 @@ impl PacingModel {
         another_waits: impl FnOnce() -> bool,
     ) -> Checked {
         let channel = bunch.channel;
+        if !(self.is_on() && self.is_backlogged) {
+            self.run = None;
+            return Ok(());
+        }
         if self.run.is_none_or(|(last, bytes)| last != channel || bytes.is_none()) {
             self.run = Some((channel, another_waits().then_some(0)));
         }

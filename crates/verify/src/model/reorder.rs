@@ -80,7 +80,7 @@ impl ConnectionModel {
             let must_read = lowest == next
                 || self.reorder_wait_ends().is_some_and(|end| env.now >= end)
                 || highest >= next + 256
-                || counted > self.config.limits.receive_bytes;
+                || counted > self.receive_limits().receive_bytes;
             match self.early.first_entry().filter(|_| must_read).map(|entry| entry.remove()) {
                 Some(early) => _ = self.receive_packet(&early.packet, env),
                 None => return,

@@ -14,12 +14,13 @@ use uewire_sim::report::{Checked, broken, require, require_eq};
 /// The oldest and the newest handshake version that an end of this dialect names (H17).
 pub(super) fn named_versions(profile: &Profile) -> Option<(u8, u8)> {
     let newest = profile.handshake().version()?;
-    Some((if profile.handshake().has_ids() { 3 } else { 1 }, newest))
+    Some((newest.min(3), newest))
 }
 
 /// Whether an end of this dialect can go on in `version`. Ids came with version 3.
 pub(super) fn speaks(profile: &Profile, version: u8) -> bool {
-    named_versions(profile).is_some_and(|(oldest, newest)| (oldest..=newest).contains(&version))
+    let oldest = if profile.handshake().has_ids() { 3 } else { 1 };
+    profile.handshake().version().is_some_and(|newest| (oldest..=newest).contains(&version))
 }
 
 /// Checks a versioned packet's header (H17), and its padding against the bounds in bytes (H10).
@@ -33,7 +34,12 @@ pub(super) fn check_versioned(
         return Ok(());
     };
     let version = version.unwrap_or(header.version);
-    require_eq!("H17", "the versions", (oldest, version), (header.min_version, header.version));
+    require_eq!(
+        "H17",
+        "the versions",
+        (oldest.min(version), version),
+        (header.min_version, header.version)
+    );
     let padding = packet.padding.len() / 8;
     // Without ids, a body that would have 387 bits is cut by a byte.
     let least = if packet.ids.is_none() { least.min(most - 1).max(8) } else { least };

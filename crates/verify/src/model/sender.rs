@@ -6,7 +6,7 @@ use std::ops::{AddAssign, SubAssign};
 use uewire_proto::codec::Context;
 use uewire_proto::codec::bunch::{Bunch, ChannelIndex};
 use uewire_proto::codec::message::{ControlMessage, Message, Messages};
-use uewire_proto::{Config, Limits, SendId, WholeBunch};
+use uewire_proto::{Config, Instant, Limits, SendId, WholeBunch};
 
 use super::stream::{Arrival, Reassembly};
 use super::{Digest, Env, extend};
@@ -114,6 +114,10 @@ pub(super) struct Queued {
     /// Whether it is of the control channel, and was queued before the key was given (S9).
     pub is_before_key: bool,
     pub unsent: Size,
+    /// Whether a fragment has gone out.
+    pub has_begun: bool,
+    /// When it expires, if it is unreliable and has been polled under pacing (Q9).
+    pub expires_at: Option<Instant>,
 }
 
 /// A reliable fragment that has gone out, and that is unacked or behind one that is.
@@ -331,6 +335,39 @@ impl Sender {
         }
     }
 
+    /// Drops the unreliable bunches that have expired unsent, and gives their receipts. Those that are
+    /// polled for the first time will expire at `deadline`; with `None`, none ever does (Q9).
+    pub fn expire(&mut self, now: Instant, deadline: Option<Instant>) -> Vec<Option<Receipt>> {
+        let mut expired = Vec::new();
+        self.waiting.retain(|index| {
+            let Some(Outbound { reliable, unreliable, .. }) = self.channels.get_mut(index) else {
+                return false;
+            };
+            unreliable.bunches.retain_mut(|queued| {
+                let is_stale = deadline.is_some() && queued.expires_at.is_some_and(|at| now >= at);
+                queued.expires_at = deadline.map(|deadline| queued.expires_at.unwrap_or(deadline));
+                if is_stale && !queued.has_begun {
+                    self.backlog -= queued.unsent;
+                    expired.push(queued.receipt);
+                }
+                !is_stale || queued.has_begun
+            });
+            !(reliable.bunches.is_empty() && unreliable.bunches.is_empty())
+        });
+        expired
+    }
+
+    /// When the next unreliable bunch expires.
+    pub fn next_expiry(&self) -> Option<Instant> {
+        let unreliable = self.waiting.iter().flat_map(|it| &self.channels[it].unreliable.bunches);
+        unreliable.filter(|queued| !queued.has_begun).filter_map(|queued| queued.expires_at).min()
+    }
+
+    /// Whether anything of this channel is unsent, or reliable and unacked.
+    pub fn has_data_of(&self, channel: ChannelIndex) -> bool {
+        self.waiting.contains(&channel) || !self.is_idle(channel)
+    }
+
     /// The receipts that are still open.
     pub fn open_receipts(&self) -> impl Iterator<Item = Receipt> {
         let kept = self.channels.values().flat_map(|channel| {
@@ -383,6 +420,7 @@ impl Sender {
             require!("R7", are_flags_right, "open on the first, close on the last", "{digest:?}");
         }
         let old = queued.unsent;
+        queued.has_begun = true;
         // Retransmissions may come between unreliable fragments, so their packets are not compared.
         let is_last = match queue.reassembly.add(bunch, 0, limits, env) {
             None => false,

@@ -9,7 +9,7 @@ use uewire_proto::codec::handshake::{Handshake, Step};
 use uewire_proto::codec::message::{ControlMessage, Message};
 use uewire_proto::codec::url::Url;
 use uewire_proto::codec::{Context, Datagram, Ids, Prefix, Side};
-use uewire_proto::{ConnectionId, DropReason, EndReason, Instant, MustTravel, ServerConfig};
+use uewire_proto::{ConnectionId, DropReason, EndReason, Instant, MustTravel, ServerConfig, Stage};
 
 use super::cookies::{Claim, Cookies, EndedClaims, clock, one_spelling};
 use super::login::{LoginModel, ServerLogin};
@@ -178,7 +178,7 @@ impl ServerModel {
         Ok(None)
     }
 
-    /// Evicts the pending login that has been silent the longest, if only the cap keeps this
+    /// Evicts the pending login that has stalled the longest, if only the cap keeps this
     /// response from connecting, and says whether there was one to evict (H31).
     fn evict_for(&mut self, request: &Request<'_>, env: &mut Env) -> bool {
         let ticket = request.packet.and_then(|packet| packet.step.ticket());
@@ -187,11 +187,15 @@ impl ServerModel {
         let wait = Some(self.config.evict_after).filter(|_| {
             !self.config.common.unprotected.no_eviction && is_unspent && self.takes_strangers()
         });
-        let last_heard = |peer: &Peer| peer.last_response.max(peer.connection.link.last_heard);
+        let stalled_since = |Peer { connection, last_response, .. }: &Peer| {
+            let is_ours_to_answer = connection.login.stage() == Stage::Application;
+            let heard = is_ours_to_answer.then_some(connection.link.last_heard);
+            connection.changed_at.max(*last_response).max(heard.unwrap_or_default())
+        };
         let victim = (self.peers.values_mut())
-            .filter(|peer| peer.claim.is_some() && peer.is_pending && peer.welcomed_to.is_none())
-            .filter(|peer| wait.is_some_and(|wait| env.now >= last_heard(peer) + wait))
-            .min_by_key(|peer| last_heard(peer));
+            .filter(|peer| peer.claim.is_some() && peer.is_pending)
+            .filter(|peer| wait.is_some_and(|wait| env.now >= stalled_since(peer) + wait))
+            .min_by_key(|peer| stalled_since(peer));
         let Some(victim) = victim else { return false };
         victim.connection.abort("H31", EndReason::Evicted, env);
         victim.claim.take_if(|claim| claim.first_data.is_none());
@@ -389,6 +393,7 @@ impl ServerModel {
         }
         if let Some(Message::Welcome(welcome)) = message.map(|message| &message.body) {
             peer.welcomed_to = Some(Url::split(&welcome.map.text()).0.into());
+            peer.is_pending &= self.config.common.unprotected.no_eviction;
         }
         if input == Input::AcceptJoin {
             peer.is_pending = false;

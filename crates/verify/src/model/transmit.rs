@@ -1,5 +1,7 @@
 //! What one end of a connection may send, and must.
 
+use std::time::Duration;
+
 use uewire_proto::channel::ChannelError;
 use uewire_proto::codec::bits::{BitBuf, Writer};
 use uewire_proto::codec::bunch::{Bunch, ChannelIndex};
@@ -8,7 +10,7 @@ use uewire_proto::codec::packet::Packet;
 use uewire_proto::codec::{Context, Datagram, Side};
 use uewire_proto::{CallError, ConnectionInfo, Instant, SendId, Violation, WholeBunch};
 
-use super::event::Ending;
+use super::event::{Ending, Event};
 use super::pacing::continues_unreliable;
 use super::sender::{Body, Queued, Receipt, Size};
 use super::{ConnectionModel, Digest, Env, Mask};
@@ -57,7 +59,15 @@ impl ConnectionModel {
             Body::Challenge | Body::FailureThatSays(_) => unsent.most += 2,
             Body::Close | Body::Bunch(_) => {}
         }
-        let queued = Queued { rule, body, receipt, is_before_key: false, unsent };
+        let queued = Queued {
+            rule,
+            body,
+            receipt,
+            is_before_key: false,
+            unsent,
+            has_begun: false,
+            expires_at: None,
+        };
         self.queue(ChannelIndex::CONTROL, true, queued);
     }
 
@@ -85,8 +95,15 @@ impl ConnectionModel {
         Ok(())
     }
 
-    /// Checks that no `Writable` is owed, now that all has been polled (R18).
-    pub fn check_not_writable(&self) -> Checked {
+    /// Checks the event `Expired` (Q9).
+    pub fn check_expired(&mut self, bunches: u32) -> Checked {
+        require_eq!("Q9", "expired bunches:", std::mem::take(&mut self.untold_expiries), bunches);
+        Ok(())
+    }
+
+    /// Checks that neither `Writable` nor `Expired` is owed, now that all has been polled.
+    pub fn check_nothing_untold(&self) -> Checked {
+        require!("Q9", self.untold_expiries == 0 || !self.is_open(), "Expired", "no event");
         require!("R18", self.is_still_full().is_none_or(|(_, may)| may), "Writable", "no event");
         Ok(())
     }
@@ -153,7 +170,15 @@ impl ConnectionModel {
         let kind = self.channels.send(bunch);
         let digest = Digest::with_kind(bunch, (bunch.reliable || bunch.open).then_some(&kind));
         let body = Body::Bunch(digest);
-        let queued = Queued { rule: "R7", body, receipt, is_before_key: false, unsent: size };
+        let queued = Queued {
+            rule: "R7",
+            body,
+            receipt,
+            is_before_key: false,
+            unsent: size,
+            has_begun: false,
+            expires_at: None,
+        };
         self.queue(bunch.channel, bunch.reliable, queued);
         Ok(Some(digest))
     }
@@ -167,6 +192,16 @@ impl ConnectionModel {
         if self.link.unresolved() >= 8190 {
             self.abort("L8", Violation::NoAcks, env);
         }
+        if !self.is_drained() {
+            let deadline =
+                self.pacing.is_on().then(|| env.now + self.config.timers.unreliable_life);
+            for receipt in self.sender.expire(env.now, deadline) {
+                self.untold_expiries += 1;
+                if let Some(Receipt::Application(id)) = receipt {
+                    self.expected.push("Q9", Event::Receipt { id, is_delivered: false });
+                }
+            }
+        }
         if self.phase == Phase::Flushing {
             let is_paced = self.pacing.is_on();
             let may_extend = is_paced && env.now < self.ended_at + self.config.timers.silence;
@@ -175,7 +210,9 @@ impl ConnectionModel {
             }
             let is_flushed = self.sender.other_channels_are_idle()
                 && !(is_paced && self.sender.has_unreliable());
-            if is_flushed || env.now >= self.since + self.config.timers.linger / 2 {
+            let linger = self.config.timers.linger;
+            let wait = (linger / 2).max(linger.saturating_sub(Duration::from_secs(1)));
+            if is_flushed || env.now >= self.since + wait {
                 self.step_close(close::Input::Flushed, None, env);
             }
         }
@@ -258,7 +295,7 @@ impl ConnectionModel {
         let dialect = (&self.context(), &self.config.limits);
         let passed = self.sender.check_sent(bunch, packet, timed_fragments, dialect, env)?;
         let is_new_data = !passed.is_retransmission && bunch.channel != ChannelIndex::CONTROL;
-        if is_new_data && self.pacing.governs_all_data() {
+        if is_new_data && self.pacing.is_on() {
             let may_overtake = continues_unreliable(bunch) || !self.sender.has_lost_data();
             require!("Q7", may_overtake, "retransmissions first", "a new bunch");
             self.pacing.check_share(bunch, || self.sender.has_new_data_besides(bunch.channel))?;
@@ -269,6 +306,7 @@ impl ConnectionModel {
         if bunch.channel == ChannelIndex::CONTROL && bunch.open {
             self.opening_sent = env.now;
         }
+        self.pacing.is_backlogged &= self.sender.has_new_data_besides(ChannelIndex::CONTROL);
         self.memory.fragments += 1;
         Ok(())
     }
@@ -285,7 +323,7 @@ impl ConnectionModel {
             let data_may_wait =
                 self.pacing.is_on() && self.paced_data_is_due_by().is_none_or(|due| env.now < due);
             self.sender.check_quiet(self.link.is_congested(), data_may_wait)?;
-            self.pacing.has_unpaced_data &= self.link.is_congested();
+            self.pacing.is_backlogged = self.sender.has_new_data_besides(ChannelIndex::CONTROL);
             let is_overdue = env.now >= self.opening_sent + self.config.timers.resend;
             require!("R12", self.control_is_open || !is_overdue, "Hello again", "silence");
         }
@@ -303,13 +341,15 @@ impl ConnectionModel {
             .filter(|_| self.link.unresolved() < 240 && !self.is_backing_off)
     }
 
-    /// Checks that an endpoint which sleeps until `wakes_at` keeps the times of Q2 and Q5.
+    /// Checks that an endpoint which sleeps until `wakes_at` keeps the times of Q2, Q5 and Q9.
     pub fn check_wakes_in_time(&self, wakes_at: Option<Instant>, now: Instant) -> Checked {
         let has_data = || {
             self.sender.has_lost_data() || self.sender.has_new_data_besides(ChannelIndex::CONTROL)
         };
         let paced = self.paced_data_is_due_by().filter(|_| has_data());
-        for (rule, due) in [("Q2", self.reorder_wait_ends()), ("Q5", paced)] {
+        for (rule, due) in
+            [("Q2", self.reorder_wait_ends()), ("Q5", paced), ("Q9", self.sender.next_expiry())]
+        {
             let is_in_time = self.is_drained()
                 || due.is_none_or(|due| wakes_at.is_some_and(|at| at <= due.max(now)));
             require!(rule, is_in_time, "a timer by {due:?}", "{wakes_at:?}");

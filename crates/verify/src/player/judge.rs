@@ -141,6 +141,11 @@ impl Judge {
         }
     }
 
+    /// How many steps and events there have been.
+    pub fn story_len(&self) -> usize {
+        self.story.len()
+    }
+
     pub fn client_address(&self) -> SocketAddr {
         self.client_address
     }
@@ -374,6 +379,9 @@ impl Judge {
                     actor.path.as_deref() != Some(CONTROLLER),
                     "P1: the controller was missed",
                 )?;
+                let has_controller =
+                    session.actors.first().is_some_and(|it| it.is_open_on_client.is_some());
+                require(has_controller, "P1: an actor opened before the controller")?;
                 open(session, actor)?;
             }
             E::ActorClosed { actor: object, .. } => {
@@ -454,7 +462,6 @@ fn arrive(
 
 fn completed(session: &mut Session, should_play: bool) -> Verdict {
     let is_playing = session.has_joined && !session.has_ended;
-    // A kicked client whose close was lost stays until it times out.
     require(is_playing || !should_play || session.is_kicked, "P8: the client is in no game")?;
     if !is_playing {
         return Ok(());

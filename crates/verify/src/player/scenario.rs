@@ -28,8 +28,8 @@ const LEAST_BYTES: usize = 80;
 const BOUND: FieldBound = FieldBound(13);
 /// No stock RPC has this index.
 const OWN_RPC: FieldIndex = FieldIndex(7);
-/// Long enough for two logins and a linger on a faultless network.
-const SETTLING: Duration = Duration::from_secs(12);
+/// On a faultless network, nothing that is still under way takes this long between two events.
+const QUIET: Duration = Duration::from_secs(12);
 const SECOND_SERVER: SocketAddr = SocketAddr::new(Network::SERVER.ip(), 7778);
 
 type Net = Network<PlayerBot, PlayerHost>;
@@ -275,7 +275,11 @@ impl Scenario {
         self.net.conditions = Conditions::default();
         self.net.servers[0].accepts_joins = true;
         self.take(Step::AcceptJoin);
-        self.run(SETTLING);
+        // A paced backlog can take any time, so no fixed wait would do.
+        let mut seen = 0;
+        while std::mem::replace(&mut seen, self.judge.story_len()) != seen {
+            self.run(QUIET);
+        }
         self.judge.finish()
     }
 }

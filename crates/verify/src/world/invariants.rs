@@ -43,7 +43,7 @@ impl Player {
         self.check_states(now)?;
         if is_all_polled {
             check_timer(self.client.poll_timeout(), self.model.session.is_some(), now)?;
-            self.model.connection().map_or(Ok(()), ConnectionModel::check_not_writable)?;
+            self.model.connection().map_or(Ok(()), ConnectionModel::check_nothing_untold)?;
         }
         self.check_heap()
     }
@@ -83,7 +83,10 @@ impl World {
         }
         if is_all_polled {
             check_timer(self.server.poll_timeout(), live > 0, now)?;
-            self.model.peers.values().try_for_each(|peer| peer.connection.check_not_writable())?;
+            self.model
+                .peers
+                .values()
+                .try_for_each(|peer| peer.connection.check_nothing_untold())?;
         }
         self.check_server_heap()
     }

@@ -140,10 +140,13 @@ impl World {
     }
 
     fn take_server_event(&mut self, id: ConnectionId, polled: ServerEvent) -> Checked {
-        if polled == ServerEvent::Writable {
+        if let ServerEvent::Writable | ServerEvent::Expired { .. } = polled {
             let peer = self.model.peers.values_mut().find(|peer| peer.id == Some(id));
-            let peer = peer.ok_or_else(|| broken!("R18", "no such connection", "Writable"))?;
-            return peer.connection.check_writable();
+            let peer = peer.ok_or_else(|| broken!("E1", "no such connection", "{polled:?}"))?;
+            return match polled {
+                ServerEvent::Expired { bunches, .. } => peer.connection.check_expired(bunches),
+                _ => peer.connection.check_writable(),
+            };
         }
         let event = Event::from(&polled);
         self.story.tell(|| format!("      server, {id}: {event:?}"));
@@ -227,11 +230,14 @@ impl World {
     }
 
     fn take_client_event(&mut self, index: usize, polled: ClientEvent) -> Checked {
-        if polled == ClientEvent::Writable {
+        if let ClientEvent::Writable | ClientEvent::Expired { .. } = polled {
             let connection = self.players[index].model.connection_mut();
-            return connection
-                .ok_or_else(|| broken!("R18", "no connection", "Writable"))?
-                .check_writable();
+            let connection =
+                connection.ok_or_else(|| broken!("E1", "no connection", "{polled:?}"))?;
+            return match polled {
+                ClientEvent::Expired { bunches, .. } => connection.check_expired(bunches),
+                _ => connection.check_writable(),
+            };
         }
         let event = Event::from(&polled);
         self.story.tell(|| format!("      client {index}: {event:?}"));

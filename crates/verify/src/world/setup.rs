@@ -54,6 +54,7 @@ impl Configs<'_> {
             config.pacing = Pacing::Off;
         }
         let Config { timers, limits, .. } = &mut config;
+        limits.login_bytes = usize::MAX;
         if !self.has(Switch::DefaultTimers) {
             timers.keep_alive = Duration::from_millis(1900);
             timers.stage = Duration::from_secs(20);

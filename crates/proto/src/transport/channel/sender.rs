@@ -27,6 +27,9 @@ pub struct ChannelSender {
 }
 
 impl ChannelSender {
+    /// The heap that a sender takes for each fragment that it has room for.
+    pub(crate) const SLOT_BYTES: usize = size_of::<Slot>();
+
     /// A sender that starts at `first`, for a receiver that buffers `reliable_buffer` bunches.
     pub fn new(first: ChannelSeq, reliable_buffer: u16) -> Self {
         // A bunch half the number space ahead would be taken for a duplicate (R5).

@@ -1,11 +1,13 @@
 //! What waits to be sent, what each packet in flight carried, and the retransmission of what is lost.
 
+mod backlog;
 mod paced;
 mod pacer;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 
+use slotmap::DefaultKey;
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::packet::PacketWriter;
 use uewire_codec::{ChannelSeq, PacketSeq};
@@ -14,7 +16,8 @@ use super::channel::{Pool, WholeBunch, name_bytes};
 use super::channel_table::{Channel, ChannelSlot, ChannelTable};
 use crate::config::Limits;
 use crate::ids::SendId;
-use paced::Paced;
+use backlog::Backlog;
+use pacer::Pacer;
 
 /// How many unacked control fragments a client retransmits on its timer (R12).
 const OPENING_FRAGMENTS: usize = 8;
@@ -23,6 +26,32 @@ const OPENING_FRAGMENTS: usize = 8;
 #[inline]
 fn counted_bytes(fragment: &Bunch<'_>) -> usize {
     size_of::<Bunch<'_>>() + name_bytes(fragment.kind.as_ref()) + fragment.payload.len() / 8
+}
+
+/// Whether this is an unreliable fragment other than the first of its bunch.
+#[inline]
+fn continues_unreliable(fragment: &Bunch<'_>) -> bool {
+    fragment.reliable.is_none() && fragment.partial.is_some_and(|partial| !partial.first)
+}
+
+/// What may go into the next packet.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Gate {
+    /// While the link is congested, only retransmissions do (L7).
+    pub is_congested: bool,
+    /// Whether the pacer lets the backlog through.
+    pub is_open_to_data: bool,
+}
+
+/// Where the next fragment waits.
+#[derive(Clone, Copy, Debug)]
+enum Source {
+    Retransmit,
+    Unsent,
+    /// Among the backlog's retransmissions.
+    Lost,
+    /// In one of the backlog's lanes.
+    Lane(DefaultKey),
 }
 
 /// The room that a bunch needs.
@@ -95,8 +124,11 @@ pub(super) struct SendQueue {
     unacked_data: usize,
     /// Whether a reliable fragment has been acked since [`take_progress`](Self::take_progress).
     has_progress: bool,
-    /// With pacing, all but the control channel's fragments wait here before they join the queues.
-    paced: Option<Box<Paced>>,
+    /// How many unreliable bunches have expired since the application was last told.
+    pub expired: u32,
+    pacer: Option<Pacer>,
+    /// It is made when data first has to wait.
+    backlog: Option<Box<Backlog>>,
 }
 
 impl SendQueue {
@@ -112,8 +144,8 @@ impl SendQueue {
     /// Whether a close that is queued now would cut off no data.
     pub fn is_flushed(&self) -> bool {
         // Without pacing, the close is queued behind the unreliable data and cannot overtake it.
-        let could_overtake =
-            self.is_paced() && !(self.next_release().is_none() && self.unreliable.is_empty());
+        let could_overtake = (self.is_paced() && !self.unreliable.is_empty())
+            || self.active_backlog().is_some_and(Backlog::has_unreliable);
         self.is_data_acked() && !could_overtake
     }
 
@@ -122,17 +154,28 @@ impl SendQueue {
         core::mem::take(&mut self.has_progress)
     }
 
-    /// Where the fragments of this channel wait for the pacer, if they have to.
+    /// Whether an unreliable fragment of this channel has yet to go out.
+    pub fn has_unreliable_of(&self, channel: ChannelIndex) -> bool {
+        self.unreliable.iter().any(|fragment| fragment.channel == channel)
+            || self.active_backlog().is_some_and(|backlog| backlog.has_data_of(channel))
+    }
+
+    /// About the heap that it takes, with the fragments that the channels keep for it.
     #[inline]
-    fn paced_stage(&mut self, slot: ChannelSlot) -> Option<&mut Paced> {
-        self.paced.as_deref_mut().filter(|paced| paced.is_on() && slot != ChannelSlot::CONTROL)
+    pub fn allocated_bytes(&self) -> usize {
+        // A payload's buffer and a sender's list are each up to twice what they hold.
+        2 * self.bytes
+            + (self.retransmit.capacity() + self.unsent.capacity()) * size_of::<Entry>()
+            + self.unreliable.capacity() * size_of::<Bunch<'_>>()
+            + self.in_flight.capacity() * size_of::<(PacketSeq, Entry)>()
+            + self.backlog.as_deref().map_or(0, Backlog::allocated_bytes)
     }
 
     /// The tracked unreliable bunches that have yet to be reported.
     pub fn receipts(&self) -> impl Iterator<Item = SendId> {
         let in_flight = self.in_flight.iter().map(|(_, entry)| entry);
-        let paced = self.paced.iter().flat_map(|paced| paced.entries());
-        in_flight.chain(&self.unsent).chain(paced).filter_map(|entry| match entry {
+        let deferred = self.backlog.iter().flat_map(|backlog| backlog.entries());
+        in_flight.chain(&self.unsent).chain(deferred).filter_map(|entry| match entry {
             Entry::Unreliable(Some(Receipt { id, is_last: true })) => Some(*id),
             _ => None,
         })
@@ -173,8 +216,6 @@ impl SendQueue {
             let id = receipt.filter(|receipt| receipt.is_last).map(|receipt| receipt.id);
             channel.sender.push(fragment, id);
             self.fill_window(channel);
-        } else if let Some(paced) = self.paced_stage(channel.slot) {
-            paced.push_unreliable(Entry::Unreliable(receipt), fragment, channel);
         } else {
             self.unreliable.push_back(fragment);
             self.unsent.push_back(Entry::Unreliable(receipt));
@@ -184,20 +225,8 @@ impl SendQueue {
     /// Queues the channel's next reliable fragment, if its window has room (R5).
     #[inline(always)]
     fn fill_window(&mut self, channel: &mut Channel) {
-        let Some(seq) = channel.sender.poll_admitted() else { return };
-        let entry = Entry::Reliable(channel.slot, seq);
-        match self.paced_stage(channel.slot) {
-            Some(paced) => paced.push_reliable(entry, false, channel),
-            None => self.unsent.push_back(entry),
-        }
-    }
-
-    /// Retransmits a lost bunch: its fragment goes out again, under the same reliable number (R4).
-    #[cold]
-    fn retransmit_lost(&mut self, entry: Entry, channel: &mut Channel) {
-        match self.paced_stage(channel.slot) {
-            Some(paced) => paced.push_reliable(entry, true, channel),
-            None => self.retransmit.push_back(entry),
+        if let Some(seq) = channel.sender.poll_admitted() {
+            self.unsent.push_back(Entry::Reliable(channel.slot, seq));
         }
     }
 
@@ -211,24 +240,35 @@ impl SendQueue {
             .collect();
     }
 
-    /// The fragment that goes out next. While the link is congested only retransmissions do (L7).
-    #[inline(always)]
+    /// The fragment that goes out next.
+    #[inline]
     pub fn peek<'a>(
         &'a mut self,
-        is_congested: bool,
+        gate: Gate,
         channels: &'a ChannelTable,
     ) -> Option<&'a Bunch<'static>> {
+        self.find_next(gate, channels).map(|(fragment, _)| fragment)
+    }
+
+    #[inline(always)]
+    fn find_next<'a>(
+        &'a mut self,
+        gate: Gate,
+        channels: &'a ChannelTable,
+    ) -> Option<(&'a Bunch<'static>, Source)> {
         loop {
-            let queue = if self.retransmit.is_empty() && !is_congested {
-                &mut self.unsent
-            } else {
-                &mut self.retransmit
+            let (queue, source) = match self.retransmit.is_empty() {
+                false => (&mut self.retransmit, Source::Retransmit),
+                true if gate.is_congested => return None,
+                true => (&mut self.unsent, Source::Unsent),
             };
-            let Entry::Reliable(slot, seq) = *queue.front()? else {
-                return self.unreliable.front();
+            let fragment = match queue.front() {
+                None => return Self::peek_backlog(self.backlog.as_mut()?, gate, channels),
+                Some(Entry::Unreliable(_)) => return Some((self.unreliable.front()?, source)),
+                Some(&Entry::Reliable(slot, seq)) => channels.at(slot).sender.unacked(seq),
             };
-            match channels.at(slot).sender.unacked(seq) {
-                Some(fragment) => return Some(fragment),
+            match fragment {
+                Some(fragment) => return Some((fragment, source)),
                 // Another copy was acked while this one waited.
                 None => _ = queue.pop_front(),
             }
@@ -236,42 +276,68 @@ impl SendQueue {
     }
 
     /// Fills a packet with the next fragments, for as long as they fit and `belongs` takes them.
+    /// Says whether any was data, which is all but the control channel's.
     #[inline]
     pub fn fill_packet(
         &mut self,
         writer: &mut PacketWriter<'_>,
         packet: PacketSeq,
-        is_congested: bool,
+        gate: Gate,
         channels: &ChannelTable,
         pool: &mut Pool,
         belongs: impl Fn(&Bunch<'_>) -> bool,
-    ) {
-        while let Some(fragment) = self.peek(is_congested, channels)
+    ) -> bool {
+        /// About what a bunch's header takes, so that empty bunches are not free.
+        const HEADER_BITS: usize = 64;
+        // At a low rate, packets of one burst keep the flow even.
+        let most_bits = self.pacer.as_ref().map_or(usize::MAX, |it| 8 * it.burst_bytes as usize);
+        let mut data_bits = 0;
+        while let Some((fragment, source)) = self.find_next(gate, channels)
             && belongs(fragment)
         {
+            let is_data = fragment.channel != ChannelIndex::CONTROL;
+            let bits = if is_data { HEADER_BITS + fragment.payload.len() } else { 0 };
+            if data_bits + bits > most_bits && data_bits > 0 && !continues_unreliable(fragment) {
+                break;
+            }
             let fits = writer.push_bunch(fragment);
             debug_assert!(fits.is_ok(), "a bunch is queued only if it encodes");
             if fits != Ok(true) {
                 break;
             }
-            self.mark_sent(packet, pool);
+            data_bits += bits;
+            self.mark_sent(source, bits, packet, pool);
         }
+        data_bits > 0
     }
 
-    /// Moves the fragment that [`peek`](Self::peek) gave from its queue into `packet`.
+    /// Moves the fragment that [`find_next`](Self::find_next) gave from its queue into `packet`.
     #[inline]
-    fn mark_sent(&mut self, packet: PacketSeq, pool: &mut Pool) {
-        let queue =
-            if self.retransmit.is_empty() { &mut self.unsent } else { &mut self.retransmit };
-        let Some(entry) = queue.pop_front() else { return };
-        if let Entry::Unreliable(_) = entry
-            && let Some(fragment) = self.unreliable.pop_front()
-        {
-            self.bytes -= counted_bytes(&fragment);
-            pool.discard(fragment);
-        }
+    fn mark_sent(&mut self, source: Source, bits: usize, packet: PacketSeq, pool: &mut Pool) {
+        let mut discard = |fragment: Option<Bunch<'static>>| {
+            if let Some(fragment) = fragment {
+                self.bytes -= counted_bytes(&fragment);
+                pool.discard(fragment);
+            }
+        };
+        let entry = match (source, &mut self.backlog) {
+            (Source::Retransmit, _) => self.retransmit.pop_front(),
+            (Source::Unsent, _) => self.unsent.pop_front().inspect(|entry| {
+                if let Entry::Unreliable(_) = entry {
+                    discard(self.unreliable.pop_front());
+                }
+            }),
+            (Source::Lost, Some(backlog)) => backlog.lost.pop_front(),
+            (Source::Lane(key), Some(backlog)) => {
+                backlog.remove(key, bits).map(|(entry, fragment)| {
+                    discard(fragment);
+                    entry
+                })
+            }
+            (Source::Lost | Source::Lane(_), None) => None,
+        };
         // Nobody asks what became of an unreliable fragment that is not tracked.
-        if !matches!(entry, Entry::Unreliable(None)) {
+        if let Some(entry) = entry.filter(|entry| *entry != Entry::Unreliable(None)) {
             self.in_flight.push_back((packet, entry));
         }
     }
@@ -289,9 +355,8 @@ impl SendQueue {
         while let Some(&(_, entry)) = self.in_flight.front().filter(|(seq, _)| *seq == packet) {
             self.in_flight.pop_front();
             match entry {
-                Entry::Reliable(slot, _) if !is_acked => {
-                    self.retransmit_lost(entry, channels.at_mut(slot))
-                }
+                // A lost fragment goes out again under the same reliable number (R4).
+                Entry::Reliable(..) if !is_acked => self.retransmit.push_back(entry),
                 Entry::Reliable(slot, seq) => {
                     self.handle_fragment_ack(channels.at_mut(slot), seq, pool, &mut report);
                     channels.trim_sender(slot);
@@ -328,6 +393,7 @@ impl SendQueue {
                 self.unacked_data -= 1;
             }
             if let Some(id) = id {
+                self.handle_delivery(id);
                 report(Outcome::Receipt { id, delivered: true });
             }
             pool.discard(fragment);

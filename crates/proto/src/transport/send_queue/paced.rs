@@ -1,163 +1,207 @@
-//! The stage in front of the send queue, where data waits for the pacer.
+//! How the send queue keeps to a rate.
 //!
-//! Control bunches and acks do not pass through here, so they never wait behind data.
+//! Fragments are queued in the order of the calls, and go out so while the pacer has room. Data that
+//! finds none moves to the backlog. Control bunches stay, and so never wait behind data.
 
-use alloc::boxed::Box;
+use alloc::collections::VecDeque;
 use core::num::NonZeroU32;
 
-use slotmap::{DefaultKey, SlotMap};
-use uewire_codec::bunch::{Bunch, ChannelKind};
-use uewire_codec::primitive::Name;
+use uewire_codec::bunch::{Bunch, ChannelIndex};
 
+use super::backlog::{Backlog, Barrier};
 use super::pacer::Pacer;
-use super::{Entry, SendQueue};
-use crate::time::Instant;
-use crate::transport::channel::name_bytes;
-use crate::transport::channel_table::{Channel, ChannelTable};
-use crate::transport::fair_queue::{FairQueue, Turn};
+use super::{Entry, Gate, Receipt, SendQueue, Source, continues_unreliable, counted_bytes};
+use crate::ids::SendId;
+use crate::time::{Instant, earliest};
+use crate::transport::channel::Pool;
+use crate::transport::channel_table::{ChannelSlot, ChannelTable};
 use crate::transport::resources::Resources;
-
-#[derive(Clone, Debug)]
-pub(super) struct Paced {
-    /// `None` once pacing is turned off. The queue stays, since the channels' clocks refer to it.
-    pacer: Option<Pacer>,
-    /// Each entry, with its fragment if that is unreliable.
-    waiting: FairQueue<(Entry, Option<DefaultKey>)>,
-    fragments: SlotMap<DefaultKey, Bunch<'static>>,
-    max_header_bits: usize,
-    /// Whether the send queue holds fragments that have come from here.
-    is_releasing: bool,
-}
-
-impl Paced {
-    /// The most that a fragment takes in a packet. Were it more, one turn could spill into two datagrams.
-    fn size_bits(&self, fragment: &Bunch<'_>) -> usize {
-        /// A name that is given as text also has a length, a terminator and a number.
-        const AROUND_TEXT: usize = 32 + 16 + 32;
-        let name = match &fragment.kind {
-            kind @ Some(ChannelKind::Name(Name::Text { .. })) => {
-                AROUND_TEXT + 8 * name_bytes(kind.as_ref())
-            }
-            _ => 0,
-        };
-        self.max_header_bits + name + fragment.payload.len()
-    }
-
-    pub fn is_on(&self) -> bool {
-        self.pacer.is_some()
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.waiting.iter().map(|(entry, _)| entry)
-    }
-
-    #[inline(never)]
-    pub fn push_unreliable(
-        &mut self,
-        entry: Entry,
-        fragment: Bunch<'static>,
-        channel: &mut Channel,
-    ) {
-        let bits = self.size_bits(&fragment);
-        // A receiver reassembles unreliable fragments only from adjacent packets (R8), so the
-        // fragments of one bunch go out together.
-        let turn = match fragment.partial {
-            Some(partial) if !partial.first => Turn::Same(&mut channel.clock),
-            _ => Turn::Next(&mut channel.clock),
-        };
-        self.waiting.push((entry, Some(self.fragments.insert(fragment))), bits, turn);
-    }
-
-    #[inline(never)]
-    pub fn push_reliable(&mut self, entry: Entry, is_retransmission: bool, channel: &mut Channel) {
-        let Entry::Reliable(_, seq) = entry else { return };
-        let bits = channel.sender.unacked(seq).map_or(0, |fragment| self.size_bits(fragment));
-        let turn = if is_retransmission { Turn::First } else { Turn::Next(&mut channel.clock) };
-        self.waiting.push((entry, None), bits, turn);
-    }
-}
 
 impl SendQueue {
     /// Sets the rate in bytes per second. With `None`, all that waits for the pacer goes at once.
-    pub fn set_rate(&mut self, rate: Option<NonZeroU32>, resources: &Resources) {
-        match (rate, &mut self.paced) {
-            (None, None) => {}
-            (None, Some(paced)) => {
-                paced.pacer = None;
-                self.release(usize::MAX);
+    pub fn set_rate(
+        &mut self,
+        rate: Option<NonZeroU32>,
+        channels: &ChannelTable,
+        resources: &Resources,
+    ) {
+        match (rate, &mut self.pacer) {
+            (Some(rate), Some(pacer)) => pacer.set_rate(rate),
+            (Some(rate), None) => {
+                self.pacer = Some(Pacer::new(rate, resources.tx.profile.max_packet()));
             }
-            (Some(rate), paced) => {
-                let paced = paced.get_or_insert_with(|| {
-                    Box::new(Paced {
-                        pacer: None,
-                        waiting: FairQueue::new(),
-                        fragments: SlotMap::new(),
-                        max_header_bits: resources.max_bunch_header_bits,
-                        is_releasing: false,
-                    })
-                });
-                let max_datagram = resources.tx.profile.max_packet();
-                paced.pacer.get_or_insert_with(|| Pacer::new(rate, max_datagram)).set_rate(rate);
+            (None, _) => {
+                self.pacer = None;
+                self.release_backlog(channels);
             }
         }
     }
 
     #[inline]
     pub fn is_paced(&self) -> bool {
-        self.paced.as_deref().is_some_and(Paced::is_on)
+        self.pacer.is_some()
     }
 
-    /// When the pacer will let more data through; `None` if none waits.
-    pub fn next_release(&self) -> Option<Instant> {
-        let paced = self.paced.as_deref()?;
-        paced.waiting.peek().and(paced.pacer.as_ref()).map(Pacer::next_send)
+    /// Holds the other channels' data back until the bunch with this receipt has been delivered.
+    pub fn set_barrier(&mut self, channel: ChannelIndex, receipt: SendId) {
+        self.backlog.get_or_insert_default().barrier = Some(Barrier { channel, receipt });
     }
 
-    /// Lets a packet's worth of data through, if its time has come and nothing else is queued.
-    #[inline(never)]
+    /// Lifts the barrier if this is its bunch.
+    pub(super) fn handle_delivery(&mut self, id: SendId) {
+        let Some(backlog) = &mut self.backlog else { return };
+        // Most connections have a backlog only for their barrier.
+        if backlog.barrier.take_if(|barrier| barrier.receipt == id).is_some()
+            && !backlog.is_active()
+        {
+            self.backlog = None;
+        }
+    }
+
+    /// The backlog, if new data must queue there.
+    #[inline]
+    pub(super) fn active_backlog(&self) -> Option<&Backlog> {
+        self.backlog.as_deref().filter(|backlog| backlog.is_active())
+    }
+
+    /// When data in the backlog will expire or, if the link has room, be let through.
+    #[inline]
+    pub fn poll_timeout(&self, link_has_room: bool) -> Option<Instant> {
+        let backlog = self.active_backlog()?;
+        let pacer = self.pacer.as_ref().filter(|_| link_has_room && backlog.has_sendable());
+        earliest(pacer.map(Pacer::next_send), backlog.next_expiry())
+    }
+
+    /// Says whether data may go out now. What may not moves to the backlog, and if it is unreliable
+    /// it will expire at the time that `expires_at` gives.
+    #[inline]
     pub fn poll_pacer(
         &mut self,
         now: Instant,
-        may_release: bool,
+        link_has_room: bool,
+        expires_at: impl FnOnce() -> Instant,
         channels: &ChannelTable,
-        resources: &Resources,
-    ) {
-        if self.peek(false, channels).is_some() {
-            return;
+    ) -> bool {
+        let has_backlog = self.active_backlog().is_some();
+        if !has_backlog && self.unsent.is_empty() && self.retransmit.is_empty() {
+            return false;
         }
-        let is_due = may_release && self.next_release().is_some_and(|due| now >= due);
-        let Some(Paced { pacer: Some(pacer), is_releasing, .. }) = self.paced.as_deref_mut() else {
-            return;
-        };
-        *is_releasing = is_due;
-        if is_due {
-            // At a low rate, smaller packets keep the flow even.
-            let bits = (8 * pacer.burst_bytes()).min(resources.record_bits as u64);
-            self.release(bits as usize);
+        let has_room = self.pacer.as_ref().is_none_or(|pacer| link_has_room && pacer.has_room(now));
+        if has_backlog || !has_room {
+            self.defer(expires_at(), channels);
         }
+        has_room
     }
 
-    /// Counts a datagram of `bytes`, and the framing that it is about to get, against the rate.
+    /// Counts a datagram of `bytes` against the rate.
     #[inline]
-    pub fn on_datagram_sent(&mut self, now: Instant, bytes: usize, resources: &Resources) {
-        if let Some(Paced { pacer: Some(pacer), is_releasing, .. }) = self.paced.as_deref_mut() {
-            pacer.on_sent(now, bytes + resources.framing_bytes(), *is_releasing);
+    pub fn on_datagram_sent(&mut self, now: Instant, bytes: usize, has_data: bool) {
+        if let Some(pacer) = &mut self.pacer {
+            pacer.on_sent(now, bytes, has_data);
         }
     }
 
-    /// Moves fragments on to be sent: as many as fit in `room` bits, and one at least.
-    fn release(&mut self, mut room: usize) {
-        let Some(paced) = &mut self.paced else { return };
-        let mut is_first = true;
-        while let Some(next) = paced.waiting.peek()
-            && (is_first || next.continues || next.bits <= room)
+    /// Moves the data of both queues to the backlog.
+    #[inline(never)]
+    fn defer(&mut self, expires_at: Instant, channels: &ChannelTable) {
+        let Self { retransmit, unsent, unreliable, backlog, .. } = self;
+        retransmit.retain(|&entry| {
+            let is_control = matches!(entry, Entry::Reliable(ChannelSlot::CONTROL, _));
+            if !is_control {
+                backlog.get_or_insert_default().lost.push_back(entry);
+            }
+            is_control
+        });
+        // The rest of an unreliable bunch that has begun to go out must follow at once (R8).
+        let begun = unreliable.iter().take_while(|fragment| continues_unreliable(fragment)).count();
+        let mut fragments = unreliable.drain(begun..);
+        let mut skipped = 0;
+        unsent.retain(|&entry| {
+            let fragment = match entry {
+                Entry::Reliable(ChannelSlot::CONTROL, _) => return true,
+                Entry::Reliable(..) => None,
+                Entry::Unreliable(_) if skipped < begun => {
+                    skipped += 1;
+                    return true;
+                }
+                Entry::Unreliable(_) => fragments.next(),
+            };
+            let channel = match (entry, &fragment) {
+                (Entry::Reliable(slot, _), _) => channels.at(slot).index,
+                (_, fragment) => fragment.as_ref().map_or(ChannelIndex::CONTROL, |it| it.channel),
+            };
+            backlog.get_or_insert_default().push(channel, entry, fragment, expires_at);
+            false
+        });
+    }
+
+    /// Moves the backlog back to the queues, unless a barrier holds it.
+    fn release_backlog(&mut self, channels: &ChannelTable) {
+        if self.active_backlog().is_none_or(|backlog| backlog.barrier.is_some()) {
+            return;
+        }
+        // Newer data must come out behind what has waited.
+        self.defer(Instant::ZERO, channels);
+        let Some(mut backlog) = self.backlog.take() else { return };
+        self.retransmit.append(&mut backlog.lost);
+        while let Some((entry, fragment)) =
+            backlog.next_turn().and_then(|key| backlog.remove(key, 0))
         {
-            is_first = false;
-            room = room.saturating_sub(next.bits);
-            let queue = if next.goes_first() { &mut self.retransmit } else { &mut self.unsent };
-            let Some((entry, fragment)) = paced.waiting.pop() else { break };
-            queue.push_back(entry);
-            self.unreliable.extend(fragment.and_then(|key| paced.fragments.remove(key)));
+            self.unsent.push_back(entry);
+            self.unreliable.extend(fragment);
+        }
+    }
+
+    /// The fragment of the backlog that goes out next, and where it is.
+    #[inline(never)]
+    pub(super) fn peek_backlog<'a>(
+        backlog: &'a mut Backlog,
+        gate: Gate,
+        channels: &'a ChannelTable,
+    ) -> Option<(&'a Bunch<'static>, Source)> {
+        let unacked = |entry: Entry| match entry {
+            Entry::Reliable(slot, seq) => channels.at(slot).sender.unacked(seq),
+            Entry::Unreliable(_) => None,
+        };
+        let turn = backlog.next_turn();
+        if !turn.is_some_and(|key| backlog.continues(key)) {
+            if !gate.is_open_to_data {
+                return None;
+            }
+            if let Some(fragment) = first_unacked(&mut backlog.lost, unacked) {
+                return Some((fragment, Source::Lost));
+            }
+        }
+        let key = turn?;
+        let fragment = backlog.fragment(key).or_else(|| unacked(backlog.entry(key)))?;
+        Some((fragment, Source::Lane(key)))
+    }
+
+    /// Drops the unreliable bunches that have waited too long, and tells `report` of the tracked ones (Q9).
+    #[inline]
+    pub fn expire(&mut self, now: Instant, pool: &mut Pool, mut report: impl FnMut(SendId)) {
+        let Some(backlog) = &mut self.backlog else { return };
+        while backlog.expire(now, |entry, fragment| {
+            self.bytes -= counted_bytes(&fragment);
+            pool.discard(fragment);
+            if let Entry::Unreliable(Some(Receipt { id, is_last: true })) = entry {
+                report(id);
+            }
+        }) {
+            self.expired = self.expired.saturating_add(1);
+        }
+    }
+}
+
+/// The fragment of the first entry that still has one. Another copy of those before it has been acked.
+fn first_unacked<'a>(
+    entries: &mut VecDeque<Entry>,
+    unacked: impl Fn(Entry) -> Option<&'a Bunch<'static>>,
+) -> Option<&'a Bunch<'static>> {
+    loop {
+        match unacked(*entries.front()?) {
+            None => _ = entries.pop_front(),
+            fragment => return fragment,
         }
     }
 }
