@@ -49,10 +49,14 @@ pub struct CipherArgs {
         requires = "key_source",
         value_parser = PossibleValuesParser::new(Cipher::ALL.map(Cipher::name)).try_map(|name| name.parse::<Cipher>()),
     )]
-    cipher: Option<Cipher>,
+    pub cipher: Option<Cipher>,
 }
 
 impl CipherArgs {
+    pub fn has_key(&self) -> bool {
+        self.key.key.is_some() || self.key.key_file.is_some()
+    }
+
     /// The cipher and the key, if one was given. A profile with no handler bits gets the cipher's.
     pub fn read(&self, profile: &mut Profile) -> anyhow::Result<Option<(Cipher, Key)>> {
         let Some(key) = self.key.read()? else { return Ok(None) };

@@ -5,7 +5,6 @@ mod check;
 mod connect;
 mod demo;
 mod files;
-#[allow(dead_code)]
 mod key;
 mod net;
 mod output;
@@ -29,6 +28,8 @@ use args::{Cli, Command};
 enum Outcome {
     Fine,
     Failed,
+    /// Nothing failed, but not all that matters could be tried.
+    Inconclusive,
 }
 
 impl Outcome {
@@ -76,6 +77,7 @@ fn main() -> ExitCode {
     match run(cli.command) {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::Failed) => ExitCode::FAILURE,
+        Ok(Outcome::Inconclusive) => ExitCode::from(3),
         Err(error)
             if error
                 .downcast_ref::<io::Error>()

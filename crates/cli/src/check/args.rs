@@ -5,12 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use uewire_codec::secrets::hide_url;
 use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, Side};
 use uewire_sim::Level;
 use uewire_sim::conformance::Report;
 
 use crate::args::{Engine, network_version, remote_url, seconds};
+use crate::connect::args::bytes;
+use crate::key::CipherArgs;
+
+const HIDDEN: &str = "***";
 
 #[derive(Debug, Args)]
 pub struct Check {
@@ -31,9 +36,17 @@ pub struct Check {
     /// The player id to send in Login [default: none]
     #[arg(long, value_name = "ID", conflicts_with = "client")]
     pub player_id: Option<String>,
-    /// The map to welcome a client to [default: /Game/Maps/Lobby]
+    /// The map to welcome a client to [default: /Engine/Maps/Entry]
     #[arg(long, value_name = "M", requires = "client")]
     pub map: Option<String>,
+    /// The bytes before each of our datagrams, if the dialect has a prefix [default: zeros]
+    #[arg(long, value_name = "HEX", value_parser = bytes)]
+    pub prefix: Option<Box<[u8]>>,
+    /// The bytes after each, such as a proxy's token, if it has a suffix [default: zeros]
+    #[arg(long, value_name = "HEX", value_parser = bytes)]
+    pub suffix: Option<Box<[u8]>>,
+    #[command(flatten)]
+    pub cipher: CipherArgs,
     /// Leave out the cases that wait on a timer of over 2 s
     #[arg(long)]
     pub quick: bool,
@@ -61,7 +74,7 @@ pub struct Check {
     /// How many cases run side by side [default: 32 for a server, 12 for a client]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// How long an answer may take; a fifth of it passes for no answer
+    /// How long an answer may take; a fifth of it passes for no answer. Measured delays add to both
     #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = patience)]
     pub patience: Duration,
     /// The server is not on loopback, and it is yours to test
@@ -90,13 +103,18 @@ impl Check {
         report.breaks(Level::Must) || (self.strict && report.has_failed())
     }
 
-    /// The command that runs one case as this run did.
+    /// The command that runs one case as this run did, with stars for what may be secret.
     pub fn rerun(&self, case: &str) -> String {
-        let mut words: Vec<String> = self.url.iter().map(Url::to_string).collect();
+        let mut words: Vec<String> =
+            self.url.iter().map(|url| hide_url(&url.to_string())).collect();
         let options = [
             ("--engine", Some(self.engine.profile.to_string())),
             ("--network-version", self.network_version.map(|version| version.to_string())),
-            ("--player-id", self.player_id.clone()),
+            ("--player-id", self.player_id.as_ref().map(|_| HIDDEN.into())),
+            ("--prefix", self.prefix.as_ref().map(|_| HIDDEN.into())),
+            ("--suffix", self.suffix.as_ref().map(|_| HIDDEN.into())),
+            ("--key", self.cipher.has_key().then(|| HIDDEN.into())),
+            ("--cipher", self.cipher.cipher.map(|cipher| cipher.to_string())),
             ("--map", self.map.clone()),
             (
                 "--patience",
@@ -111,7 +129,9 @@ impl Check {
         words.extend(self.my_server.then(|| "--my-server".into()));
         if self.client {
             words.extend(["--client".into(), "--".into()]);
-            words.extend(self.command.iter().cloned());
+            // The client's arguments may hold its key or its password.
+            words.extend(self.command.first().cloned());
+            words.extend(self.command.get(1).map(|_| HIDDEN.into()));
         }
         let words: Vec<String> = words.iter().map(|word| quoted(word)).collect();
         format!("uewire check {}", words.join(" "))

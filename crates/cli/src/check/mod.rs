@@ -5,19 +5,19 @@ mod output;
 mod runner;
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
-use uewire_codec::Side;
 use uewire_codec::primitive::PlayerId;
 use uewire_codec::url::Url;
-use uewire_sim::conformance::{Case, Pace, Report, Reports, Suite, Verdict};
+use uewire_codec::{Framing, Side};
+use uewire_proto::transform::DatagramCipher;
+use uewire_sim::conformance::{Case, Pace, Reports, Session, Suite, Verdict};
 
 use crate::net::{self, Recording};
+use crate::output::OutputFile;
 use crate::{Outcome, note};
 use args::Check;
-use runner::{Finished, Runner, Target};
+use runner::{Sockets, Target};
 
 /// The cases send malformed datagrams, so they go only to a server that is the user's own.
 fn permitted(mut server: SocketAddr, is_own: bool) -> anyhow::Result<SocketAddr> {
@@ -57,8 +57,11 @@ fn pick(args: &Check) -> anyhow::Result<Vec<&'static Case>> {
     Ok(picked)
 }
 
-fn suite(args: &Check) -> Suite {
-    let mut suite = Suite::new(args.engine.profile, args.network_version.unwrap_or_default());
+fn suite(args: &Check) -> anyhow::Result<Suite> {
+    let mut profile = args.engine.profile;
+    let cipher = args.cipher.read(&mut profile)?;
+    let mut suite = Suite::new(profile, args.network_version.unwrap_or_default());
+    suite.cipher = cipher.map(|(cipher, key)| DatagramCipher::new(cipher, &key));
     suite.patience = args.patience;
     if let Some(url) = &args.url {
         let text = url.to_string();
@@ -67,162 +70,110 @@ fn suite(args: &Check) -> Suite {
         suite.login_url = format!("{name}{options}");
     }
     if let Some(id) = &args.player_id {
-        suite.player_id = PlayerId::new(id, &suite.profile);
+        suite.player_id = PlayerId::new(id, &profile);
     }
     suite.map = args.map.clone().unwrap_or(suite.map);
-    suite
+
+    let side = args.subject().peer();
+    let bytes = |name: &str, given: Option<&[u8]>, len: usize| {
+        let bytes = given.map_or(vec![0; len], <[u8]>::to_vec);
+        let count = bytes.len();
+        ensure!(
+            count == len,
+            "--{name} has {count} bytes, so --engine needs {side}-{name}={count}"
+        );
+        Ok(bytes)
+    };
+    let prefix = bytes("prefix", args.prefix.as_deref(), profile.prefix_len(side))?;
+    let suffix = bytes("suffix", args.suffix.as_deref(), profile.suffix_len(side))?;
+    suite.framing = Some(Framing::new(&prefix, &suffix));
+    Ok(suite)
 }
 
-/// A run, from the first handshake to the last case.
-struct Session<'a> {
-    args: &'a Check,
-    runner: Runner,
-    progress: ProgressBar,
-    results: Vec<Finished>,
-    is_down: bool,
+fn run_one(session: &mut Session<Sockets>, subject: Side, name: &str) -> anyhow::Result<()> {
+    session.run(Case::all(subject).find(|case| case.name == name).as_slice())
 }
 
-impl Session<'_> {
-    fn run_one(&mut self, name: &str) -> anyhow::Result<Finished> {
-        let case = Case::all(self.args.subject()).find(|case| case.name == name);
-        let finished = self.runner.run(case.as_slice(), &ProgressBar::hidden())?.pop();
-        finished.with_context(|| format!("there is no case {name}"))
-    }
-
-    /// Ends the run unless a clean handshake works.
-    fn shake_hands(&mut self) -> anyhow::Result<()> {
-        let finished = self.run_one("handshake")?;
-        let cause = match &finished.report.verdict {
-            Verdict::Pass => return self.keep_if_fatal(finished),
-            Verdict::Fail { expected, got } => format!("expected {expected}, got {got}"),
-            Verdict::Skip(reason) => reason.clone(),
-        };
+/// Ends the run unless a clean handshake works.
+fn shake_hands(args: &Check, session: &mut Session<Sockets>) -> anyhow::Result<()> {
+    run_one(session, args.subject(), "handshake")?;
+    let report = session.report("handshake").context("the handshake was not tried")?;
+    let cause = match &report.verdict {
+        Verdict::Fail { expected, got } if report.may_be_loss => {
+            format!("expected {expected}, got {got}")
+        }
+        Verdict::Skip(reason) => reason.clone(),
         // A server that connects, with a flaw in its packets, can still be tested.
-        if finished.report.has_failed() && !finished.report.may_be_loss {
-            return self.keep_if_fatal(finished);
+        _ => return Ok(()),
+    };
+    let hint = match (&session.runner.target, session.runner.early_exit) {
+        (Target::Server(server), _) => {
+            format!("\n`uewire ping {server}` tells a closed port from another dialect")
         }
-        let exit = finished.exit.map(|status| format!("; the client ended with {status}"));
-        let hint = match &self.runner.target {
-            Target::Server(server) => {
-                format!("`uewire ping {server}` tells a closed port from another dialect")
-            }
-            Target::Client(_) if exit.is_some() => {
-                "the client's output is discarded; run it by hand to see why it ended".into()
-            }
-            Target::Client(_) => "if the client speaks another, name it with --engine".into(),
-        };
-        self.progress.finish_and_clear();
-        _ = output::write(self.args, &[(&finished.report, finished.time)]);
-        bail!(
-            "not even a clean handshake works in the dialect {}: {cause}{}\n{hint}",
-            self.args.engine.profile,
-            exit.unwrap_or_default()
-        )
-    }
+        (Target::Client(_), Some(status)) => format!(
+            "; the client ended with {status}\n\
+             the client's output is discarded; run it by hand to see why it ended"
+        ),
+        (Target::Client(_), None) => "\nif the client speaks another, name it with --engine".into(),
+    };
+    session.runner.progress.finish_and_clear();
+    _ = output::write(args, std::slice::from_ref(report));
+    bail!(
+        "not even a clean handshake works in the dialect {}: {cause}{hint}",
+        session.suite.profile
+    )
+}
 
-    /// Takes over what a server's Upgrade says, unless that contradicts the command line.
-    fn learn_build(&mut self) -> anyhow::Result<()> {
-        let finished = self.run_one("hello")?;
-        let Some(build) = finished.report.other_build else { return self.keep_if_fatal(finished) };
-        let version = build.network_version;
-        if let Some(given) = self.args.network_version.filter(|&given| given != version) {
-            bail!("the server's network version is {version}, not {given}");
-        }
-        self.runner.suite.network_version = version;
-        self.runner.suite.features = build.features.unwrap_or_default();
-        let features = build.features.map(|features| format!(" and features {features}"));
-        self.progress.suspend(|| {
-            note(format_args!(
-                "using the server's network version {version}{}",
-                features.unwrap_or_default()
-            ));
-        });
-        Ok(())
+/// Takes over what a server's Upgrade says, unless that contradicts the command line.
+fn learn_build(args: &Check, session: &mut Session<Sockets>) -> anyhow::Result<()> {
+    run_one(session, Side::Server, "hello")?;
+    let Some(build) = session.report("hello").and_then(|hello| hello.other_build) else {
+        return Ok(());
+    };
+    let version = build.network_version;
+    if let Some(given) = args.network_version.filter(|&given| given != version) {
+        bail!("the server's network version is {version}, not {given}");
     }
+    session.suite.network_version = version;
+    session.suite.features = build.features.unwrap_or_default();
+    let features = build.features.map(|bits| format!(" and features {bits}")).unwrap_or_default();
+    let progress = &session.runner.progress;
+    progress
+        .suspend(|| note(format_args!("using the server's network version {version}{features}")));
+    Ok(())
+}
 
-    /// Keeps the result of a first look at the server only if it brought the server down.
-    fn keep_if_fatal(&mut self, finished: Finished) -> anyhow::Result<()> {
-        let mut batch = vec![finished];
-        self.check_server_is_up(&mut batch)?;
-        if self.is_down {
-            self.results.append(&mut batch);
-        }
-        Ok(())
+/// Runs the picked cases, and gives their results with those of any other that failed.
+fn run_cases(
+    args: &Check,
+    picked: &[&'static Case],
+    suite: Suite,
+    target: Target,
+) -> anyhow::Result<Reports> {
+    // The cases that a picked one builds on run too, since they decide what its failure means.
+    let is_picked = |case: &Case| picked.iter().any(|picked| picked.name == case.name);
+    let cases: Vec<&'static Case> = Case::all(args.subject())
+        .filter(|case| is_picked(case) || picked.iter().any(|picked| picked.builds_on(case)))
+        .filter(|case| !is_named(case, &args.skip))
+        .collect();
+    net::catch_interrupts()?;
+    let sockets = Sockets::new(target, args.jobs(), &cases)?;
+    let mut session = Session::new(suite, args.subject(), sockets);
+    session.is_serial = args.jobs() == 1;
+    shake_hands(args, &mut session)?;
+    if args.subject() == Side::Server {
+        learn_build(args, &mut session)?;
     }
-
-    /// Runs cases side by side. A server that is gone afterwards is blamed for that alone.
-    fn run_batch(&mut self, cases: &[&'static Case]) -> anyhow::Result<()> {
-        if self.is_down {
-            let skipped = |&case: &&'static Case| Finished {
-                report: Report::skipped(case, "the server no longer answers"),
-                time: Duration::ZERO,
-                ended_at: Default::default(),
-                exit: None,
-            };
-            self.results.extend(cases.iter().map(skipped));
-            return Ok(());
-        }
-        let mut batch = self.runner.run(cases, &self.progress)?;
-        self.check_server_is_up(&mut batch)?;
-        // One lost datagram or one stall must not fail a case, so a missing answer has to repeat itself.
-        let is_doubtful = |finished: &mut Finished| {
-            let report = &finished.report;
-            !self.is_down
-                && report.has_failed()
-                && report.may_be_loss
-                && report.case.pace != Pace::Slow
-        };
-        let again: Vec<_> =
-            batch.extract_if(.., is_doubtful).map(|finished| finished.report.case).collect();
-        self.results.append(&mut batch);
-        if !again.is_empty() {
-            self.progress.inc_length(again.len() as u64);
-            let mut batch = self.runner.run(&again, &self.progress)?;
-            self.check_server_is_up(&mut batch)?;
-            self.results.append(&mut batch);
-        }
-        Ok(())
+    session.run(&cases)?;
+    session.runner.progress.finish_and_clear();
+    if session.is_serial && args.jobs() > 1 {
+        note(
+            "the server does not keep two of our players at once, so the cases went one at a time",
+        );
     }
-
-    fn check_server_is_up(&mut self, batch: &mut Vec<Finished>) -> anyhow::Result<()> {
-        if self.args.client {
-            return Ok(());
-        }
-        let heard_at = self.runner.heard_at;
-        // A server that works in frames has yet to act on the last datagrams of these cases.
-        std::thread::sleep(self.args.patience / 50);
-        let mut probe = self.run_one("still_serving")?;
-        self.is_down = probe.report.has_failed();
-        if !self.is_down {
-            return Ok(());
-        }
-        let expected = "a server that goes on serving".into();
-        if let [culprit] = &mut batch[..] {
-            culprit.report.rule = probe.report.rule;
-            culprit.report.verdict =
-                Verdict::Fail { expected, got: "no answer to the next client".into() };
-            return Ok(());
-        }
-        for finished in batch.iter_mut().filter(|finished| finished.ended_at > heard_at) {
-            finished.report = Report::skipped(finished.report.case, "the server stopped answering");
-        }
-        let got =
-            "silence, since one of the cases that ran side by side; --jobs 1 shows which".into();
-        probe.report.verdict = Verdict::Fail { expected, got };
-        batch.push(probe);
-        Ok(())
-    }
-
-    fn run_all(&mut self, cases: &[&'static Case]) -> anyhow::Result<()> {
-        self.shake_hands()?;
-        if self.args.subject() == Side::Server && !self.is_down {
-            self.learn_build()?;
-        }
-        let (alone, together): (Vec<&Case>, Vec<&Case>) =
-            cases.iter().partition(|case| case.pace == Pace::Alone);
-        let size = if self.args.jobs() == 1 { 1 } else { usize::MAX };
-        together.chunks(size).chain(alone.chunks(1)).try_for_each(|batch| self.run_batch(batch))
-    }
+    let mut reports = session.finish();
+    reports.0.retain(|report| is_picked(report.case) || report.has_failed());
+    Ok(reports)
 }
 
 pub fn run(args: &Check) -> anyhow::Result<Outcome> {
@@ -231,61 +182,38 @@ pub fn run(args: &Check) -> anyhow::Result<Outcome> {
         output::list(&picked, args.json)?;
         return Ok(Outcome::Fine);
     }
+    let suite = suite(args)?;
     let target = match &args.url {
         Some(url) => Target::Server(permitted(net::resolve(url)?, args.my_server)?),
         None if args.command.is_empty() => bail!("--client needs a command, after --"),
         None => Target::Client(args.command.clone()),
     };
+    // The files are made first, so that a bad path costs no run.
     let mut recording = Recording::create(args.record.as_deref())?;
-    let junit = args.junit.as_deref().map(output::Junit::create).transpose()?;
+    let junit = args.junit.as_deref().map(OutputFile::create).transpose()?;
 
-    // The cases that a picked one builds on run too, since they decide what its failure means.
-    let is_picked = |case: &Case| picked.iter().any(|picked| picked.name == case.name);
-    let is_needed =
-        |case: &&Case| is_picked(case) || picked.iter().any(|picked| picked.builds_on(case));
-    let cases: Vec<&'static Case> = Case::all(args.subject())
-        .filter(is_needed)
-        .filter(|case| !is_named(case, &args.skip))
-        .collect();
-    net::catch_interrupts()?;
-    let progress = ProgressBar::new(cases.len() as u64);
-    progress.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} cases, {elapsed}")?);
-    // Besides the cases, some probes need ports.
-    let runner = Runner::new(suite(args), target, args.jobs(), cases.len() + 16)?;
-    let mut session = Session { args, runner, progress, results: Vec::new(), is_down: false };
-    let ran = session.run_all(&cases);
-    session.progress.finish_and_clear();
-    ran?;
-
-    // Of two results for one case, the first is the one that was run.
-    let result_of = |case: &Case| {
-        session.results.iter().find(|finished| finished.report.case.name == case.name)
-    };
-    let results: Vec<&Finished> = Case::all(args.subject()).filter_map(result_of).collect();
-    let settled: Reports = results.iter().map(|finished| finished.report.clone()).collect();
-    let shown: Vec<(&Report, Duration)> = settled
-        .0
-        .iter()
-        .zip(results.iter().map(|finished| finished.time))
-        .filter(|(report, _)| is_picked(report.case) || report.has_failed())
-        .collect();
-    output::record(&shown, &mut recording).context("cannot save the recording")?;
-    if let Some(junit) = junit {
-        junit.write(args, &shown)?;
+    let reports = run_cases(args, &picked, suite, target)?;
+    output::record(&reports.0, &mut recording).context("cannot save the recording")?;
+    if let Some(file) = junit {
+        output::write_junit(args, &reports, file)?;
     }
-    let has_failed = shown.iter().any(|(report, _)| args.is_failure(report));
-    let written = output::write(args, &shown);
-    if has_failed {
+    let written = output::write(args, &reports.0);
+    // A reader that has seen enough must not turn a failure into a success.
+    if let Some(error) = written.err().filter(|it| it.kind() != std::io::ErrorKind::BrokenPipe) {
+        return Err(error.into());
+    }
+    let inconclusive = reports.inconclusive();
+    if let Some(reason) = &inconclusive {
+        note(format_args!("inconclusive: {reason}"));
+    }
+    if reports.0.iter().any(|report| args.is_failure(report)) {
         note(format_args!(
             "the cases spoke {}; a near release fails only a few of them, so confirm --engine first",
             args.engine.profile
         ));
+        return Ok(Outcome::Failed);
     }
-    match written {
-        // A reader that has seen enough must not turn a failure into a success.
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(Outcome::fine_if(!has_failed)),
-    }
+    Ok(if inconclusive.is_some() { Outcome::Inconclusive } else { Outcome::Fine })
 }
 
 #[cfg(test)]

@@ -1,22 +1,17 @@
 //! The results of `check`: as text, as JSON Lines, as JUnit XML and as a recording.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anstyle::{AnsiColor, Style};
-use anyhow::Context as _;
 use serde_json::json;
-use uewire_sim::conformance::{Case, Pace, Report, Verdict};
+use uewire_sim::conformance::{Case, Pace, Report, Reports, Verdict};
 use uewire_sim::{Level, Rule};
 
 use super::args::Check;
 use crate::net::Recording;
+use crate::output::OutputFile;
 use crate::styled_stdout;
-
-/// Each case's report, and the time that it took.
-type Results<'a> = [(&'a Report, Duration)];
 
 fn columns(case: &Case, rule: Rule) -> String {
     format!("{:<4} {:<6}  {:<30}", rule.id, rule.level, case.name)
@@ -44,10 +39,10 @@ pub fn list(cases: &[&Case], as_json: bool) -> io::Result<()> {
     out.flush()
 }
 
-pub fn write(args: &Check, results: &Results<'_>) -> io::Result<()> {
+pub fn write(args: &Check, results: &[Report]) -> io::Result<()> {
     let mut out = styled_stdout();
     if args.json {
-        results.iter().try_for_each(|(report, _)| write_row(report, &mut out))?;
+        results.iter().try_for_each(|report| write_row(report, &mut out))?;
     } else {
         write_text(args, results, &mut out)?;
     }
@@ -80,8 +75,8 @@ fn failure_in_full(args: &Check, report: &Report) -> String {
     format!("{report}  again     {}\n", args.rerun(report.case.name))
 }
 
-fn write_text(args: &Check, results: &Results<'_>, out: &mut impl Write) -> io::Result<()> {
-    for (report, _) in results {
+fn write_text(args: &Check, results: &[Report], out: &mut impl Write) -> io::Result<()> {
+    for report in results {
         let summary = report.case.summary;
         let (word, style, text) = match &report.verdict {
             Verdict::Pass => ("pass", AnsiColor::Green.on_default(), summary),
@@ -95,11 +90,11 @@ fn write_text(args: &Check, results: &Results<'_>, out: &mut impl Write) -> io::
     }
     // The musts come last, where a terminal leaves them in view.
     for level in [Level::Should, Level::Must] {
-        for (report, _) in results.iter().filter(|(report, _)| report.breaks(level)) {
+        for report in results.iter().filter(|report| report.breaks(level)) {
             write!(out, "\n{}", failure_in_full(args, report))?;
         }
     }
-    let passed = count(results, |report| report.verdict == Verdict::Pass);
+    let passed = count(results, Report::has_passed);
     let musts = count(results, |report| report.breaks(Level::Must));
     let shoulds = count(results, |report| report.breaks(Level::Should));
     let skipped = results.len() - passed - musts - shoulds;
@@ -109,15 +104,15 @@ fn write_text(args: &Check, results: &Results<'_>, out: &mut impl Write) -> io::
     )
 }
 
-fn count(results: &Results<'_>, is_counted: impl Fn(&Report) -> bool) -> usize {
-    results.iter().filter(|(report, _)| is_counted(report)).count()
+fn count(results: &[Report], is_counted: impl Fn(&Report) -> bool) -> usize {
+    results.iter().filter(|report| is_counted(report)).count()
 }
 
 /// Saves the exchanges of the failed cases, or of all if none failed, one after the other.
-pub fn record(results: &Results<'_>, recording: &mut Recording) -> io::Result<()> {
+pub fn record(results: &[Report], recording: &mut Recording) -> io::Result<()> {
     let has_failures = count(results, Report::has_failed) > 0;
-    let reports = results.iter().filter(|(report, _)| report.has_failed() || !has_failures);
-    let transits = reports.flat_map(|(report, _)| &report.exchange);
+    let reports = results.iter().filter(|report| report.has_failed() || !has_failures);
+    let transits = reports.flat_map(|report| &report.exchange);
     let last = transits.clone().map(|transit| Duration::from(transit.time)).max();
     let start = SystemTime::UNIX_EPOCH
         .elapsed()
@@ -130,49 +125,48 @@ pub fn record(results: &Results<'_>, recording: &mut Recording) -> io::Result<()
     recording.flush()
 }
 
-/// The file of `--junit`. It is made before the run, so that a bad path costs no run.
-pub struct Junit(File);
-
-impl Junit {
-    pub fn create(path: &Path) -> anyhow::Result<Self> {
-        File::create(path).map(Self).with_context(|| format!("cannot create {path:?}"))
+/// As in the exit status, a failed should is a failure only with `--strict`, and an inconclusive run
+/// has an error.
+pub fn write_junit(args: &Check, reports: &Reports, mut file: OutputFile) -> io::Result<()> {
+    let results = &reports.0;
+    let is_failure = |report: &Report| args.is_failure(report);
+    let inconclusive = reports.inconclusive();
+    let errors = usize::from(inconclusive.is_some());
+    writeln!(file, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    writeln!(file, "<testsuites>")?;
+    writeln!(
+        file,
+        r#"<testsuite name="uewire check: {} {}" tests="{}" failures="{}" errors="{errors}" skipped="{}">"#,
+        args.subject(),
+        escaped(&args.engine.profile.to_string()),
+        results.len() + errors,
+        count(results, is_failure),
+        count(results, |report| !report.has_passed() && !is_failure(report)),
+    )?;
+    for report in results {
+        let Rule { id, level, .. } = report.rule;
+        let body = match &report.verdict {
+            Verdict::Pass => String::new(),
+            Verdict::Skip(reason) => format!(r#"<skipped message="{}"/>"#, escaped(reason)),
+            Verdict::Fail { expected, got } => {
+                let tag = if is_failure(report) { "failure" } else { "skipped" };
+                let message = escaped(&format!("{id} ({level}): expected {expected}, got {got}"));
+                let details = escaped(&failure_in_full(args, report));
+                format!(r#"<{tag} message="{message}">{details}</{tag}>"#)
+            }
+        };
+        let (name, time) = (report.case.name, report.time.as_secs_f64());
+        writeln!(
+            file,
+            r#"<testcase classname="{level}.{id}" name="{name}" time="{time:.3}">{body}</testcase>"#
+        )?;
     }
-
-    /// A failed should is a failure only with `--strict`, as in the exit status.
-    pub fn write(mut self, args: &Check, results: &Results<'_>) -> anyhow::Result<()> {
-        let is_failure = |report: &Report| args.is_failure(report);
-        let is_skipped = |report: &Report| report.verdict != Verdict::Pass && !is_failure(report);
-        let mut xml = format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n\
-             <testsuite name=\"uewire check: {} {}\" tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"{}\">\n",
-            args.subject(),
-            escaped(&args.engine.profile.to_string()),
-            results.len(),
-            count(results, is_failure),
-            count(results, is_skipped),
-        );
-        for (report, time) in results {
-            let Rule { id, level, .. } = report.rule;
-            let body = match &report.verdict {
-                Verdict::Pass => String::new(),
-                Verdict::Skip(reason) => format!("<skipped message=\"{}\"/>", escaped(reason)),
-                Verdict::Fail { expected, got } => {
-                    let tag = if is_failure(report) { "failure" } else { "skipped" };
-                    let message =
-                        escaped(&format!("{id} ({level}): expected {expected}, got {got}"));
-                    let details = escaped(&failure_in_full(args, report));
-                    format!("<{tag} message=\"{message}\">{details}</{tag}>")
-                }
-            };
-            xml += &format!(
-                "<testcase classname=\"{level}.{id}\" name=\"{}\" time=\"{:.3}\">{body}</testcase>\n",
-                report.case.name,
-                time.as_secs_f64()
-            );
-        }
-        xml += "</testsuite>\n</testsuites>\n";
-        self.0.write_all(xml.as_bytes()).context("cannot write the JUnit file")
+    if let Some(reason) = inconclusive {
+        let error = format!(r#"<error message="inconclusive: {}"/>"#, escaped(&reason));
+        writeln!(file, r#"<testcase classname="run" name="every_must_tried">{error}</testcase>"#)?;
     }
+    writeln!(file, "</testsuite>\n</testsuites>")?;
+    file.commit()
 }
 
 fn escaped(text: &str) -> String {

@@ -1,21 +1,25 @@
 //! Running cases side by side, on sockets and the real clock.
 
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use mio::net::UdpSocket;
 use uewire_proto::{Instant, Path};
 use uewire_sim::Endpoint;
-use uewire_sim::conformance::{Case, Pace, Report, Suite, Trial};
+use uewire_sim::conformance::{Case, Pace, Report, Runner, Suite, Trial};
 
 use crate::net::{self, Reactor};
 
 /// Long enough for a keep-alive to come.
 const LISTEN: Duration = Duration::from_millis(250);
+/// For how many probes and repeats there are ports at the start, and for how many tries they stay open.
+const SPARE_PORTS: usize = 40;
+const KEPT_PORTS: usize = 300;
 /// The largest UDP payload, so that an oversized datagram is judged whole.
 const BUFFER: usize = 1 << 16;
 
@@ -46,49 +50,48 @@ struct Job {
     process: Option<Process>,
 }
 
-pub struct Finished {
-    pub report: Report,
-    pub time: Duration,
-    pub ended_at: Instant,
-    /// How a client ended, if it did so before its case.
-    pub exit: Option<std::process::ExitStatus>,
-}
-
-pub struct Runner {
-    pub suite: Suite,
+pub struct Sockets {
     pub target: Target,
-    /// When the latest datagram came, to any case.
-    pub heard_at: Instant,
+    pub progress: ProgressBar,
+    /// How the latest client ended, if it did so before its case.
+    pub early_exit: Option<ExitStatus>,
+    /// The cases that have yet to run for the first time.
+    untried: HashSet<&'static str>,
     jobs: usize,
     reactor: Reactor,
     fresh: Vec<Ports>,
     /// These stay open, so that no later case gets a port that the server remembers.
-    used: Vec<Ports>,
+    used: VecDeque<Ports>,
     tokens: usize,
 }
 
-impl Runner {
-    /// Binds the ports for `count` cases.
-    pub fn new(suite: Suite, target: Target, jobs: usize, count: usize) -> anyhow::Result<Self> {
+impl Sockets {
+    /// Binds the ports for one try of each case, and some more.
+    pub fn new(target: Target, jobs: usize, cases: &[&'static Case]) -> anyhow::Result<Self> {
         // If this fails, opening a socket will say so.
         _ = rlimit::increase_nofile_limit(4096);
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} cases, {elapsed}")?;
+        let progress = ProgressBar::new(cases.len() as u64).with_style(style);
         let mut runner = Self {
-            suite,
             target,
-            heard_at: Instant::ZERO,
+            progress: progress.with_finish(ProgressFinish::AndClear),
+            early_exit: None,
+            untried: cases.iter().map(|case| case.name).collect(),
             jobs,
             reactor: Reactor::new()?,
             fresh: Vec::new(),
-            used: Vec::new(),
+            used: VecDeque::new(),
             tokens: 0,
         };
-        let all: Vec<Ports> = (0..count).map(|_| runner.bind()).collect::<Result<_, _>>()?;
+        let all = (0..cases.len() + SPARE_PORTS).map(|_| runner.bind());
+        let all: Vec<Ports> = all.collect::<Result<_, _>>()?;
         // A connection that an earlier run left behind would talk into a case, so its port is avoided.
         std::thread::sleep(LISTEN);
         let is_quiet = |ports: &Ports| {
             ports.iter().all(|(socket, _)| socket.peek_from(&mut [0; 2048]).is_err())
         };
-        (runner.fresh, runner.used) = all.into_iter().partition(is_quiet);
+        let (fresh, used): (Vec<Ports>, Vec<Ports>) = all.into_iter().partition(is_quiet);
+        (runner.fresh, runner.used) = (fresh, used.into());
         Ok(runner)
     }
 
@@ -115,7 +118,7 @@ impl Runner {
         ports.context("cannot open a socket")
     }
 
-    fn start(&mut self, case: &'static Case) -> anyhow::Result<Job> {
+    fn start(&mut self, suite: &Suite, case: &'static Case) -> anyhow::Result<Job> {
         let mut ports = self.fresh.pop().map_or_else(|| self.bind(), Ok)?;
         self.tokens += 1;
         for (socket, _) in &mut ports {
@@ -124,14 +127,11 @@ impl Runner {
         let addresses: Vec<SocketAddr> = ports.iter().map(|&(_, address)| address).collect();
         let (trial, process) = match &self.target {
             Target::Server(server) => {
-                (Trial::of_server(case, &self.suite, *server, &addresses, self.reactor.now()), None)
+                (Trial::of_server(case, suite, *server, &addresses, self.reactor.now()), None)
             }
             Target::Client(command) => {
                 let process = spawn(command, addresses[0])?;
-                (
-                    Trial::of_client(case, &self.suite, addresses[0], self.reactor.now()),
-                    Some(process),
-                )
+                (Trial::of_client(case, suite, addresses[0], self.reactor.now()), Some(process))
             }
         };
         Ok(Job { token: self.tokens, trial, ports, process })
@@ -143,12 +143,11 @@ impl Runner {
             while !job.trial.has_ended()
                 && let Some((bytes, remote)) = net::receive(socket, buffer)
             {
-                self.heard_at = now;
                 job.trial.handle_datagram(now, Path { remote, local: Some(*local) }, bytes);
             }
         }
         if net::is_interrupted() {
-            job.trial.cancel("the run was interrupted");
+            job.trial.stop("the run was interrupted");
         }
         let mut outgoing = Vec::new();
         while let Some(path) = job.trial.poll_transmit(now, &mut outgoing) {
@@ -157,17 +156,17 @@ impl Runner {
             _ = port.map(|(socket, _)| socket.send_to(&outgoing, path.remote));
         }
     }
+}
 
-    /// Runs the cases, the slow ones first, and gives the results in the order in which they end.
-    pub fn run(
-        &mut self,
-        cases: &[&'static Case],
-        progress: &ProgressBar,
-    ) -> anyhow::Result<Vec<Finished>> {
+impl Runner for Sockets {
+    type Error = anyhow::Error;
+
+    /// Starts the slow cases first.
+    fn run(&mut self, suite: &Suite, cases: &[&'static Case]) -> anyhow::Result<Vec<Report>> {
         let mut waiting = cases.to_vec();
         waiting.sort_by_key(|case| case.pace != Pace::Slow);
         let mut waiting = waiting.into_iter();
-        let mut running: Vec<(Job, Instant)> = Vec::new();
+        let mut running: Vec<Job> = Vec::new();
         let mut finished = Vec::new();
         let mut ready = Vec::new();
         let mut buffer = vec![0; BUFFER];
@@ -176,30 +175,31 @@ impl Runner {
                 && !net::is_interrupted()
                 && let Some(case) = waiting.next()
             {
-                running.push((self.start(case)?, self.reactor.now()));
+                running.push(self.start(suite, case)?);
             }
             if running.is_empty() {
                 break;
             }
-            for (mut job, began) in std::mem::take(&mut running) {
+            for mut job in std::mem::take(&mut running) {
                 let now = self.reactor.now();
                 let is_due = job.trial.poll_timeout().is_some_and(|due| due <= now);
                 if is_due || ready.contains(&job.token) || net::is_interrupted() {
                     self.serve(&mut job, &mut buffer, now);
                 }
                 let Some(report) = job.trial.report() else {
-                    running.push((job, began));
+                    running.push(job);
                     continue;
                 };
-                let exit = job.process.and_then(|mut process| process.0.try_wait().ok()?);
-                finished.push(Finished { report, time: now - began, ended_at: now, exit });
-                self.used.push(job.ports);
-                progress.inc(1);
+                self.early_exit = job.process.and_then(|mut process| process.0.try_wait().ok()?);
+                self.progress.inc(self.untried.remove(report.case.name).into());
+                finished.push(report);
+                self.used.push_front(job.ports);
+                self.used.truncate(KEPT_PORTS);
             }
             let has_room = running.is_empty() || (running.len() < self.jobs && waiting.len() > 0);
-            let timers = running.iter().filter_map(|(job, _)| job.trial.poll_timeout());
+            let timers = running.iter().filter_map(|job| job.trial.poll_timeout());
             ready = self.reactor.wait(timers.chain(has_room.then_some(Instant::ZERO)).min())?;
-            progress.tick();
+            self.progress.tick();
         }
         if net::is_interrupted() {
             bail!("interrupted");

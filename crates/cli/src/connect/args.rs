@@ -124,7 +124,7 @@ fn allowance(text: &str) -> Result<Allowance, &'static str> {
     text.parse().map(Allowance::Clients).or(Err("not a number of clients, nor a percentage"))
 }
 
-fn bytes(text: &str) -> Result<Box<[u8]>, &'static str> {
+pub fn bytes(text: &str) -> Result<Box<[u8]>, &'static str> {
     let byte = |at: usize| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
     (0..text.len()).step_by(2).map(byte).collect::<Option<_>>().ok_or("not pairs of hex digits")
 }

@@ -89,7 +89,7 @@ fn a_failure_has_its_rule_a_chart_a_command_a_recording_and_junit() {
     let folder = tempfile::tempdir().unwrap();
     let [junit, record] =
         ["out.xml", "out.pcapng"].map(|name| folder.path().join(name).display().to_string());
-    let url = format!("{}?Password=it's<", server.address);
+    let url = format!("{}?Name=it's<?Password=hunter", server.address);
     let ran =
         run(&["check", &url, "--case", "cookie_from_*", "--junit", &junit, "--record", &record]);
     assert_eq!(ran.code, 1, "{ran:?}");
@@ -102,12 +102,14 @@ fn a_failure_has_its_rule_a_chart_a_command_a_recording_and_junit() {
         assert!(ran.out.contains(part), "{part}: {}", ran.out);
     }
     assert!(
-        ran.out.contains(r"?Password=it'\''s<' --engine 4.21 --case cookie_from_another_port"),
+        ran.out.contains(
+            "?Name=it'\\''s<?Password=******' --engine 4.21 --case cookie_from_another_port"
+        ),
         "{}",
         ran.out
     );
     let xml = fs::read_to_string(junit).unwrap();
-    assert!(xml.contains(r#"tests="3" failures="1""#) && xml.contains("s&lt;'"), "{xml}");
+    assert!(xml.contains(r#"tests="3" failures="1""#) && xml.contains("s&lt;?"), "{xml}");
     let rows = run(&["decode", &record, "--json", "--engine", "4.21"]).rows();
     assert_eq!(rows.iter().filter(|row| row["kind"] == "handshake").count(), 4);
 }

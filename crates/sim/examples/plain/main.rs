@@ -14,13 +14,15 @@ mod endpoints;
 #[cfg(test)]
 mod fuzz;
 #[cfg(test)]
+mod late;
+#[cfg(test)]
 mod tests;
 
 use std::error::Error;
 use std::hash::{BuildHasher, RandomState};
-use std::net::{SocketAddr, UdpSocket};
-use std::time::{Duration, Instant};
+use std::net::SocketAddr;
 
+use uewire_net::{Driver, Socket};
 use uewire_sim::Endpoint;
 
 use endpoints::{PlainClient, PlainServer, Settings};
@@ -33,27 +35,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     let address: SocketAddr = address.parse()?;
     let settings = Settings { profile: profile.parse()?, fault: None };
     if role == "connect" {
-        let local = if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" };
-        return run(&UdpSocket::bind(local)?, PlainClient::new(settings, address));
+        return run(Driver::new(PlainClient::new(settings, address), [])?);
     }
     // The standard library seeds its hashers from the system, which will do for an example.
     let random = RandomState::new();
     let key = std::array::from_fn(|index| random.hash_one(index) as u8);
-    run(&UdpSocket::bind(address)?, PlainServer::new(settings, &key))
+    run(Driver::new(PlainServer::new(settings, &key), [Socket::bind(address)?])?)
 }
 
-fn run(socket: &UdpSocket, mut endpoint: impl Endpoint) -> Result<(), Box<dyn Error>> {
-    socket.set_read_timeout(Some(Duration::from_millis(10)))?;
-    let start = Instant::now();
-    let mut incoming = [0; 2048];
-    let mut outgoing = Vec::new();
+fn run(mut driver: Driver<impl Endpoint>) -> Result<(), Box<dyn Error>> {
     loop {
-        endpoint.handle_timeout(start.elapsed().into());
-        while let Some(path) = endpoint.poll_transmit(start.elapsed().into(), &mut outgoing) {
-            _ = socket.send_to(&outgoing, path.remote);
-        }
-        if let Ok((len, from)) = socket.recv_from(&mut incoming) {
-            endpoint.handle_datagram(start.elapsed().into(), from.into(), &incoming[..len]);
-        }
+        driver.wait(None)?;
     }
 }

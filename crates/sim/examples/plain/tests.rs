@@ -5,15 +5,23 @@ use uewire_sim::conformance::{Reports, Suite};
 use uewire_sim::scenario::{Focus, Scenario};
 
 use crate::endpoints::{Fault, PlainClient, PlainServer, Settings, VERSION};
+use crate::late::{Late, Lateness};
 
 const ERAS: [&str; 6] = ["4.15", "4.21", "4.22", "4.26", "5.1", "5.7"];
 
 fn check(side: Side, era: &str, fault: Option<Fault>) -> Reports {
+    check_late(side, era, fault, Lateness::Nothing)
+}
+
+fn check_late(side: Side, era: &str, fault: Option<Fault>, lateness: Lateness) -> Reports {
     let settings = Settings { profile: era.parse().unwrap(), fault };
     let suite = Suite::new(settings.profile, VERSION);
     match side {
-        Side::Server => suite.check_server(|| PlainServer::new(settings, &[7; 64])),
-        Side::Client => suite.check_client(|server| PlainClient::new(settings, server)),
+        Side::Server => suite
+            .check_server(|| Late::new(PlainServer::new(settings, &[7; 64]), settings, lateness)),
+        Side::Client => suite.check_client(|server| {
+            Late::new(PlainClient::new(settings, server), settings, lateness)
+        }),
     }
 }
 
@@ -116,11 +124,12 @@ const LINK_FAULTS: &[Row] = &[
     (Fault::IgnoresClose, "close", "E9"),
 ];
 
-fn assert_found(side: Side, era: &str, rows: &[Row]) {
-    let sound = check(side, era, None);
+fn assert_found(side: Side, era: &str, rows: &[Row], lateness: Lateness) {
+    let sound = check_late(side, era, None, lateness);
+    sound.assert_musts();
     let mut wrong = Vec::new();
     for &(fault, case, rules) in rows {
-        let faulty = check(side, era, Some(fault));
+        let faulty = check_late(side, era, Some(fault), lateness);
         let pairs = faulty.0.iter().zip(&sound.0);
         let news = pairs.filter(|(faulty, sound)| faulty.has_failed() && !sound.has_failed());
         let failed: Vec<_> = news.map(|(report, _)| (report.case.name, report.rule.id)).collect();
@@ -136,15 +145,34 @@ fn assert_found(side: Side, era: &str, rows: &[Row]) {
 
 #[test]
 fn each_fault_of_the_server_fails_its_case_and_no_other_rule() {
-    assert_found(Side::Server, "5.7", &[SERVER_FAULTS, LINK_FAULTS].concat());
+    assert_found(Side::Server, "5.7", &[SERVER_FAULTS, LINK_FAULTS].concat(), Lateness::Nothing);
 }
 
 #[test]
 fn each_fault_of_the_client_fails_its_case_and_no_other_rule() {
-    assert_found(Side::Client, "5.7", &[CLIENT_FAULTS, LINK_FAULTS].concat());
+    assert_found(Side::Client, "5.7", &[CLIENT_FAULTS, LINK_FAULTS].concat(), Lateness::Nothing);
 }
 
 #[test]
 fn faults_of_the_link_are_found_with_inline_acks_too() {
-    assert_found(Side::Server, "4.21", LINK_FAULTS);
+    assert_found(Side::Server, "4.21", LINK_FAULTS, Lateness::Nothing);
+}
+
+#[test]
+fn each_fault_of_the_server_is_found_when_all_that_it_sends_is_a_second_late() {
+    assert_found(Side::Server, "5.7", &[SERVER_FAULTS, LINK_FAULTS].concat(), Lateness::Everything);
+}
+
+#[test]
+fn each_fault_of_the_client_is_found_when_all_that_it_sends_is_a_second_late() {
+    assert_found(Side::Client, "5.7", &[CLIENT_FAULTS, LINK_FAULTS].concat(), Lateness::Everything);
+}
+
+#[test]
+fn a_welcome_that_is_a_second_late_is_not_taken_for_none() {
+    let rows = [
+        (Fault::NoReassembly, "fragment_without_start", "R8"),
+        (Fault::DeliversAcrossGaps, "bunch_ahead_of_gap", "R2"),
+    ];
+    assert_found(Side::Server, "5.3", &rows, Lateness::Welcome);
 }

@@ -11,8 +11,9 @@ use uewire_proto::codec::bunch::ChannelIndex;
 use uewire_proto::codec::{Context, Datagram, Profile, Side};
 use uewire_proto::{Client, ClientConfig, InsecureRng, Instant, Path, Server, ServerConfig};
 
-use super::watched::Watched;
-use super::{Suite, chart};
+use super::chart::Chart;
+use super::monitored::Monitored;
+use super::suite::Suite;
 use crate::report::{Checked, Failure, broken, catch_panic};
 use crate::scenario::adversary::{Adversary, Loot, Numbers};
 use crate::scenario::payloads::Payloads;
@@ -81,7 +82,7 @@ impl Suite {
         new_endpoint: &mut impl FnMut() -> E,
     ) -> Result<(), Box<Breach>> {
         let mut play = |scenario: &Scenario| {
-            Siege::new(self, &scenario.setup, subject, new_endpoint())?.play(scenario)
+            Attack::new(self, &scenario.setup, subject, new_endpoint())?.play(scenario)
         };
         let mut scenario = scenario.clone();
         scenario.setup.profile = self.profile;
@@ -101,7 +102,7 @@ impl Suite {
 
 /// One end on the network.
 enum Party<E> {
-    Subject(Box<Watched<E>>),
+    Subject(Box<Monitored<E>>),
     Bot(Box<Bot>),
     Host(Box<Host>),
 }
@@ -139,7 +140,7 @@ impl<E: Endpoint> Endpoint for Party<E> {
 }
 
 /// One scenario, running.
-struct Siege<'a, E> {
+struct Attack<'a, E> {
     suite: &'a Suite,
     subject: Side,
     network: Network<Party<E>, Party<E>>,
@@ -156,16 +157,16 @@ fn address(index: usize, place: Place) -> SocketAddr {
     SocketAddr::from(([127, 0, host, 1 + index as u8], port))
 }
 
-impl<'a, E: Endpoint> Siege<'a, E> {
+impl<'a, E: Endpoint> Attack<'a, E> {
     fn new(suite: &'a Suite, setup: &Setup, subject: Side, endpoint: E) -> Checked<Self> {
         let unworkable = |error| broken!("setup", "a dialect that our machines speak", "{error}");
         let rng = &mut InsecureRng::new(setup.seed.into());
-        let watched = Party::Subject(Box::new(Watched::new(endpoint, suite.profile, subject)));
+        let monitored = Party::Subject(Box::new(Monitored::new(endpoint, suite.profile, subject)));
         let mut network = Network::new(0);
         network.log = None;
         network.wire = Wire::for_steps();
         if subject == Side::Server {
-            network.add_server(Network::SERVER, watched);
+            network.add_server(Network::SERVER, monitored);
             for index in 0..=usize::from(setup.other_clients.min(2)) {
                 let mut config = ClientConfig::new(suite.profile, suite.network_version);
                 config.common.features = suite.features;
@@ -182,13 +183,13 @@ impl<'a, E: Endpoint> Siege<'a, E> {
             let mut host = Host::new(Server::new(config, Instant::ZERO, rng).map_err(unworkable)?);
             host.welcome.map = suite.map.as_str().into();
             network.add_server(Network::SERVER, Party::Host(Box::new(host)));
-            network.add_client(address(0, Place::Home), watched);
+            network.add_client(address(0, Place::Home), monitored);
         }
         let payloads = Payloads::new(suite.profile, suite.network_version);
         Ok(Self { suite, subject, network, payloads })
     }
 
-    fn watched(&self) -> &Watched<E> {
+    fn subject(&self) -> &Monitored<E> {
         let mut parties = self.network.servers.iter().chain(&self.network.clients);
         let subject = parties.find_map(|party| match party {
             Party::Subject(subject) => Some(subject),
@@ -215,20 +216,19 @@ impl<'a, E: Endpoint> Siege<'a, E> {
             self.check()
         });
         result.map_err(|mut failure| {
-            let Watched { monitor, exchange, .. } = self.watched();
+            let Monitored { monitor, exchange, .. } = self.subject();
             let finding = monitor.findings().iter().find(|finding| finding.rule.id == failure.rule);
             let marked = finding.map_or(&[][..], |finding| &finding.datagrams);
             let shown =
                 marked.last().map_or(exchange.len(), |&last| exchange.len().min(last as usize));
-            let chart =
-                chart::Chart { exchange: &exchange[..shown], marked, profile: self.suite.profile };
+            let chart = Chart { exchange: &exchange[..shown], marked, suite: self.suite };
             failure.story = chart.to_string().lines().map(String::from).collect();
             failure
         })
     }
 
     fn check(&self) -> Checked {
-        let mut findings = self.watched().monitor.findings().iter();
+        let mut findings = self.subject().monitor.findings().iter();
         let Some(finding) = findings.find(|finding| finding.rule.level == Level::Must) else {
             return Ok(());
         };
@@ -323,27 +323,20 @@ impl<'a, E: Endpoint> Siege<'a, E> {
         *datagram.framing_mut() = self.suite.framing_for(sender);
         let mut bytes = Vec::new();
         if datagram.encode(&Context::new(self.suite.profile, sender), &mut bytes).is_ok() {
-            let time = self.network.now();
-            self.deliver(&Transit {
-                time,
-                sender,
-                client,
-                server: Network::SERVER,
-                bytes,
-                lost: false,
-            });
+            let (time, server) = (self.network.now(), Network::SERVER);
+            self.deliver(&Transit { time, sender, client, server, bytes, lost: false });
         }
         Ok(())
     }
 }
 
 fn connect(bot: &mut Bot, suite: &Suite) {
-    let url = format!("{}{}", Network::SERVER, suite.login_url);
+    let url = format!("{}{}", Network::SERVER, suite.login_url_of(0));
     bot.client.travel(&url, uewire_proto::codec::url::TravelType::Absolute);
 }
 
 /// The adversary knows what the wire has shown, and forges only for the endpoint under test.
-impl<E: Endpoint> Adversary for Siege<'_, E> {
+impl<E: Endpoint> Adversary for Attack<'_, E> {
     type Victim = SocketAddr;
 
     fn profile(&self) -> Profile {
@@ -359,16 +352,16 @@ impl<E: Endpoint> Adversary for Siege<'_, E> {
     }
 
     fn due_bunch(&mut self, victim: SocketAddr, channel: ChannelIndex) -> Option<i64> {
-        self.watched().due_bunch(victim, channel)
+        self.subject().due_bunch(victim, channel)
     }
 
     fn numbers(&mut self, victim: SocketAddr) -> Option<Numbers> {
-        self.watched().numbers(victim)
+        self.subject().numbers(victim)
     }
 
     fn loot(&self, forged: &ForgedHandshake) -> Loot {
         let client = self.network.client_address(self.client(forged.client));
-        self.watched().loot(client, forged.cookie_age.into())
+        self.subject().loot(client, forged.cookie_age.into())
     }
 
     fn send_packet(

@@ -5,13 +5,10 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use uewire_proto::codec::bits::{self, BitBuf};
-use uewire_proto::codec::bunch::{Bunch, ChannelIndex, ChannelKind};
+use uewire_proto::codec::bunch::{Bunch, ChannelIndex};
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::message::{Message, MessageKind, Messages};
-use uewire_proto::codec::packet::{
-    AckHistory, Feedback, FrameTime, InlineAck, Packet, PacketHeader, PacketInfo, Record,
-};
-use uewire_proto::codec::profile::PacketFormat;
+use uewire_proto::codec::packet::{AckHistory, InlineAck, Packet, Record};
 use uewire_proto::codec::{ChannelSeq, Context, Ids, PacketSeq, Side};
 
 /// So many inline acks leave room for a bunch in the smallest packet.
@@ -78,10 +75,8 @@ impl Link {
 
     /// The next reliable bunch of the control channel.
     pub fn control_bunch(&mut self, payload: BitBuf) -> Bunch<'static> {
-        let mut bunch = Bunch::new(ChannelIndex::CONTROL, payload);
+        let mut bunch = Bunch::control(self.next_bunch, payload);
         bunch.open = std::mem::take(&mut self.opens);
-        bunch.reliable = Some(self.next_bunch);
-        bunch.kind = Some(ChannelKind::Control);
         self.next_bunch = self.next_bunch.offset(1);
         bunch
     }
@@ -89,10 +84,7 @@ impl Link {
     /// An empty bunch with a number that is used up. It changes nothing, but its packet is acked
     /// even by a subject that sends no keep-alives.
     pub fn old_bunch(&self) -> Bunch<'static> {
-        let mut bunch = Bunch::new(ChannelIndex::CONTROL, BitBuf::new());
-        bunch.reliable = Some(self.next_bunch.offset(-1));
-        bunch.kind = Some(ChannelKind::Control);
-        bunch
+        Bunch::control(self.next_bunch.offset(-1), BitBuf::new())
     }
 
     /// The next packet, with these bunches and the acks that are due.
@@ -101,23 +93,18 @@ impl Link {
         self.next_packet = seq.offset(1);
         self.acks.remove(&seq);
         self.acks_in_flight.push_back((seq, self.newest));
+        let cx = Context::new(self.cx.profile.unframed(), self.cx.sender.peer());
+        let mut packet = Packet::new(seq, bunches.to_vec(), &cx).with_ids(ids.unwrap_or_default());
+        if let Some(feedback) = &mut packet.header.feedback {
+            let reach = self.newest.since(self.seen_ack).unsigned_abs() as usize;
+            let words = reach.div_ceil(32).clamp(self.history_words, AckHistory::MAX_WORDS);
+            feedback.acked = self.newest;
+            feedback.history = AckHistory::new(&self.history[..words]).unwrap_or_default();
+        }
         let due = self.pending_acks.len().min(MOST_INLINE_ACKS);
         let acks = self.pending_acks.drain(..due).map(|seq| Record::Ack(InlineAck::new(seq)));
-        let records: Vec<_> = acks.chain(bunches.iter().cloned().map(Record::Bunch)).collect();
-        Packet::from_parts(ids, PacketHeader::new(seq, self.feedback()), records)
-    }
-
-    fn feedback(&self) -> Option<Feedback> {
-        let info = match self.cx.profile.packet() {
-            PacketFormat::P1 => return None,
-            PacketFormat::P2 => {
-                PacketInfo::Rate { frame_time: FrameTime::Absent, incoming_kibps: 0 }
-            }
-            _ => PacketInfo::Absent,
-        };
-        let reach = self.newest.since(self.seen_ack).unsigned_abs() as usize;
-        let words = reach.div_ceil(32).clamp(self.history_words, AckHistory::MAX_WORDS);
-        Some(Feedback::new(self.newest, AckHistory::new(&self.history[..words])?, info))
+        packet.records.to_mut().splice(..0, acks);
+        packet
     }
 
     /// Reads the acks in a packet of the subject's.

@@ -3,6 +3,7 @@
 //! While a script waits, its peer behaves: it acks, retransmits and sends keep-alives. So a case
 //! spells out only its one misdeed, and a datagram that the network loses fails no case.
 
+use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -11,27 +12,27 @@ use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::bunch::{Bunch, CloseReason, Partial};
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::handshake::{Handshake, Step, VersionHeader};
-use uewire_proto::codec::message::{ControlMessage, Message};
+use uewire_proto::codec::message::{ControlMessage, Message, MessageKind};
 use uewire_proto::codec::packet::Packet;
-use uewire_proto::codec::{Datagram, Ids, PacketSeq};
+use uewire_proto::codec::{Datagram, Ids, PacketSeq, Side};
 
-use super::chart;
+use super::chart::Summarizer;
 use super::link::Link;
-use super::tester::{Outcome, Stop, Tester, assume, require};
+use super::tester::{Obstacle, Outcome, Stop, Tester, require};
 
 const KEEP_ALIVE: Duration = Duration::from_millis(200);
-pub(super) const RETRANSMIT: Duration = Duration::from_millis(500);
+const RETRANSMIT: Duration = Duration::from_millis(500);
 /// Within the engine's range, and of a length that no version mistakes for another packet.
 const PADDING: [u8; 14] = *b"uewire check  ";
-/// The largest header of a packet with one bunch, with its inline acks.
-const HEADER_BYTES: usize = 128;
+/// The largest header of a packet with one bunch, with its inline acks, and what a cipher adds.
+const HEADER_BYTES: usize = 160;
 
 /// Reliable bunches of ours, and the packets that have carried them.
 #[derive(Debug)]
 struct Unacked {
     bunches: Vec<Bunch<'static>>,
     packets: Vec<PacketSeq>,
-    sent_at: Instant,
+    due: Instant,
 }
 
 #[derive(Debug)]
@@ -50,16 +51,22 @@ pub(super) struct Peer {
     pub is_mute: bool,
     /// The next so many packets with the control bunch that is due are treated as lost.
     pub lose: u32,
-    /// What has come from the subject: each datagram's size, and those that decode.
-    pub sizes: Vec<usize>,
+    /// What has come from the subject.
     pub handshakes: Vec<Handshake<'static>>,
     pub packets: Vec<Packet<'static>>,
-    /// Whether it has sent a packet that is encrypted or compressed.
-    has_met_wrapping: bool,
+    /// In words, the bunches that it has sent in clear.
+    pub cleartext: Vec<String>,
+    /// Whether it has sent a packet that is encrypted or compressed, and that we cannot read.
+    pub is_unreadable: bool,
+    /// Whether our data packets are encrypted.
+    pub is_encrypting: bool,
+    /// In the era with no ack, our response, which is repeated until data comes.
+    pub response: Option<Vec<u8>>,
     /// When its latest data packet came.
     pub heard_at: Instant,
     /// What has come since the script last sent something, in words.
     news: Vec<String>,
+    pub summarizer: Summarizer,
     unacked: Vec<Unacked>,
     /// When our latest data packet left. There are no keep-alives before the first.
     sent_at: Option<Instant>,
@@ -70,7 +77,8 @@ impl Tester {
     /// A peer on a port that no other has used.
     pub fn peer(&self) -> Outcome<Peer> {
         let port = self.io.borrow().ports_used;
-        assume(port < self.io.borrow().ports.len(), "the case has run out of ports")?;
+        Obstacle::Setup
+            .unless(port < self.io.borrow().ports.len(), "the case has run out of ports")?;
         self.io.borrow_mut().ports_used += 1;
         Ok(self.peer_at(port))
     }
@@ -80,7 +88,7 @@ impl Tester {
         let address = other.address();
         let is_twin = |twin: &SocketAddr| twin.port() == address.port() && *twin != address;
         let port = self.io.borrow().ports.iter().position(is_twin);
-        assume(port.is_some(), "there is no second IP address to send from")?;
+        Obstacle::Setup.unless(port.is_some(), "there is no second IP address to send from")?;
         Ok(self.peer_at(port.unwrap_or_default()))
     }
 
@@ -91,18 +99,21 @@ impl Tester {
             port,
             ids: format.has_ids().then(|| Ids::wrapping(0, 1)),
             version: format.version(),
-            send_count: 0,
+            send_count: 1,
             cookie: Cookie::default(),
             link: Link::new(Cookie::default(), self.incoming()),
             is_connected: false,
             is_mute: false,
             lose: 0,
-            has_met_wrapping: false,
-            sizes: Vec::new(),
+            cleartext: Vec::new(),
+            is_unreadable: false,
+            is_encrypting: false,
+            response: None,
             handshakes: Vec::new(),
             packets: Vec::new(),
             heard_at: self.now(),
             news: Vec::new(),
+            summarizer: Summarizer::new(&self.suite),
             unacked: Vec::new(),
             sent_at: None,
             owes_ack: false,
@@ -126,18 +137,9 @@ impl Peer {
 
     /// Begins a connection whose numbers follow from `cookie`.
     pub fn begin(&mut self, cookie: Cookie) {
-        self.forget();
         self.cookie = cookie;
         self.link = Link::new(cookie, self.tester.incoming());
         self.is_connected = true;
-    }
-
-    /// Drops the connection without a word.
-    pub fn forget(&mut self) {
-        self.is_connected = false;
-        self.sent_at = None;
-        self.owes_ack = false;
-        self.unacked.clear();
     }
 
     /// Goes on from the port of `other`, as after a NAT has rebound, and leaves it ours.
@@ -145,32 +147,29 @@ impl Peer {
         std::mem::swap(&mut self.port, &mut other.port);
     }
 
-    fn transmit(&self, bytes: Vec<u8>) {
-        self.tester.send(self.port, bytes);
+    /// The datagram under the suite's cipher, if it is a data packet.
+    pub fn encrypted(&self, clear: &[u8]) -> Option<Vec<u8>> {
+        let cipher = self.tester.suite.cipher.as_ref()?;
+        // The key may be a real game's, so no IV may recur, even in another run.
+        let random = RandomState::new();
+        let mut iv = std::array::from_fn(|index| random.hash_one(index) as u8);
+        iv[0] |= 1;
+        let iv = cipher.cipher().is_authenticated().then_some(iv);
+        cipher.seal(clear, iv, &self.tester.outgoing()).ok()
     }
 
-    pub fn send_bytes(&mut self, bytes: Vec<u8>) {
+    fn transmit(&self, bytes: &[u8]) {
+        let encrypted = self.is_encrypting.then(|| self.encrypted(bytes)).flatten();
+        self.tester.send(self.port, encrypted.as_deref().unwrap_or(bytes));
+    }
+
+    /// Sends bytes that need not decode.
+    pub fn send_bytes(&mut self, bytes: &[u8]) {
         self.news.clear();
         self.transmit(bytes);
     }
 
-    /// Sends bytes that need not decode, inside the prefix and suffix of the dialect.
-    pub fn send_framed(&mut self, bytes: &[u8]) {
-        let framing = self.tester.suite.framing_for(self.tester.subject.peer());
-        self.send_bytes([framing.prefix(), bytes, framing.suffix()].concat());
-    }
-
-    /// The datagram without the prefix and suffix of the dialect.
-    pub fn encode_bare(&self, datagram: Datagram<'_>) -> Outcome<Vec<u8>> {
-        let mut cx = self.tester.outgoing();
-        cx.profile = cx.profile.unframed();
-        let mut bytes = Vec::new();
-        datagram.encode(&cx, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    pub fn encode(&self, mut datagram: Datagram<'_>) -> Outcome<Vec<u8>> {
-        *datagram.framing_mut() = self.tester.suite.framing_for(self.tester.subject.peer());
+    pub fn encode(&self, datagram: Datagram<'_>) -> Outcome<Vec<u8>> {
         let mut bytes = Vec::new();
         datagram.encode(&self.tester.outgoing(), &mut bytes)?;
         Ok(bytes)
@@ -182,11 +181,10 @@ impl Peer {
         let mut packet = Handshake::new(step);
         packet.ids = self.ids;
         if let Some(version) = self.version {
-            let is_recent = version > 3 || suite.profile.has_long_handshake_header();
-            let oldest = if is_recent { version.min(3) } else { 1 };
+            // An engine refuses a minimum below its own, which is 3 wherever there are ids.
             let (checksum, features) = (suite.network_version, suite.features);
             let mut header =
-                VersionHeader::new(oldest, version, checksum, features, &suite.profile);
+                VersionHeader::new(version.min(3), version, checksum, features, &suite.profile);
             header.send_count = self.send_count;
             packet.header = Some(header);
             packet.padding = BitBuf::from_slice(&PADDING).into();
@@ -194,9 +192,12 @@ impl Peer {
         packet
     }
 
-    pub fn send_handshake(&mut self, packet: Handshake<'_>) -> Outcome {
-        self.send_count = self.send_count.wrapping_add(1);
-        self.encode(Datagram::Handshake(packet)).map(|bytes| self.send_bytes(bytes))
+    pub fn send_handshake(&mut self, mut packet: Handshake<'_>) -> Outcome {
+        packet.header.iter_mut().for_each(|header| header.send_count = self.send_count);
+        // A client counts its packets, and a server echoes the count.
+        self.send_count =
+            self.send_count.wrapping_add((self.tester.subject == Side::Server).into());
+        self.encode(Datagram::Handshake(packet)).map(|bytes| self.send_bytes(&bytes))
     }
 
     pub fn send_step(&mut self, step: Step) -> Outcome {
@@ -213,7 +214,7 @@ impl Peer {
     /// Sends a packet once, and gives its number.
     pub fn send_packet(&mut self, packet: Packet<'static>) -> Outcome<PacketSeq> {
         let seq = packet.header.seq;
-        self.encode(Datagram::Packet(packet)).map(|bytes| self.send_bytes(bytes))?;
+        self.encode(Datagram::Packet(packet)).map(|bytes| self.send_bytes(&bytes))?;
         Ok(seq)
     }
 
@@ -226,12 +227,14 @@ impl Peer {
     /// Sends bunches in one packet, and again until they are acked.
     pub fn send(&mut self, bunches: &[Bunch<'static>]) -> Outcome {
         let packets = vec![self.send_once(bunches)?];
-        self.unacked.push(Unacked {
-            bunches: bunches.to_vec(),
-            packets,
-            sent_at: self.tester.now(),
-        });
+        let due = self.tester.now() + self.retransmit_time();
+        self.unacked.push(Unacked { bunches: bunches.to_vec(), packets, due });
         Ok(())
+    }
+
+    /// How long we wait for an ack before we send again.
+    pub fn retransmit_time(&self) -> Duration {
+        RETRANSMIT + self.tester.delays().round_trip
     }
 
     pub fn payload(&self, message: Message) -> Outcome<BitBuf> {
@@ -271,9 +274,9 @@ impl Peer {
 
     /// The next control bunch, which closes the connection.
     pub fn closing_bunch(&mut self) -> Bunch<'static> {
-        let mut bunch = self.link.control_bunch(BitBuf::new());
-        bunch.close = Some(CloseReason::DESTROYED);
-        bunch
+        self.link
+            .control_bunch(BitBuf::new())
+            .closing(CloseReason::DESTROYED, self.tester.profile())
     }
 
     /// Whether all that was sent reliably has been acked.
@@ -286,7 +289,7 @@ impl Peer {
         let seq = packet.header.seq;
         // These bunches have been encoded before.
         if let Ok(bytes) = self.encode(Datagram::Packet(packet)) {
-            self.transmit(bytes);
+            self.transmit(&bytes);
         }
         seq
     }
@@ -300,16 +303,18 @@ impl Peer {
             return None;
         }
         let mut all_unacked = std::mem::take(&mut self.unacked);
-        for unacked in all_unacked.iter_mut().filter(|unacked| now >= unacked.sent_at + RETRANSMIT)
-        {
+        for unacked in all_unacked.iter_mut().filter(|unacked| now >= unacked.due) {
+            if let Some(response) = self.response.as_ref().filter(|_| self.packets.is_empty()) {
+                self.transmit(response);
+            }
             unacked.packets.push(self.transmit_packet(&unacked.bunches));
-            unacked.sent_at = now;
+            unacked.due = now + self.retransmit_time();
         }
         self.unacked = all_unacked;
         if self.owes_ack || self.sent_at.is_some_and(|sent_at| now >= sent_at + KEEP_ALIVE) {
             self.transmit_packet(&[]);
         }
-        let retransmissions = self.unacked.iter().map(|unacked| unacked.sent_at + RETRANSMIT);
+        let retransmissions = self.unacked.iter().map(|unacked| unacked.due);
         retransmissions.chain(self.sent_at.map(|sent_at| sent_at + KEEP_ALIVE)).min()
     }
 }
@@ -319,8 +324,14 @@ impl Peer {
     fn take_datagrams(&mut self) {
         let cx = self.tester.incoming();
         while let Some((place, transit)) = self.tester.receive(self.port) {
-            self.sizes.push(transit.bytes.len());
-            let datagram = Datagram::decode(&transit.bytes, &cx);
+            let decrypted = self.tester.suite.decrypt(&transit);
+            // With a wrong key, ECB now and then gives bytes that mean nothing.
+            let decrypted = decrypted.filter(|clear| Datagram::decode(clear, &cx).is_ok());
+            let datagram = Datagram::decode(decrypted.as_ref().unwrap_or(&transit.bytes), &cx);
+            let words = self.summarizer.gist(&datagram, &cx);
+            if decrypted.is_none() {
+                self.cleartext.extend(words.iter().cloned());
+            }
             if let Ok(Datagram::Packet(packet)) = &datagram
                 && self.lose > 0
                 && self.link.is_awaited(packet)
@@ -329,10 +340,10 @@ impl Peer {
                 self.link.take_acks(packet);
                 self.lose -= 1;
                 self.news.clear();
-                self.tester.mark_lost(place);
+                self.tester.io.borrow_mut().exchange[place].lost = true;
                 continue;
             }
-            for word in chart::gist(&datagram, &cx) {
+            for word in words {
                 if self.news.len() < 6 && !self.news.contains(&word) {
                     self.news.push(word);
                 }
@@ -347,10 +358,17 @@ impl Peer {
                     }
                     self.packets.push(packet.into_owned());
                 }
-                Ok(Datagram::Opaque(_)) => self.has_met_wrapping = true,
+                Ok(Datagram::Opaque(_)) => self.is_unreadable = true,
                 Err(_) => {}
             }
         }
+        self.is_encrypting |= self.has(MessageKind::EncryptionAck);
+        self.tester.io.borrow_mut().is_refused |= self.has(MessageKind::Failure);
+    }
+
+    /// Whether the subject has sent a message of this kind.
+    pub fn has(&self, kind: MessageKind) -> bool {
+        self.link.count(kind) > 0
     }
 
     /// Behaves until `done` says so, for at most `limit`, and returns whether it did.
@@ -371,6 +389,11 @@ impl Peer {
         self.wait(duration, |_| false).await;
     }
 
+    /// Behaves until the subject has had time to act on what was sent.
+    pub async fn pause(&mut self) {
+        self.idle(self.tester.quiet() / 2).await;
+    }
+
     /// Forgets the handshake packets so far, and that they came.
     pub fn forget_handshakes(&mut self) {
         self.handshakes.clear();
@@ -384,27 +407,25 @@ impl Peer {
 
     /// Fails unless `done` comes true in the time that an answer may take.
     pub async fn expect(&mut self, expected: &str, done: impl Fn(&Self) -> bool) -> Outcome {
-        self.expect_within(self.tester.patience(), expected, done).await
-    }
-
-    pub async fn expect_within(
-        &mut self,
-        limit: Duration,
-        expected: &str,
-        done: impl Fn(&Self) -> bool,
-    ) -> Outcome {
-        if self.wait(limit, done).await { Ok(()) } else { self.missed(expected) }
+        if self.wait(self.tester.patience(), done).await { Ok(()) } else { self.missed(expected) }
     }
 
     /// Fails because something did not come, unless it may have come in a form that we cannot read.
     pub fn missed<T>(&self, expected: &str) -> Outcome<T> {
-        assume(!self.has_met_wrapping, "the endpoint encrypts or compresses its packets")?;
-        Err(Stop::Missed { expected: expected.into(), got: self.news() })
+        let reason = match self.tester.suite.cipher {
+            Some(_) => "the key or the cipher is wrong: the endpoint's packets do not decrypt",
+            None => "the endpoint encrypts or compresses its packets, and there is no key",
+        };
+        Obstacle::Blocked.unless(!self.is_unreadable, reason)?;
+        Err(Stop::Fail { expected: expected.into(), got: self.news(), is_absence: true })
     }
 
-    /// Fails if `happened` comes true in the time that passes for no answer.
+    /// Fails if `happened` comes true in the time that passes for no answer. That time starts anew
+    /// when our bunches are acked, since their first packet may have been lost.
     pub async fn forbid(&mut self, expected: &str, happened: impl Fn(&Self) -> bool) -> Outcome {
-        let has_happened = self.wait(self.tester.quiet(), happened).await;
+        let quiet = self.tester.quiet();
+        let is_taken = self.wait(quiet, |peer| peer.is_all_acked() || happened(peer)).await;
+        let has_happened = is_taken && self.wait(quiet, happened).await;
         require(!has_happened, expected, self.news())
     }
 }
@@ -413,8 +434,10 @@ impl Peer {
 impl Drop for Peer {
     fn drop(&mut self) {
         if self.is_connected {
-            let close = self.closing_bunch();
-            self.transmit_packet(&[close]);
+            // Nobody is left to retransmit the close, so it goes out twice.
+            let close = [self.closing_bunch()];
+            self.transmit_packet(&close);
+            self.transmit_packet(&close);
         }
     }
 }

@@ -5,17 +5,17 @@ use std::time::Duration;
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::handshake::{Handshake, Step, Ticket, Timestamp};
 use uewire_proto::codec::message::{Hello, Login, Message, MessageKind, Welcome};
-use uewire_proto::codec::{Ids, PacketSeq, Side};
+use uewire_proto::codec::url::Url;
+use uewire_proto::codec::{Datagram, Ids, PacketSeq, Side};
 
-use super::peer::{Peer, RETRANSMIT};
-use super::tester::{Outcome, Stop, Tester, assume, fail, prepared, require};
-use crate::monitor::MOST_PADDING;
+use super::peer::Peer;
+use super::tester::{Obstacle, Outcome, Tester, fail, prepared, require};
 
 /// How often a client repeats a handshake packet.
 const RESEND: Duration = Duration::from_secs(1);
 /// How long, and how often, we ask a server for cookies when a case wants a certain kind.
 const SEARCH_TIME: Duration = Duration::from_millis(1500);
-const SEARCH_PAUSE: Duration = Duration::from_millis(4);
+const SEARCH_PAUSE: Duration = Duration::from_millis(5);
 pub(super) const NETSPEED: Message = Message::Netspeed { rate: 10_000 };
 
 /// The cookie of a connection whose server and client start at these packet numbers.
@@ -47,11 +47,20 @@ pub(super) fn is_response(packet: &Handshake<'_>) -> bool {
     matches!(packet.step, Step::Response(_))
 }
 
+fn asks_for_key(message: &Message) -> bool {
+    let Message::Hello(hello) = message else { return false };
+    hello.encryption_token.as_ref().is_some_and(|token| !token.text().is_empty())
+}
+
 /// The messages of a login.
 impl Tester {
     pub fn hello(&self) -> Hello {
         let mut hello = Hello::new(self.suite.network_version, self.profile());
         hello.features = hello.features.map(|_| self.suite.features);
+        if self.suite.cipher.is_some() {
+            let url: Url = self.suite.login_url.parse().unwrap_or_default();
+            hello.encryption_token = Some(url.option("EncryptionToken").unwrap_or("uewire").into());
+        }
         hello
     }
 
@@ -61,7 +70,9 @@ impl Tester {
 
     /// A Login with one more option, in front of any portal.
     pub fn login_with(&self, option: &str) -> Message {
-        let url = &self.suite.login_url;
+        // No two cases that run side by side share a port, so each is its own player.
+        let io = self.io.borrow();
+        let url = self.suite.login_url_of(io.ports[io.ports_used.saturating_sub(1)].port());
         let (head, portal) = url.split_at(url.find('#').unwrap_or(url.len()));
         let mut login = Login::new(&format!("{head}{option}{portal}"), self.profile());
         login.player_id = self.suite.player_id.clone();
@@ -144,6 +155,13 @@ impl Tester {
         Ok(peer)
     }
 
+    /// Fails unless the login goes on after a message that is no step of it.
+    pub async fn log_in_after_aside(&self) -> Outcome {
+        let mut peer = self.greeted().await?;
+        peer.say(self.aside())?;
+        peer.log_in().await
+    }
+
     /// After Join.
     pub async fn joined(&self) -> Outcome<Peer> {
         let mut peer = self.logged_in().await?;
@@ -166,7 +184,8 @@ impl Peer {
         let deadline = self.tester.now() + self.tester.patience();
         while self.tester.now() < deadline {
             self.send_handshake(request.clone())?;
-            let limit = RESEND.min(deadline - self.tester.now());
+            let limit =
+                (RESEND + self.tester.delays().round_trip).min(deadline - self.tester.now());
             self.wait(limit, |peer| peer.handshakes.iter().any(wanted)).await;
             if let Some(place) = self.handshakes.iter().position(wanted) {
                 return Ok(self.handshakes.remove(place));
@@ -189,22 +208,27 @@ impl Peer {
         let ids = self.ids.zip(challenge.ids);
         self.ids = ids.map(|(ours, theirs)| Ids::wrapping(theirs.session(), ours.client()));
         self.version = challenge.header.map(|header| header.version);
-        self.handshakes.push(challenge.clone());
         challenge.step.ticket().copied().map_or(fail("a cookie", "none"), Ok)
     }
 
-    /// Asks for cookies until one is `wanted`, and gives the last one if none is.
+    /// Asks for cookies until one is `wanted`, and gives the first one if none is.
     pub async fn search_ticket(&mut self, wanted: impl Fn(Cookie) -> bool) -> Outcome<Ticket> {
-        let deadline = self.tester.now() + SEARCH_TIME;
+        let first = self.get_ticket().await?;
         // In the era with no ack, nothing follows from the cookie.
         let is_futile = !self.tester.profile().handshake().has_ack();
-        loop {
-            let ticket = self.get_ticket().await?;
-            if is_futile || wanted(ticket.cookie) || self.tester.now() >= deadline {
-                return Ok(ticket);
-            }
+        let find = |peer: &Self| {
+            let challenges = peer.handshakes.iter().filter(|packet| is_challenge(packet));
+            let tickets = challenges.filter_map(|packet| packet.step.ticket().copied());
+            tickets.chain([first]).find(|ticket| is_futile || wanted(ticket.cookie))
+        };
+        // No request waits for the answer to the last, which a slow path would make too few.
+        let deadline = self.tester.now() + SEARCH_TIME;
+        while find(self).is_none() && self.tester.now() < deadline {
+            self.send_handshake(self.initial())?;
             self.idle(SEARCH_PAUSE).await;
         }
+        self.wait(self.tester.delays().round_trip, |peer| find(peer).is_some()).await;
+        Ok(find(self).unwrap_or(first))
     }
 
     /// Shows a server its cookie, and begins the connection.
@@ -212,6 +236,7 @@ impl Peer {
         let response = self.handshake(Step::Response(ticket));
         if !self.tester.profile().handshake().has_ack() {
             self.begin(ticket.cookie);
+            self.response = Some(self.encode(Datagram::Handshake(response.clone()))?);
             return self.send_handshake(response);
         }
         let ack = self.ask(response, "an ack of a valid cookie", is_ack).await?;
@@ -268,52 +293,99 @@ impl Peer {
     /// The whole handshake with a client, whose numbers then follow from `cookie`.
     pub async fn admit(&mut self, cookie: Cookie) -> Outcome {
         self.await_initial().await?;
+        let challenged_at = self.tester.now();
         self.challenge(self.tester.ticket(cookie)).await?;
+        self.tester.measure(|delays| &mut delays.round_trip, self.tester.now() - challenged_at);
         self.accept(cookie)
     }
 
     /// The whole handshake, from whichever side.
     pub async fn connect(&mut self) -> Outcome {
-        match self.tester.subject {
-            Side::Server => {
-                let ticket = self.get_ticket().await?;
-                self.respond(ticket).await
-            }
-            Side::Client => self.admit(cookie_for(1100, 2200)).await,
+        if self.tester.subject == Side::Client {
+            return self.admit(cookie_for(1100, 2200)).await;
         }
+        let asked_at = self.tester.now();
+        let ticket = self.get_ticket().await?;
+        let challenged_at = self.tester.now();
+        self.respond(ticket).await?;
+        // A lost datagram seldom lengthens both steps.
+        let steps = [challenged_at - asked_at, self.tester.now() - challenged_at];
+        let has_ack = self.tester.profile().handshake().has_ack();
+        let round_trip = if has_ack { steps[0].min(steps[1]) } else { steps[0] };
+        self.tester.measure(|delays| &mut delays.round_trip, round_trip);
+        Ok(())
     }
 }
 
 /// The login, from whichever side.
 impl Peer {
-    /// Waits for a message. A server that turns our build or our player away is not at fault.
-    pub async fn expect_message(&mut self, kind: MessageKind) -> Outcome {
-        let is_loading = matches!(kind, MessageKind::Join | MessageKind::Netspeed);
-        let limit = if is_loading { self.tester.loading_time() } else { self.tester.patience() };
-        self.wait(limit, |peer| peer.link.count(kind) > 0 || peer.link.has_ended()).await;
-        if self.link.count(kind) > 0 {
-            return Ok(());
+    /// Waits for an answer that the game decides, and measures how long that takes.
+    async fn await_answer(&mut self, is_join: bool, has_come: impl Fn(&Self) -> bool) -> bool {
+        let t = self.tester.clone();
+        let limit = if is_join || t.suite.is_measuring { t.loading_time() } else { t.patience() };
+        let asked_at = t.now();
+        self.wait(limit, |peer| has_come(peer) || peer.link.has_ended() || peer.is_unreadable)
+            .await;
+        match has_come(self) {
+            true if is_join => t.measure(|delays| &mut delays.join, t.now() - asked_at),
+            true => t.measure(|delays| &mut delays.answer, t.now() - asked_at),
+            false => {}
         }
-        let ours = self.tester.hello();
-        for message in self.link.messages.iter().filter(|_| self.tester.subject == Side::Server) {
-            if let Message::Upgrade(theirs) = message
-                && (theirs.network_version, theirs.features)
-                    != (ours.network_version, ours.features)
-            {
-                return Err(Stop::OtherBuild(*theirs));
-            }
-        }
-        self.missed(kind.name())
+        has_come(self)
     }
 
-    /// Gets the subject's first message.
-    pub async fn greet(&mut self) -> Outcome {
-        assume(!self.tester.profile().is_opaque(), "the dialect's packets are opaque")?;
-        if self.tester.subject == Side::Client {
-            return self.expect_message(MessageKind::Hello).await;
+    /// Waits for a message. An endpoint that turns our build or our player away is not at fault.
+    pub async fn expect_message(&mut self, kind: MessageKind) -> Outcome {
+        if self.await_answer(kind == MessageKind::Join, |peer| peer.has(kind)).await {
+            return Ok(());
         }
-        self.say(Message::Hello(self.tester.hello()))?;
-        self.expect_message(MessageKind::Challenge).await
+        self.skip_if_refused()?;
+        if kind != MessageKind::Join {
+            return self.missed(kind.name());
+        }
+        let map = &self.tester.suite.map;
+        self.missed(&format!("Join after a Welcome to {map} (if the client lacks it, use --map)"))
+    }
+
+    /// Skips the case if the subject has turned us away, as the protocol allows it to.
+    pub fn skip_if_refused(&self) -> Outcome {
+        let ours = self.tester.hello();
+        let is_server = self.tester.subject == Side::Server;
+        let reason = self.link.messages.iter().find_map(|message| match message {
+            Message::Failure { .. } if is_server => {
+                Some(format!("the game refused the player: {}", self.summarizer.message(message)))
+            }
+            Message::Upgrade(theirs)
+                if is_server
+                    && (theirs.network_version, theirs.features)
+                        != (ours.network_version, ours.features) =>
+            {
+                self.tester.io.borrow_mut().other_build = Some(*theirs);
+                let features = theirs.features.map(|bits| format!(" and the features {bits}"));
+                let (version, features) = (theirs.network_version, features.unwrap_or_default());
+                Some(format!("the server has the network version {version}{features}"))
+            }
+            _ => (asks_for_key(message) && self.tester.suite.cipher.is_none())
+                .then(|| "the client asks for encryption, and there is no key".into()),
+        });
+        reason.map_or(Ok(()), |reason| Obstacle::Blocked.unless(false, reason))
+    }
+
+    /// Gets the subject's first message, and agrees on encryption if there is a key.
+    pub async fn greet(&mut self) -> Outcome {
+        let is_opaque = self.tester.profile().is_opaque();
+        Obstacle::Blocked.unless(!is_opaque, "the dialect's packets are opaque")?;
+        if self.tester.subject == Side::Server {
+            self.say(Message::Hello(self.tester.hello()))?;
+            return self.expect_message(MessageKind::Challenge).await;
+        }
+        self.expect_message(MessageKind::Hello).await?;
+        if self.tester.suite.cipher.is_some() && self.link.messages.iter().any(asks_for_key) {
+            self.say(Message::EncryptionAck)?;
+            prepared(self.expect_acks("an ack of EncryptionAck").await)?;
+            self.is_encrypting = true;
+        }
+        Ok(())
     }
 
     /// Sends the prompt, and waits for the reply.
@@ -323,15 +395,15 @@ impl Peer {
     }
 
     pub async fn expect_reply(&mut self) -> Outcome {
-        let outcome = self.expect_message(self.tester.reply()).await;
-        self.unless_refused(outcome)
+        self.expect_message(self.tester.reply()).await
     }
 
-    /// Fails if the subject answers the prompt.
+    /// Fails if the subject answers the prompt. One that answers no prompt has the case skipped.
     pub async fn forbid_reply(&mut self, reason: &str) -> Outcome {
         let reply = self.tester.reply();
-        let expected = format!("no {} {reason}", reply.name());
-        self.forbid(&expected, |peer| peer.link.count(reply) > 0).await
+        self.forbid(&format!("no {reply} {reason}"), |peer| peer.has(reply)).await?;
+        let obstacle = self.tester.suite.login_obstacle.as_ref();
+        obstacle.map_or(Ok(()), |reason| Obstacle::Blocked.unless(false, reason))
     }
 
     /// Goes from the reply to Join, and fails if that reply came more than once.
@@ -346,23 +418,21 @@ impl Peer {
         }
         let reply = self.tester.reply();
         let count = self.link.count(reply);
-        require(count == 1, format_args!("one {}", reply.name()), count)
+        require(count == 1, format_args!("one {reply}"), count)
     }
 
     /// Fails unless a server acks our Join and goes on, or says why not.
     pub async fn expect_admission(&mut self) -> Outcome {
-        let outcome = self.expect_acks("an ack of Join").await;
-        self.unless_refused(outcome)
+        let is_acked = self.await_answer(false, Self::is_all_acked).await;
+        self.skip_if_refused()?;
+        if is_acked && !self.link.has_ended() { Ok(()) } else { self.missed("an ack of Join") }
     }
 
-    /// A game may refuse any player, and the case then cannot tell.
-    pub fn unless_refused(&self, outcome: Outcome) -> Outcome {
-        let is_refused =
-            self.tester.subject == Side::Server && self.link.count(MessageKind::Failure) > 0;
-        if outcome.is_err() && is_refused {
-            return Err(Stop::Skip(format!("the game refused the player: {}", self.news())));
-        }
-        outcome
+    /// Fails unless a player is still there when the game has had its say, or is told why not.
+    pub async fn expect_to_stay(&mut self) -> Outcome {
+        self.idle(self.tester.quiet()).await;
+        let outcome = self.expect_alive().await;
+        self.skip_if_refused().and(outcome)
     }
 
     /// Fails unless all that we sent reliably is acked, on a connection that goes on.
@@ -399,32 +469,17 @@ impl Peer {
         self.expect_acks("a connection that goes on").await
     }
 
-    /// Fails if what has come multiplies this many requests, the largest of which had `largest` bytes.
-    pub fn expect_no_amplification(&self, requests: usize, largest: usize) -> Outcome {
-        let replies = self.sizes.len();
-        let got = format!("{replies} for {requests}");
-        require(replies <= requests, "one reply at most to each datagram", got)?;
-        let is_request = |packet: &Handshake<'_>| packet.step == Step::RestartRequest;
-        let padding = self.handshakes.iter().map(|packet| packet.padding.len() / 8).max();
-        let profile = self.tester.profile();
-        let framing = profile.prefix_len(Side::Server) + profile.suffix_len(Side::Server);
-        let allowed = largest + padding.unwrap_or(0).min(MOST_PADDING) + framing;
-        let larger: Vec<usize> =
-            self.sizes.iter().copied().filter(|&size| size > allowed).collect();
-        let exempt = self.handshakes.iter().filter(|packet| is_request(packet)).count();
-        let got = format!("{} bytes for {largest}", larger.first().unwrap_or(&0));
-        require(larger.len() <= exempt, "a reply no larger than its request", got)
-    }
-
-    /// Waits until the subject has taken all our packets so far, or given up on them.
-    pub async fn synchronize(&mut self) -> Outcome {
+    /// Waits until the subject has taken all our packets so far, or given up on them. Gives the
+    /// newest that it is known to have taken.
+    pub async fn synchronize(&mut self) -> Outcome<PacketSeq> {
         let deadline = self.tester.now() + self.tester.patience();
         let mut pokes = Vec::new();
         while self.tester.now() < deadline {
             pokes.push(self.poke()?);
-            let is_acked = |peer: &Self| pokes.iter().any(|&seq| peer.link.is_acked(seq));
-            if self.wait(RETRANSMIT, is_acked).await {
-                return Ok(());
+            let acked = |peer: &Self| pokes.iter().copied().rfind(|&seq| peer.link.is_acked(seq));
+            self.wait(self.retransmit_time(), |peer| acked(peer).is_some()).await;
+            if let Some(seq) = acked(self) {
+                return Ok(seq);
             }
         }
         prepared(self.missed("an ack"))

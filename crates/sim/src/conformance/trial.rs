@@ -4,21 +4,21 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fmt;
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
 use uewire_proto::codec::Side;
 use uewire_proto::{Instant, Path};
 
-use super::tester::{Io, Outcome, Stop, Tester};
-use super::{Case, Report, Suite};
+use super::case::{Case, Script};
+use super::report::Report;
+use super::suite::Suite;
+use super::tester::{Io, Obstacle, Outcome, Tester};
 use crate::Endpoint;
 
 /// A case stops when it has received this many datagrams.
 const MOST_RECEIVED: usize = 10_000;
-
-pub(super) type Script = Pin<Box<dyn Future<Output = Outcome>>>;
 
 /// One case as a sans-IO machine, which plays the peer of the endpoint under test.
 ///
@@ -27,11 +27,12 @@ pub(super) type Script = Pin<Box<dyn Future<Output = Outcome>>>;
 pub struct Trial {
     case: &'static Case,
     tester: Tester,
+    began_at: Instant,
     script: Option<Script>,
     outcome: Option<Outcome>,
     received: usize,
-    sent_datagrams: usize,
-    sent_bytes: usize,
+    /// The datagrams and the bytes so far.
+    sent: (usize, usize),
 }
 
 impl Trial {
@@ -53,46 +54,36 @@ impl Trial {
         ports: &[SocketAddr],
         now: Instant,
     ) -> Self {
-        Self::new(case, suite, Some(server), ports, now, case.script)
+        Self::new(case, suite, Some(server), ports, now)
     }
 
     /// Begins a case for a client that is about to connect to `port`.
     pub fn of_client(case: &'static Case, suite: &Suite, port: SocketAddr, now: Instant) -> Self {
-        Self::new(case, suite, None, &[port], now, case.script)
+        Self::new(case, suite, None, &[port], now)
     }
 
-    pub(super) fn new(
+    fn new(
         case: &'static Case,
         suite: &Suite,
         server: Option<SocketAddr>,
         ports: &[SocketAddr],
         now: Instant,
-        script: impl FnOnce(Tester) -> Script,
     ) -> Self {
         let unread = vec![VecDeque::new(); ports.len()];
-        let io = Io {
-            now,
-            wake_at: now,
-            ports: ports.to_vec(),
-            remote: server,
-            unread,
-            ..Io::default()
-        };
+        let (ports, delays) = (ports.to_vec(), suite.delays);
+        let io = Io { now, wake_at: now, ports, remote: server, unread, delays, ..Io::default() };
         let tester = Tester {
-            suite: Rc::new(suite.clone()),
+            suite: Arc::new(suite.clone()),
             subject: if server.is_some() { Side::Server } else { Side::Client },
             io: Rc::new(RefCell::new(io)),
         };
-        let script = Some(script(tester.clone()));
-        Self { case, tester, script, outcome: None, received: 0, sent_datagrams: 0, sent_bytes: 0 }
+        let script = Some((case.script)(tester.clone()));
+        Self { case, tester, began_at: now, script, outcome: None, received: 0, sent: (0, 0) }
     }
 
-    /// The result, once the script has ended. Collect it into [`Reports`](super::Reports), which
-    /// adds what the wire monitor saw.
+    /// The result of this one try, once the script has ended. A `Session` makes a verdict of it.
     pub fn report(&self) -> Option<Report> {
-        let outcome = self.outcome.clone()?;
-        let exchange = self.tester.io.borrow().exchange.clone();
-        Some(Report::new(self.case, *self.tester.profile(), self.tester.subject, outcome, exchange))
+        Some(Report::new(self.case, &self.tester, self.outcome.clone()?, self.began_at))
     }
 
     /// Whether the script has ended.
@@ -102,13 +93,9 @@ impl Trial {
 
     /// Ends the case as skipped, unless it has ended. What is then left to send closes its
     /// connections.
-    pub fn cancel(&mut self, reason: &str) {
-        self.end(Err(Stop::Skip(reason.into())));
-    }
-
-    /// Replaces the outcome.
-    pub(super) fn overrule(&mut self, outcome: Outcome) {
-        self.outcome = Some(outcome);
+    pub fn stop(&mut self, reason: &str) -> Report {
+        self.end(Obstacle::Blocked.unless(false, reason));
+        self.report().expect("the trial has ended")
     }
 
     fn end(&mut self, outcome: Outcome) {
@@ -140,7 +127,7 @@ impl Endpoint for Trial {
         self.tester.io.borrow_mut().unread[port].push_back(place);
         self.received += 1;
         if self.received >= MOST_RECEIVED {
-            self.cancel("the endpoint sent more datagrams than a case keeps");
+            self.stop("the endpoint sent more datagrams than a case keeps");
         }
     }
 
@@ -150,22 +137,18 @@ impl Endpoint for Trial {
 
     fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path> {
         self.resume(now);
-        // The last few datagrams are kept for closing the connections.
-        let is_spent = self.sent_datagrams + 2 * Self::PORTS >= Self::MOST_DATAGRAMS
-            || self.sent_bytes + 8192 >= Self::MOST_BYTES;
+        // The rest of the allowance is kept for closing the connections.
+        let (datagrams, bytes) = self.sent;
+        let is_spent =
+            datagrams + 4 * Self::PORTS >= Self::MOST_DATAGRAMS || bytes + 8192 >= Self::MOST_BYTES;
         if is_spent && !self.has_ended() {
             self.tester.io.borrow_mut().outbox.clear();
-            self.cancel("the case has sent all that it may");
+            self.end(Obstacle::Setup.unless(false, "the case has sent all that it may"));
         }
-        let (path, bytes) = self.tester.io.borrow_mut().outbox.pop_front()?;
-        self.sent_datagrams += 1;
-        self.sent_bytes += bytes.len();
-        if self.sent_datagrams > Self::MOST_DATAGRAMS || self.sent_bytes > Self::MOST_BYTES {
-            self.tester.io.borrow_mut().outbox.clear();
-            return None;
-        }
-        *out = bytes;
-        Some(path)
+        let (path, datagram) = self.tester.io.borrow_mut().outbox.pop_front()?;
+        self.sent = (datagrams + 1, bytes + datagram.len());
+        *out = datagram;
+        (datagrams < Self::MOST_DATAGRAMS && self.sent.1 <= Self::MOST_BYTES).then_some(path)
     }
 
     fn poll_timeout(&self) -> Option<Instant> {

@@ -11,7 +11,7 @@ use uewire_proto::codec::message::MessageKind;
 use uewire_proto::codec::packet::Packet;
 use uewire_proto::codec::{ChannelSeq, Context, PacketSeq, Side};
 
-use super::Judge;
+use super::judge::Judge;
 use super::received::{MessageSet, Received};
 
 /// How long a server may go on sending after it has ended a connection without a word.
@@ -34,7 +34,7 @@ pub(super) struct EarlyJoin {
     /// When the server's acks showed that it had delivered the Join, and the Join's datagram.
     delivered: Option<(Instant, u64)>,
     /// Whether nothing can be proved any more.
-    is_over: bool,
+    pub is_over: bool,
 }
 
 impl EarlyJoin {
@@ -63,11 +63,6 @@ impl EarlyJoin {
     /// Notes a valid response. If the server had ended the connection, it may now make it again.
     pub fn note_response(&mut self) {
         self.is_over |= !self.bunches.is_empty();
-    }
-
-    /// Stops following, since a datagram could not be read.
-    pub fn give_up(&mut self) {
-        self.is_over = true;
     }
 
     /// Judges a packet of the server's. `cookie` is that of the only connection at this address.

@@ -9,13 +9,14 @@ use uewire_proto::codec::handshake::{Handshake, Step, Ticket};
 use uewire_proto::codec::packet::Packet;
 use uewire_proto::codec::{Context, Ids, Side};
 
-use super::Judge;
+use super::judge::Judge;
 
 /// A cookie lives for 40 s. One more allows for a server that reads its clock once a frame.
 const COOKIE_LIFE: Duration = Duration::from_secs(41);
 /// The fewest and the most random bytes that an engine adds to a versioned handshake packet.
 const LEAST_PADDING: usize = 8;
-pub(crate) const MOST_PADDING: usize = 16;
+const MOST_PADDING: usize = 16;
+pub(crate) const ONE_REPLY: &str = "one reply at most to each datagram";
 /// Past this many cookies for one address, any cookie is believed.
 const MOST_COOKIES: usize = 1024;
 /// How many of a side's first packets may have been lost before we see one.
@@ -219,8 +220,7 @@ impl Admission {
     /// The source of a request may be forged, so a server must not multiply what it is sent.
     fn judge_amplification(&mut self, packet: &Handshake<'_>, len: usize, judge: &mut Judge<'_>) {
         if self.unanswered == 0 {
-            let expected = "one reply at most to each datagram";
-            judge.report("H28", self.latest_request, expected, "one more");
+            judge.report("H28", self.latest_request, ONE_REPLY, "one more");
         }
         self.unanswered = self.unanswered.saturating_sub(1);
         let padding = (packet.padding.len() / 8).min(MOST_PADDING);

@@ -21,21 +21,22 @@
 
 mod early_join;
 mod handshake;
+mod judge;
 mod received;
 mod sent;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::net::SocketAddr;
 
 use uewire_proto::Instant;
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::{Context, Datagram, Prefix, Profile, Side};
 
-use crate::Rule;
 use early_join::EarlyJoin;
-pub(crate) use handshake::MOST_PADDING;
+pub(crate) use handshake::ONE_REPLY;
 use handshake::{Admission, Progress};
+pub use judge::Finding;
+use judge::Judge;
 use received::Received;
 use sent::Sent;
 
@@ -52,31 +53,6 @@ pub enum Coverage {
     /// A capture, which may start late, and miss, repeat or reorder datagrams. Nothing is concluded
     /// from the absence of a datagram.
     Partial,
-}
-
-/// A rule that was broken.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Finding {
-    /// The rule.
-    pub rule: Rule,
-    /// The client's address.
-    pub client: SocketAddr,
-    /// What the rule asks for here.
-    pub expected: &'static str,
-    /// What was sent instead.
-    pub got: String,
-    /// The datagrams that show it, counted from 1 in the order in which the monitor took them. The
-    /// last is the one that broke the rule.
-    pub datagrams: Vec<u64>,
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rule, client, expected, got, datagrams } = self;
-        write!(f, "{}: expected {expected}, got {got}", rule.id)?;
-        write!(f, " (client {client}, datagrams {datagrams:?})")
-    }
 }
 
 /// Judges what one side sends: one server, or the clients of one server.
@@ -100,40 +76,6 @@ struct Conversation {
     early_join: EarlyJoin,
     /// The rules that have been reported, so that each is reported once.
     broken: Vec<&'static str>,
-}
-
-/// The datagram under judgement, and the place for what is wrong with it.
-struct Judge<'a> {
-    cx: &'a Context,
-    now: Instant,
-    number: u64,
-    is_complete: bool,
-    client: SocketAddr,
-    broken: &'a mut Vec<&'static str>,
-    findings: &'a mut Vec<Finding>,
-}
-
-impl Judge<'_> {
-    /// Reports that this datagram breaks a rule. `earlier` is another datagram that helps to show it.
-    #[cold]
-    fn report(
-        &mut self,
-        rule: &'static str,
-        earlier: Option<u64>,
-        expected: &'static str,
-        got: impl fmt::Display,
-    ) {
-        if !self.broken.contains(&rule) {
-            self.broken.push(rule);
-            self.findings.push(Finding {
-                rule: Rule::cited(rule),
-                client: self.client,
-                expected,
-                got: got.to_string(),
-                datagrams: earlier.into_iter().chain([self.number]).collect(),
-            });
-        }
-    }
 }
 
 impl Monitor {
@@ -178,30 +120,26 @@ impl Monitor {
     /// Keeps what a datagram to the watched side entitles that side to do.
     fn note(&mut self, now: Instant, client: SocketAddr, bytes: &[u8]) {
         let cx = &self.incoming;
-        let conversation = self.conversations.entry(client).or_default();
+        let Conversation { admission, received, sent, early_join, .. } =
+            self.conversations.entry(client).or_default();
         let prefix = Prefix::decode(bytes, cx).ok().map(|(_, prefix)| prefix);
         let handshake = prefix.filter(|prefix| prefix.handshake);
-        conversation.admission.note_request(self.datagrams, bytes.len());
+        admission.note_request(self.datagrams, bytes.len());
         if let Some(ids) = handshake.and_then(|prefix| prefix.ids) {
-            conversation.admission.note_ids(ids, cx.sender);
+            admission.note_ids(ids, cx.sender);
         }
         match Datagram::decode(bytes, cx) {
             Ok(Datagram::Packet(packet)) => {
                 if cx.sender == Side::Client {
-                    conversation.early_join.note(
-                        &packet,
-                        self.datagrams,
-                        &conversation.received,
-                        cx,
-                    );
+                    early_join.note(&packet, self.datagrams, received, cx);
                 }
-                conversation.received.note(&packet, cx);
+                received.note(&packet, cx);
             }
             Ok(Datagram::Handshake(packet)) => {
-                let progress = conversation.admission.note(now, self.datagrams, &packet, cx);
-                conversation.sent.follow(progress);
+                let progress = admission.note(now, self.datagrams, &packet, cx);
+                sent.follow(progress);
                 if progress != Progress::None {
-                    conversation.early_join.note_response();
+                    early_join.note_response();
                 }
                 if let Progress::Claims(original) = progress {
                     self.carry_over(original, client);
@@ -210,8 +148,8 @@ impl Monitor {
             Err(_) if handshake.is_some() => {}
             // The watched side may read more of these than we can.
             Ok(Datagram::Opaque(_)) | Err(_) => {
-                conversation.received.note_unreadable();
-                conversation.early_join.give_up();
+                received.has_unreadable = true;
+                early_join.is_over = true;
             }
         }
     }
@@ -253,7 +191,7 @@ impl Monitor {
             Ok(Datagram::Opaque(_)) => {
                 admission.judge_data(None, judge);
                 *sent = Sent::default();
-                early_join.give_up();
+                early_join.is_over = true;
             }
             Err(error) => judge.report("L12", None, "a datagram that decodes", error),
         }

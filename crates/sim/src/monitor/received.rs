@@ -23,7 +23,8 @@ pub(super) struct Received {
     messages: MessageSet,
     has_control_bunch: bool,
     has_leapt: bool,
-    has_unreadable: bool,
+    /// Whether a data packet was encrypted or did not decode, and so may have held anything.
+    pub has_unreadable: bool,
 }
 
 impl Received {
@@ -45,11 +46,6 @@ impl Received {
             self.newest = Some(seq);
             self.progress += i64::from(ahead);
         }
-    }
-
-    /// Notes a data packet that is encrypted or does not decode, and so may have held anything.
-    pub fn note_unreadable(&mut self) {
-        self.has_unreadable = true;
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -8,8 +8,8 @@ use uewire_proto::codec::message::{MessageKind, Messages};
 use uewire_proto::codec::packet::Packet;
 use uewire_proto::codec::{ChannelSeq, PacketSeq, Side, bits};
 
-use super::Judge;
 use super::handshake::Progress;
+use super::judge::Judge;
 use super::received::Received;
 
 /// A packet further than this from the newest is taken to be another connection's.

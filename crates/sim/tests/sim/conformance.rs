@@ -29,6 +29,7 @@ fn assert_passes(side: Side, check: impl Fn(Suite) -> Reports) {
         "4.26,magic=1110,handler-bits=2",
         "5.4,client-prefix=8,server-suffix=4",
     ];
+    let needs_no_key = |case: &&Case| !case.rule().id.starts_with('X');
     let mut passed = BTreeSet::new();
     for profile in eras().chain(games.map(profile)) {
         println!("{profile}");
@@ -41,7 +42,7 @@ fn assert_passes(side: Side, check: impl Fn(Suite) -> Reports) {
             }
         }
     }
-    assert_eq!(passed.len(), Case::all(side).count());
+    assert_eq!(passed.len(), Case::all(side).filter(needs_no_key).count());
 }
 
 // Rules: S17
@@ -83,7 +84,7 @@ fn a_suite_for_another_dialect_fails() {
 #[test]
 fn the_rules_that_the_checks_cite_are_the_specs() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pages = ["handshake", "link", "channel", "login", "endings"];
+    let pages = ["handshake", "link", "channel", "login", "encryption", "endings"];
     let mut rules = String::new();
     for page in pages {
         let text = fs::read_to_string(root.join(format!("../../spec/{page}.md"))).unwrap();

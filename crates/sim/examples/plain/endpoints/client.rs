@@ -10,8 +10,9 @@ use uewire_proto::codec::{Datagram, Ids, Side};
 use uewire_proto::{Instant, Path};
 use uewire_sim::Endpoint;
 
+use super::fault::Fault;
 use super::link::Link;
-use super::{Fault, Settings, VERSION};
+use super::settings::{Settings, VERSION};
 
 const RETRY: Duration = Duration::from_secs(1);
 

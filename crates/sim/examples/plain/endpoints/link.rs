@@ -14,7 +14,8 @@ use uewire_proto::codec::packet::{
 use uewire_proto::codec::profile::PacketFormat;
 use uewire_proto::codec::{ChannelSeq, Datagram, Ids, PacketSeq, Side};
 
-use super::{Fault, Settings};
+use super::fault::Fault;
+use super::settings::Settings;
 
 const RETRANSMIT: Duration = Duration::from_millis(300);
 const KEEP_ALIVE: Duration = Duration::from_millis(200);

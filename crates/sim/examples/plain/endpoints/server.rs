@@ -12,8 +12,9 @@ use uewire_proto::codec::{Datagram, Ids, Prefix, RuntimeFeatures, Side};
 use uewire_proto::{Instant, Path};
 use uewire_sim::Endpoint;
 
+use super::fault::Fault;
 use super::link::Link;
-use super::{Fault, Settings, VERSION};
+use super::settings::{Settings, VERSION};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {

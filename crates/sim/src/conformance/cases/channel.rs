@@ -5,18 +5,21 @@ use uewire_proto::codec::bunch::{Bunch, ChannelIndex, ChannelKind, Partial};
 use uewire_proto::codec::message::{Message, MessageKind};
 use uewire_proto::codec::{ChannelSeq, Side};
 
-use super::Case;
+use crate::conformance::case::{Case, case};
 use crate::conformance::peer::Peer;
-use crate::conformance::tester::{Outcome, Tester, assume, prepared, require};
+use crate::conformance::tester::{Outcome, Tester, assume, fail, prepared, require};
 
 pub(super) const CASES: &[Case] = &[
     case!(SERVER challenge_lost "R4" "A lost Challenge is retransmitted"),
     case!(CLIENT hello_lost "R12" "A lost Hello is retransmitted, though the server is silent"),
-    case!(BOTH reply_lost "R4" "A lost Welcome or Login is retransmitted"),
-    case!(BOTH reply_lost_again "R4" "A lost retransmission is retransmitted too"),
-    case!(CLIENT join_lost "R4" "A lost Netspeed or Join is retransmitted"),
+    case!(BOTH reply_lost "R4" "A lost Welcome or Login is retransmitted"
+        |t| lose_reply(&t, 1).await),
+    case!(BOTH reply_lost_again "R4" "A lost retransmission is retransmitted too"
+        |t| lose_reply(&t, 2).await),
+    case!(CLIENT join_lost "R4" "A lost Netspeed or Join is retransmitted").needs(&["join"]),
     case!(SERVER hello_duplicate "R2" "A retransmitted Hello is acked, and delivered once"),
-    case!(BOTH bunch_duplicate "R2" "A retransmitted bunch is acked, and delivered once"),
+    case!(BOTH bunch_duplicate "R2" "A retransmitted bunch is acked, and delivered once"
+        |t| expect_one_delivery(&mut t.greeted().await?, t.prompt(), t.reply()).await),
     case!(BOTH bunch_number_reused "R2" "A bunch with an old number is dropped"),
     case!(BOTH bunch_ahead_of_gap "R2" "A bunch ahead of a gap is not delivered"),
     case!(BOTH bunch_empty "S17" "An empty control bunch only takes its number"),
@@ -35,7 +38,8 @@ pub(super) const CASES: &[Case] = &[
         .needs(&["fragments"]),
     case!(BOTH fragment_duplicate "R2" "A retransmitted fragment is appended once")
         .needs(&["fragments"]),
-    case!(BOTH fragments_unfinished "R8" "Nothing is delivered before the last fragment"),
+    case!(BOTH fragments_unfinished "R8" "Nothing is delivered before the last fragment"
+        |t| forbid_delivery_of(&t, Partial::new(true, false), "before the last fragment").await),
     case!(BOTH fragment_without_start "R8" "A last fragment with no first is not delivered"),
     case!(SERVER fragments_over_limit "R13" "A bunch of over 65,536 bytes is not delivered"),
     case!(BOTH channels_count_apart "R1" "A bunch on another channel takes no number of channel 0"),
@@ -54,10 +58,9 @@ const UNUSED: ChannelIndex = ChannelIndex(77);
 fn first_bunch(peer: &Peer, channel: ChannelIndex, kind: ChannelKind<'static>) -> Bunch<'static> {
     let profile = peer.tester.profile();
     let first_packet = peer.cookie.first_seq(peer.tester.subject.peer(), profile);
-    let mut bunch = Bunch::new(channel, BitBuf::new());
+    let number = ChannelSeq::first(first_packet, profile);
+    let mut bunch = Bunch::reliable(channel, kind, number, BitBuf::new());
     bunch.open = channel != ChannelIndex::VOICE;
-    bunch.reliable = Some(ChannelSeq::first(first_packet, profile));
-    bunch.kind = Some(kind);
     bunch
 }
 
@@ -73,25 +76,24 @@ fn send_each(peer: &mut Peer, bunches: impl IntoIterator<Item = Bunch<'static>>)
 
 /// Fails unless a bunch that we have treated as lost this often still arrives.
 async fn expect_retransmission(peer: &mut Peer, losses: u32, kind: MessageKind) -> Outcome {
-    let patience = peer.tester.patience();
-    let is_sent =
-        |peer: &Peer| peer.lose < losses || peer.link.count(kind) > 0 || peer.link.has_ended();
-    prepared(peer.expect_within(peer.tester.loading_time(), kind.name(), is_sent).await)?;
-    let is_unreliable = peer.lose == losses && peer.link.count(kind) > 0;
-    require(!is_unreliable, format_args!("{kind} in a reliable bunch"), "an unreliable one")?;
-    let is_over = |peer: &Peer| peer.link.count(kind) > 0 || peer.link.has_ended();
-    peer.expect_within(patience * (losses + 1), &format!("{kind} again after its loss"), is_over)
-        .await?;
-    let outcome = peer.expect_message(kind).await;
-    peer.unless_refused(outcome)
+    let is_over = |peer: &Peer| peer.has(kind) || peer.link.has_ended() || peer.is_unreadable;
+    peer.wait(peer.tester.loading_time(), |peer| peer.lose < losses || is_over(peer)).await;
+    if peer.lose == losses {
+        prepared(peer.expect_message(kind).await)?;
+        return fail(format_args!("{kind} in a reliable bunch"), "an unreliable one");
+    }
+    let limit = peer.tester.patience() * (losses + 1) + peer.tester.delays().join * 2;
+    if !peer.wait(limit, is_over).await {
+        return peer.missed(&format!("{kind} again after its loss"));
+    }
+    peer.expect_message(kind).await
 }
 
 /// Sends a bunch in two packets, and fails unless it draws one answer and the connection goes on.
 async fn expect_one_delivery(peer: &mut Peer, message: Message, answer: MessageKind) -> Outcome {
     let bunch = [peer.bunch(message)?];
     peer.send(&bunch)?;
-    let outcome = peer.expect_message(answer).await;
-    prepared(peer.unless_refused(outcome))?;
+    prepared(peer.expect_message(answer).await)?;
     peer.send(&bunch)?;
     peer.expect_acks("an ack of the duplicate, on a connection that goes on").await?;
     let is_disturbed = |peer: &Peer| peer.link.count(answer) > 1 || peer.link.has_ended();
@@ -120,14 +122,6 @@ async fn lose_reply(t: &Tester, losses: u32) -> Outcome {
     expect_retransmission(&mut peer, losses, t.reply()).await
 }
 
-async fn reply_lost(t: Tester) -> Outcome {
-    lose_reply(&t, 1).await
-}
-
-async fn reply_lost_again(t: Tester) -> Outcome {
-    lose_reply(&t, 2).await
-}
-
 async fn join_lost(t: Tester) -> Outcome {
     let mut peer = t.logged_in().await?;
     peer.lose = 1;
@@ -138,10 +132,6 @@ async fn join_lost(t: Tester) -> Outcome {
 async fn hello_duplicate(t: Tester) -> Outcome {
     let mut peer = t.connected().await?;
     expect_one_delivery(&mut peer, Message::Hello(t.hello()), MessageKind::Challenge).await
-}
-
-async fn bunch_duplicate(t: Tester) -> Outcome {
-    expect_one_delivery(&mut t.greeted().await?, t.prompt(), t.reply()).await
 }
 
 async fn bunch_number_reused(t: Tester) -> Outcome {
@@ -173,7 +163,7 @@ async fn gap_filled(t: Tester) -> Outcome {
     let [missing, held] = [(); 2].map(|()| peer.link.control_bunch(BitBuf::new()));
     let prompt = peer.bunch(t.prompt())?;
     send_each(&mut peer, [prompt, held])?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     peer.send(&[missing])?;
     peer.expect_reply().await
 }
@@ -246,10 +236,6 @@ async fn forbid_delivery_of(t: &Tester, partial: Partial, reason: &str) -> Outco
     peer.forbid_reply(reason).await
 }
 
-async fn fragments_unfinished(t: Tester) -> Outcome {
-    forbid_delivery_of(&t, Partial::new(true, false), "before the last fragment").await
-}
-
 async fn fragment_without_start(t: Tester) -> Outcome {
     forbid_delivery_of(&t, Partial::new(false, true), "for a fragment with no first one").await
 }
@@ -277,7 +263,7 @@ async fn channels_count_apart(t: Tester) -> Outcome {
     let mut second = first.clone();
     second.reliable = first.reliable.map(|number| number.offset(1));
     send_each(&mut peer, [first, second])?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     let is_taken = peer.is_all_acked() && !peer.link.has_ended();
     assume(is_taken && peer.expect_alive().await.is_ok(), "the endpoint has no voice channel")?;
     peer.log_in().await
@@ -325,9 +311,9 @@ async fn client_opens_actor(t: Tester) -> Outcome {
 
 async fn channel_before_hello(t: Tester) -> Outcome {
     let mut peer = t.connected().await?;
-    peer.send_once(&[first_bunch(&peer, UNUSED, ChannelKind::Actor)])?;
-    peer.idle(t.quiet() / 2).await;
+    peer.send(&[first_bunch(&peer, UNUSED, ChannelKind::Actor)])?;
+    peer.pause().await;
     peer.say(Message::Hello(t.hello()))?;
-    let is_challenged = |peer: &Peer| peer.link.count(MessageKind::Challenge) > 0;
-    peer.forbid("no Challenge after a bunch on another channel", is_challenged).await
+    let expected = "no Challenge after a bunch on another channel";
+    peer.forbid(expected, |peer| peer.has(MessageKind::Challenge)).await
 }

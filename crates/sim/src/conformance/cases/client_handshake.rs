@@ -6,13 +6,15 @@ use uewire_proto::codec::Ids;
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::handshake::{Step, Ticket, Timestamp};
 
-use super::Case;
+use crate::conformance::case::{Case, case};
 use crate::conformance::peer::Peer;
 use crate::conformance::stages::{cookie_for, is_initial, is_response};
 use crate::conformance::tester::{Outcome, Tester, assume, prepared, require};
 
 pub(super) const CASES: &[Case] = &[
-    case!(CLIENT handshake "H1" "A challenge draws a response").clean(),
+    case!(CLIENT handshake "H1" "A challenge draws a response"
+        |t| t.peer()?.connect().await)
+    .clean(),
     case!(CLIENT challenge_echoed "H1" "The response echoes the secret id and the exact timestamp"),
     case!(CLIENT silent_until_ack "H1" "No data goes out before the ack"),
     case!(CLIENT challenge_late "H1" "A challenge after the handshake changes nothing"),
@@ -25,8 +27,10 @@ pub(super) const CASES: &[Case] = &[
         .slow(),
     case!(CLIENT challenge_replaced "H20" "A second challenge is answered too"),
     case!(CLIENT challenge_stamped_zero "H20" "A challenge stamped 0 is ignored"),
-    case!(CLIENT first_numbers_zero "H21" "Packet numbers may start at 0"),
-    case!(CLIENT first_numbers_high "H21" "Only the low 14 bits of each first number count"),
+    case!(CLIENT first_numbers_zero "H21" "Packet numbers may start at 0"
+        |t| log_in_with(&t, cookie_for(0, 0)).await),
+    case!(CLIENT first_numbers_high "H21" "Only the low 14 bits of each first number count"
+        |t| log_in_with(&t, cookie_for(0xf123, 0xe456)).await),
     case!(CLIENT first_numbers_from_ack "H21" "The ack's cookie counts, and not the challenge's"),
     case!(CLIENT first_bunch_number_zero "R1" "The first reliable number may wrap to 0"),
     case!(CLIENT session_id_adopted "H22" "Every datagram bears the challenge's session id"),
@@ -55,10 +59,6 @@ async fn log_in_with(t: &Tester, cookie: Cookie) -> Outcome {
     peer.log_in().await
 }
 
-async fn handshake(t: Tester) -> Outcome {
-    t.peer()?.connect().await
-}
-
 async fn challenge_echoed(t: Tester) -> Outcome {
     // A client that keeps a 64-bit timestamp in 32 bits loses the fraction.
     let timestamp = Timestamp::new(2_592_000.123_456, t.profile());
@@ -75,7 +75,7 @@ async fn challenge_late(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
     peer.synchronize().await?;
     peer.send_step(Step::Challenge(t.ticket(cookie_for(5000, 6000))))?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     peer.log_in().await
 }
 
@@ -84,7 +84,7 @@ async fn ack_repeated(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
     peer.synchronize().await?;
     peer.send_step(Step::Ack(Ticket::accepted(peer.cookie, t.profile())))?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     peer.log_in().await
 }
 
@@ -132,14 +132,6 @@ async fn challenge_stamped_zero(t: Tester) -> Outcome {
         tickets.any(|ticket| ticket.cookie == cookie) || peer.handshakes.iter().any(is_response)
     };
     peer.forbid("no response to a challenge stamped 0", has_echoed).await
-}
-
-async fn first_numbers_zero(t: Tester) -> Outcome {
-    log_in_with(&t, cookie_for(0, 0)).await
-}
-
-async fn first_numbers_high(t: Tester) -> Outcome {
-    log_in_with(&t, cookie_for(0xf123, 0xe456)).await
 }
 
 async fn first_numbers_from_ack(t: Tester) -> Outcome {

@@ -5,21 +5,23 @@ use uewire_proto::codec::bunch::ChannelIndex;
 use uewire_proto::codec::message::{Message, MessageKind, Upgrade};
 use uewire_proto::codec::packet::Packet;
 
-use super::Case;
+use crate::conformance::case::{Case, case};
 use crate::conformance::peer::Peer;
 use crate::conformance::tester::{Outcome, Tester, prepared, require};
 
 pub(super) const CASES: &[Case] = &[
     case!(CLIENT hello "K1" "Hello opens the control channel").clean(),
-    case!(CLIENT login "K2" "Challenge draws Login").clean(),
-    case!(CLIENT join "K8" "Welcome draws Join").clean(),
-    case!(CLIENT login_waits "K2" "No Login goes out before Challenge"),
+    case!(CLIENT login "K2" "Challenge draws Login" |t| t.greeted().await?.log_in().await).clean(),
+    case!(CLIENT join "K8" "Welcome draws Join" |t| t.logged_in().await?.join().await).clean(),
+    case!(CLIENT login_waits "K2" "No Login goes out before Challenge"
+        |t| t.greeted().await?.forbid_reply("before Challenge").await),
     case!(CLIENT join_waits "K8" "No Join goes out before Welcome"),
     case!(CLIENT join_once "K8" "One Join goes out"),
     case!(CLIENT netspeed "K3" "Netspeed goes out before Join"),
     case!(CLIENT failure_ends "K5" "After Failure the login goes no further"),
     case!(CLIENT upgrade_ends "K5" "After Upgrade the login goes no further"),
-    case!(CLIENT other_message "K9" "DebugText does not disturb the login"),
+    case!(CLIENT other_message "K9" "DebugText does not disturb the login"
+        |t| t.log_in_after_aside().await),
 ];
 
 async fn hello(t: Tester) -> Outcome {
@@ -39,20 +41,8 @@ async fn hello(t: Tester) -> Outcome {
     )
 }
 
-async fn login(t: Tester) -> Outcome {
-    t.greeted().await?.log_in().await
-}
-
-async fn join(t: Tester) -> Outcome {
-    t.logged_in().await?.join().await
-}
-
-async fn login_waits(t: Tester) -> Outcome {
-    t.greeted().await?.forbid_reply("before Challenge").await
-}
-
 async fn join_waits(t: Tester) -> Outcome {
-    t.logged_in().await?.forbid("no Join before Welcome", has_sent_join).await
+    t.logged_in().await?.forbid("no Join before Welcome", |peer| peer.has(MessageKind::Join)).await
 }
 
 async fn join_once(t: Tester) -> Outcome {
@@ -67,13 +57,9 @@ async fn netspeed(t: Tester) -> Outcome {
     require(has_netspeed, "Netspeed before Join", "Join with none")
 }
 
-fn has_sent_join(peer: &Peer) -> bool {
-    peer.link.count(MessageKind::Join) > 0
-}
-
 async fn failure_ends(t: Tester) -> Outcome {
     let mut peer = t.logged_in().await?;
-    prepared(require(!has_sent_join(&peer), "no Join before Welcome", "Join"))?;
+    prepared(require(!peer.has(MessageKind::Join), "no Join before Welcome", "Join"))?;
     peer.say(Message::Failure { reason: "uewire check".into() })?;
     // A client may take a frame or two to act on it.
     peer.idle(t.quiet()).await;
@@ -83,6 +69,7 @@ async fn failure_ends(t: Tester) -> Outcome {
         let mut news = peer.link.messages[before..].iter();
         news.any(|message| matches!(message, Message::Netspeed { .. } | Message::Join))
     };
+    peer.wait(t.delays().join * 2, goes_on).await;
     peer.forbid("no answer to a Welcome after Failure", goes_on).await
 }
 
@@ -99,10 +86,4 @@ async fn upgrade_ends(t: Tester) -> Outcome {
     peer.say(t.prompt())?;
     let goes_on = |peer: &Peer| peer.link.count(MessageKind::Login) > before;
     peer.forbid("no answer to a Challenge after Upgrade", goes_on).await
-}
-
-async fn other_message(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
-    peer.say(t.aside())?;
-    peer.log_in().await
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use uewire_proto::codec::Datagram;
 use uewire_proto::codec::bits::BitBuf;
 
-use super::Case;
+use crate::conformance::case::{Case, case};
 use crate::conformance::peer::Peer;
 use crate::conformance::tester::{Outcome, Tester, prepared, require};
 
@@ -34,7 +34,7 @@ async fn bunch_after_close(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
     let close = peer.closing_bunch();
     peer.send(&[close])?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     peer.say(t.prompt())?;
     peer.forbid_reply("after a close").await
 }
@@ -42,28 +42,25 @@ async fn bunch_after_close(t: Tester) -> Outcome {
 async fn close_spares_others(t: Tester) -> Outcome {
     let mut stayer = t.greeted().await?;
     drop(t.greeted().await?);
-    stayer.idle(t.quiet() / 2).await;
+    stayer.pause().await;
     stayer.log_in().await
 }
 
 async fn idle_connection(t: Tester) -> Outcome {
     let mut peer = t.joined().await?;
-    peer.idle(t.quiet()).await;
-    prepared(peer.expect_alive().await)?;
+    prepared(peer.expect_to_stay().await)?;
     let end = t.now() + LONG;
     while t.now() < end && !peer.link.has_ended() {
         peer.idle(Duration::from_secs(1)).await;
         let is_heard = t.now() - peer.heard_at < Duration::from_secs(60);
         require(is_heard, "a packet at least every 60 s", "silence")?;
     }
-    let outcome = peer.expect_alive().await;
-    peer.unless_refused(outcome)
+    peer.expect_to_stay().await
 }
 
 async fn pause(t: Tester) -> Outcome {
     let mut peer = t.joined().await?;
-    peer.idle(t.quiet()).await;
-    prepared(peer.expect_alive().await)?;
+    prepared(peer.expect_to_stay().await)?;
     peer.is_mute = true;
     peer.idle(Duration::from_secs(45)).await;
     peer.is_mute = false;
@@ -84,7 +81,7 @@ async fn bunch_cut_short(t: Tester) -> Outcome {
     let bunch = peer.link.old_bunch().with_payload(BitBuf::from_slice(&[0xff; 100]));
     let packet = peer.packet(&[bunch]);
     // The last byte that is left is all ones, so both terminators are found.
-    let bytes = peer.encode_bare(Datagram::Packet(packet))?;
-    peer.send_framed(&bytes[..bytes.len() - 80]);
+    let bytes = peer.encode(Datagram::Packet(packet))?;
+    peer.send_bytes(&bytes[..bytes.len() - 80]);
     peer.expect_end("an end to the connection after a bunch longer than its packet").await
 }

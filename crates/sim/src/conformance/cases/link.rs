@@ -9,10 +9,10 @@ use uewire_proto::codec::packet::{FrameTime, InlineAck, Packet, PacketInfo, Reco
 use uewire_proto::codec::profile::PacketFormat;
 use uewire_proto::codec::{Ids, PacketSeq, Side};
 
-use super::Case;
+use crate::conformance::case::{Case, case};
 use crate::conformance::peer::Peer;
 use crate::conformance::stages::until_wrap;
-use crate::conformance::tester::{Outcome, Tester, assume, prepared, require};
+use crate::conformance::tester::{Obstacle, Outcome, Tester, assume, prepared, require};
 
 pub(super) const CASES: &[Case] = &[
     case!(BOTH packet_acked "L13" "A packet with a bunch is acked, with no more traffic"),
@@ -31,8 +31,10 @@ pub(super) const CASES: &[Case] = &[
         .needs(&["reply_lost"]),
     case!(BOTH history_of_eight_words "L12" "The longest ack history is read"),
     case!(BOTH frame_time "L12" "The frame time in a header is read by its direction"),
-    case!(BOTH wrong_client_id "H11" "A packet with another client id is dropped"),
-    case!(BOTH wrong_session_id "H11" "A packet with another session id is dropped"),
+    case!(BOTH wrong_client_id "H11" "A packet with another client id is dropped"
+        |t| expect_drop_of_ids(&t, 0, 1).await),
+    case!(BOTH wrong_session_id "H11" "A packet with another session id is dropped"
+        |t| expect_drop_of_ids(&t, 1, 0).await),
     case!(BOTH keep_alive "L14" "An idle endpoint sends keep-alives"),
 ];
 
@@ -69,9 +71,16 @@ async fn packet_acked(t: Tester) -> Outcome {
 async fn burst_acked(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
     peer.synchronize().await?;
-    let sent = burst(&mut peer, 8)?;
-    let expected = format!("an ack of each packet from {} to {}", sent[0], sent[7]);
-    peer.expect(&expected, |peer| sent.iter().all(|&seq| peer.link.is_acked(seq))).await
+    // The network loses other packets in each burst, and a faulty endpoint omits the same ones.
+    let mut unacked: Vec<usize> = (0..8).collect();
+    for _ in 0..5 {
+        let sent = burst(&mut peer, 8)?;
+        let is_acked = |peer: &Peer, place: &usize| peer.link.is_acked(sent[*place]);
+        peer.wait(t.quiet(), |peer| unacked.iter().all(|place| is_acked(peer, place))).await;
+        unacked.retain(|place| !is_acked(&peer, place));
+    }
+    let Some(place) = unacked.first() else { return Ok(()) };
+    peer.missed(&format!("an ack of packet {} of 8, in one of five bursts", place + 1))
 }
 
 async fn gap_not_acked(t: Tester) -> Outcome {
@@ -96,18 +105,17 @@ async fn history_reaches_back(t: Tester) -> Outcome {
 async fn inline_ack_twice(t: Tester) -> Outcome {
     assume(t.profile().packet().has_inline_acks(), "the dialect has no inline acks")?;
     let mut peer = t.greeted().await?;
-    let seq = peer.poke()?;
+    let sent = [peer.synchronize().await?, peer.synchronize().await?];
     peer.synchronize().await?;
-    peer.synchronize().await?;
-    peer.expect(&format!("two acks of packet {seq}"), |peer| peer.link.ack_count(seq) >= 2).await
+    let is_acked_twice = |peer: &Peer| sent.iter().any(|&seq| peer.link.ack_count(seq) >= 2);
+    peer.expect(&format!("two acks of packet {} or {}", sent[0], sent[1]), is_acked_twice).await
 }
 
 async fn packet_number_reused(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
     // No keep-alive may come between, since the number would then be old and not the last.
     peer.is_mute = true;
-    peer.synchronize().await?;
-    let last = peer.link.next_packet.offset(-1);
+    let last = peer.synchronize().await?;
     peer.is_mute = false;
     expect_drop(&mut peer, "a packet number that was used", |packet| packet.header.seq = last).await
 }
@@ -155,7 +163,7 @@ async fn ack_of_unsent_packet(t: Tester) -> Outcome {
 async fn ack_settles(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
     peer.synchronize().await?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     // One retransmission may have crossed our ack.
     let limit = peer.link.duplicates + 2;
     let goes_on = peer.wait(Duration::from_secs(2), |peer| peer.link.duplicates >= limit).await;
@@ -166,12 +174,15 @@ async fn ack_number_wraps(t: Tester) -> Outcome {
     assume(t.profile().handshake().has_ack(), "the dialect always starts far from the wrap")?;
     let mut peer = t.greeted_near_wrap(t.subject, 500).await?;
     let is_reachable = |peer: &Peer| until_wrap(peer.link.newest) <= 500;
-    assume(is_reachable(&peer) || peer.link.newest.get() < 8, "no cookie led near the wrap")?;
-    let deadline = t.now() + t.patience() * 2;
-    while is_reachable(&peer) {
-        assume(t.now() < deadline, "the endpoint sends too slowly to reach the wrap")?;
-        peer.synchronize().await?;
+    let is_near = is_reachable(&peer) || peer.link.newest.get() < 8;
+    Obstacle::Setup.unless(is_near, "no cookie led near the wrap")?;
+    for _ in 0..1200 {
+        if is_reachable(&peer) {
+            peer.poke()?;
+            peer.idle(Duration::from_millis(4)).await;
+        }
     }
+    Obstacle::Setup.unless(!is_reachable(&peer), "the endpoint sends too slowly to wrap")?;
     peer.lose = 1;
     peer.log_in().await
 }
@@ -204,7 +215,12 @@ async fn frame_time(t: Tester) -> Outcome {
             records.insert(records.len() - 1, Record::Ack(ack));
         }
     }
-    peer.send_packet(packet)?;
+    peer.send_packet(packet.clone())?;
+    // An ordinary retransmission would lack the frame time.
+    if !peer.wait(peer.retransmit_time(), |peer| peer.link.is_acked(packet.header.seq)).await {
+        packet.header.seq = peer.skip_packet();
+        peer.send_packet(packet)?;
+    }
     peer.expect_reply().await
 }
 
@@ -217,17 +233,9 @@ async fn expect_drop_of_ids(t: &Tester, session: u8, client: u8) -> Outcome {
     expect_drop(&mut t.greeted().await?, "a packet with another id", spoil).await
 }
 
-async fn wrong_client_id(t: Tester) -> Outcome {
-    expect_drop_of_ids(&t, 0, 1).await
-}
-
-async fn wrong_session_id(t: Tester) -> Outcome {
-    expect_drop_of_ids(&t, 1, 0).await
-}
-
 async fn keep_alive(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     // With nothing to ack, whatever comes now is sent on a timer.
     peer.is_mute = true;
     let enough = peer.packets.len() + 3;

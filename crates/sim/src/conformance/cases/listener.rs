@@ -5,12 +5,12 @@ use std::time::Duration;
 use uewire_proto::codec::cookie::{Cookie, Secret};
 use uewire_proto::codec::handshake::{Handshake, Step, Ticket, Timestamp};
 use uewire_proto::codec::message::Message;
-use uewire_proto::codec::{Datagram, Ids, Side};
+use uewire_proto::codec::{Ids, Side};
 
-use super::Case;
+use crate::conformance::case::{Case, case};
 use crate::conformance::peer::Peer;
 use crate::conformance::stages::{is_ack, is_challenge};
-use crate::conformance::tester::{Outcome, Tester, assume, fail, prepared, require};
+use crate::conformance::tester::{Obstacle, Outcome, Tester, assume, fail, prepared, require};
 
 pub(super) const CASES: &[Case] = &[
     case!(SERVER handshake "H25" "A clean handshake makes a connection").clean(),
@@ -74,7 +74,7 @@ async fn redeem(peer: &mut Peer, ticket: Ticket) -> Outcome {
 
 fn restamped(ticket: Ticket, seconds: f64, t: &Tester) -> Outcome<Ticket> {
     let timestamp = Timestamp::new(ticket.timestamp.seconds() + seconds, t.profile());
-    assume(timestamp != ticket.timestamp, "the server's clock is too coarse")?;
+    Obstacle::Setup.unless(timestamp != ticket.timestamp, "the server's clock is too coarse")?;
     Ok(Ticket { timestamp, ..ticket })
 }
 
@@ -155,7 +155,7 @@ async fn cookie_from_the_future(t: Tester) -> Outcome {
 
 async fn cookie_with_blank_secret(t: Tester) -> Outcome {
     let (peer, ticket) = challenged(&t).await?;
-    assume(!peer.address().ip().is_unspecified(), "our own address is unknown")?;
+    Obstacle::Setup.unless(!peer.address().ip().is_unspecified(), "our own address is unknown")?;
     let is_blank = Secret::new(&[0; 64]).verify(&ticket.cookie, ticket.timestamp, peer.address());
     require(!is_blank, "a cookie that only the server can make", "one made with a secret of zeros")
 }
@@ -220,27 +220,20 @@ async fn data_without_response(t: Tester) -> Outcome {
     expect_no_data(&mut peer, ticket.cookie).await
 }
 
+/// The monitor counts and measures the replies, here and in the other cases of its rule.
 async fn amplification(t: Tester) -> Outcome {
-    let mut peer = t.peer()?;
-    let initial = peer.encode(Datagram::Handshake(peer.initial()))?;
-    let request = initial.len();
-    peer.send_bytes(initial);
-    prepared(peer.expect("a challenge", |peer| !peer.sizes.is_empty()).await)?;
+    let (mut peer, _) = challenged(&t).await?;
     // A server that repeats its challenge on a timer does so within this time.
     peer.idle(Duration::from_millis(1500)).await;
-    peer.expect_no_amplification(1, request)
+    Ok(())
 }
 
 async fn amplification_by_data(t: Tester) -> Outcome {
     let (scout, _) = challenged(&t).await?;
     let mut peer = t.peer()?.like(&scout);
-    let keep_alive = peer.packet(&[]);
-    let keep_alive = peer.encode(Datagram::Packet(keep_alive))?;
-    let request = keep_alive.len();
-    peer.send_bytes(keep_alive);
+    peer.send_once(&[])?;
     peer.idle(t.quiet()).await;
-    assume(peer.packets.is_empty(), "the server makes a connection with no handshake")?;
-    peer.expect_no_amplification(1, request)
+    Obstacle::Blocked.unless(peer.packets.is_empty(), "the server needs no handshake")
 }
 
 async fn ack_lost(t: Tester) -> Outcome {
@@ -268,7 +261,7 @@ async fn two_responses(t: Tester) -> Outcome {
 async fn initial_on_connection(t: Tester) -> Outcome {
     let mut peer = t.greeted().await?;
     peer.send_handshake(peer.initial())?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     peer.log_in().await
 }
 
@@ -277,7 +270,7 @@ async fn response_on_connection(t: Tester) -> Outcome {
     prepared(peer.respond(ticket).await)?;
     prepared(peer.greet().await)?;
     peer.send_step(Step::Response(ticket))?;
-    peer.idle(t.quiet() / 2).await;
+    peer.pause().await;
     peer.log_in().await
 }
 
@@ -340,9 +333,7 @@ async fn handshake_version_newer(t: Tester) -> Outcome {
     let (scout, _) = challenged(&t).await?;
     let mut peer = t.peer()?;
     peer.version = scout.version.map(|_| 100);
-    let mut initial = peer.initial();
-    initial.header.iter_mut().for_each(|header| header.min_version = 3);
-    peer.get_ticket_with(initial).await?;
+    peer.get_ticket().await?;
     let agreed = peer.version.unwrap_or_default();
     require(agreed < 100, "a challenge in the server's version", format_args!("version {agreed}"))
 }

@@ -5,17 +5,18 @@ use std::time::Duration;
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::handshake::{Handshake, Step, Ticket};
 
-use super::Case;
+use crate::conformance::case::{Case, case};
 use crate::conformance::peer::Peer;
 use crate::conformance::stages::{cookie_for, is_ack, is_initial};
-use crate::conformance::tester::{Outcome, Tester, assume, prepared, require};
+use crate::conformance::tester::{Outcome, Tester, assume, require};
 
 pub(super) const CASES: &[Case] = &[
     case!(SERVER restart_requested "H13" "Data from an unknown address draws a restart request"),
     case!(SERVER restart_moves "H13" "A restart moves the connection, and its numbers carry on"),
     case!(SERVER restart_with_wrong_original "H29" "A guessed original cookie moves nothing"),
-    case!(SERVER restart_with_invalid_cookie "H29" "A restart with an altered cookie moves nothing")
-        .needs(&["cookie_altered"]),
+    case!(SERVER restart_with_invalid_cookie "H29" "A restart with an altered cookie moves nothing"
+        |t| expect_no_move(&t, |ticket, _| ticket.cookie.0[10] ^= 1).await)
+    .needs(&["cookie_altered"]),
     case!(CLIENT restart_too_early "H14" "A restart request right after the handshake is ignored"),
     case!(CLIENT restart_heeded "H14" "A restart request after 10 s draws a restart").slow(),
 ];
@@ -37,7 +38,9 @@ async fn get_restart_ticket(peer: &mut Peer) -> Outcome<Ticket> {
 async fn expect_no_move(t: &Tester, spoil: fn(&mut Ticket, &mut Cookie)) -> Outcome {
     let mut owner = settled(t).await?;
     let mut thief = t.peer()?.like(&owner);
-    let mut ticket = prepared(get_restart_ticket(&mut thief).await)?;
+    let Ok(mut ticket) = get_restart_ticket(&mut thief).await else {
+        return assume(false, "the server answers no restart");
+    };
     let mut original = owner.cookie;
     spoil(&mut ticket, &mut original);
     thief.send_step(Step::RestartResponse { ticket, original })?;
@@ -62,21 +65,20 @@ async fn restart_requested(t: Tester) -> Outcome {
 async fn restart_moves(t: Tester) -> Outcome {
     let mut peer = settled(&t).await?;
     peer.swap_ports(&mut t.peer()?);
+    // A client sends no data while it restarts.
+    peer.is_mute = true;
     let ticket = get_restart_ticket(&mut peer).await?;
     let response = peer.handshake(Step::RestartResponse { ticket, original: peer.cookie });
     let ack = peer.ask(response, "an ack of the restart", is_ack).await?;
     let cookie = ack.step.ticket().unwrap_or(&ticket).cookie;
     require(cookie == peer.cookie, "an ack with the original cookie", cookie)?;
+    peer.is_mute = false;
     peer.log_in().await
 }
 
 async fn restart_with_wrong_original(t: Tester) -> Outcome {
     // The first four bytes show in the packet numbers, so a guess would have those right.
     expect_no_move(&t, |_, original| original.0[19] ^= 1).await
-}
-
-async fn restart_with_invalid_cookie(t: Tester) -> Outcome {
-    expect_no_move(&t, |ticket, _| ticket.cookie.0[10] ^= 1).await
 }
 
 async fn restart_too_early(t: Tester) -> Outcome {

@@ -4,14 +4,16 @@ use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::message::{Hello, Message, MessageKind};
 use uewire_proto::codec::{NetworkVersion, RuntimeFeatures};
 
-use super::Case;
+use crate::conformance::case::{Case, case};
 use crate::conformance::peer::Peer;
 use crate::conformance::stages::NETSPEED;
-use crate::conformance::tester::{Outcome, Tester, assume, fail, prepared, require};
+use crate::conformance::tester::{
+    Obstacle, Outcome, Stop, Tester, assume, fail, prepared, require,
+};
 
 pub(super) const CASES: &[Case] = &[
-    case!(SERVER hello "S1" "Hello draws Challenge").clean(),
-    case!(SERVER login "S4" "Login draws Welcome").clean(),
+    case!(SERVER hello "S1" "Hello draws Challenge" |t| t.connected().await?.greet().await).clean(),
+    case!(SERVER login "S4" "Login draws Welcome" |t| t.greeted().await?.log_in().await).clean(),
     case!(SERVER join "S14" "Join is acked, and the connection goes on").clean(),
     case!(SERVER silent_until_hello "E2" "No data goes out before the client's first bunch"),
     case!(SERVER version_mismatch "S1" "Another network version draws Upgrade"),
@@ -20,22 +22,35 @@ pub(super) const CASES: &[Case] = &[
     case!(SERVER upgrade_closes "S13" "A close follows Upgrade"),
     case!(SERVER login_long "S4" "A Login that fills a packet is read"),
     case!(SERVER login_not_ascii "S4" "A Login with text outside ASCII is read"),
-    case!(SERVER login_before_hello "S2" "Login as the first message ends the connection"),
-    case!(SERVER join_before_hello "S2" "Join as the first message ends the connection"),
-    case!(SERVER join_before_login "S2" "Join with no Login ends the connection"),
+    case!(SERVER login_before_hello "S2" "Login as the first message ends the connection"
+        |t| expect_violation(t.connected().await?, t.login()).await),
+    case!(SERVER join_before_hello "S2" "Join as the first message ends the connection"
+        |t| expect_violation(t.connected().await?, Message::Join).await),
+    case!(SERVER join_before_login "S2" "Join with no Login ends the connection"
+        |t| expect_violation(t.greeted().await?, Message::Join).await),
     case!(SERVER second_hello "S2" "A second Hello draws no second Challenge"),
-    case!(SERVER second_login "S2" "A second Login draws no second Welcome"),
-    case!(SERVER netspeed_before_hello "S13" "Netspeed as the first message ends the connection"),
-    case!(SERVER netspeed_before_login "S13" "Netspeed before Welcome ends the connection"),
-    case!(SERVER second_hello_closes "S13" "A second Hello ends the connection")
-        .needs(&["second_hello"]),
-    case!(SERVER second_login_closes "S13" "A second Login ends the connection")
-        .needs(&["second_login"]),
+    case!(SERVER second_login "S2" "A second Login draws no second Welcome"
+        |t| forbid_second(t.logged_in().await?, t.login(), MessageKind::Welcome).await),
+    case!(SERVER netspeed_before_hello "S13" "Netspeed as the first message ends the connection"
+        |t| expect_violation(t.connected().await?, NETSPEED).await),
+    case!(SERVER netspeed_before_login "S13" "Netspeed before Welcome ends the connection"
+        |t| expect_violation(t.greeted().await?, NETSPEED).await),
+    case!(SERVER second_hello_closes "S13" "A second Hello ends the connection"
+        |t| expect_violation(t.greeted().await?, Message::Hello(t.hello())).await)
+    .needs(&["second_hello"]),
+    case!(SERVER second_login_closes "S13" "A second Login ends the connection"
+        |t| expect_violation(t.logged_in().await?, t.login()).await)
+    .needs(&["second_login"]),
     case!(SERVER unknown_message "S13" "A message with an unknown id ends the connection"),
-    case!(SERVER other_message "S13" "GameSpecific is allowed before Login"),
+    case!(SERVER other_message "S13" "GameSpecific is allowed before Login"
+        |t| t.log_in_after_aside().await),
     case!(SERVER join_without_netspeed "S14" "Netspeed is optional"),
     case!(SERVER second_join "S6" "A second Join is ignored"),
 ];
+
+/// No verdict comes of this case. If it fails, the other cases would disturb each other.
+pub(in crate::conformance) const TWO_PLAYERS: Case =
+    case!(SERVER two_players "S14" "The players of two cases can be in the game at once");
 
 fn of_another_version(t: &Tester) -> Hello {
     let mut hello = t.hello();
@@ -49,8 +64,7 @@ async fn upgraded(t: &Tester, hello: Hello) -> Outcome<Peer> {
     drop(t.greeted().await?);
     let mut peer = t.connected().await?;
     peer.say(Message::Hello(hello))?;
-    let is_answered =
-        |peer: &Peer| peer.link.has_ended() || peer.link.count(MessageKind::Challenge) > 0;
+    let is_answered = |peer: &Peer| peer.link.has_ended() || peer.has(MessageKind::Challenge);
     peer.wait(t.patience(), is_answered).await;
     let upgrade = peer.link.messages.iter().find_map(|message| match message {
         Message::Upgrade(upgrade) => Some((upgrade.network_version, upgrade.features)),
@@ -82,20 +96,33 @@ async fn forbid_second(mut peer: Peer, message: Message, answer: MessageKind) ->
     peer.forbid(&format!("no second {answer}"), |peer| peer.link.count(answer) > 1).await
 }
 
-async fn hello(t: Tester) -> Outcome {
-    t.connected().await?.greet().await
+async fn two_players(t: Tester) -> Outcome {
+    let mut first = t.joined().await?;
+    prepared(first.expect_to_stay().await)?;
+    let both_stay = async {
+        let mut second = t.joined().await?;
+        second.expect_to_stay().await?;
+        first.expect_alive().await
+    };
+    require(both_stay.await.is_ok(), "two players", "one")
 }
 
-async fn login(t: Tester) -> Outcome {
-    t.greeted().await?.log_in().await
+/// Fails unless an unusual Login is read. A game may refuse it and still let others in.
+async fn expect_decision(mut peer: Peer, login: Message) -> Outcome {
+    peer.say(login)?;
+    let outcome = peer.expect_reply().await;
+    outcome.map_err(|stop| match stop {
+        Stop::Skip(_, reason) if peer.has(MessageKind::Failure) => {
+            Stop::Skip(Obstacle::Setup, reason)
+        }
+        other => other,
+    })
 }
 
 async fn join(t: Tester) -> Outcome {
     let mut peer = t.logged_in().await?;
     peer.join().await?;
-    peer.idle(t.quiet()).await;
-    let outcome = peer.expect_alive().await;
-    peer.unless_refused(outcome)
+    peer.expect_to_stay().await
 }
 
 async fn silent_until_hello(t: Tester) -> Outcome {
@@ -106,8 +133,7 @@ async fn silent_until_hello(t: Tester) -> Outcome {
 
 async fn version_mismatch(t: Tester) -> Outcome {
     let mut peer = upgraded(&t, of_another_version(&t)).await?;
-    let is_challenged = |peer: &Peer| peer.link.count(MessageKind::Challenge) > 0;
-    peer.forbid("no Challenge for another build", is_challenged).await
+    peer.forbid("no Challenge for another build", |peer| peer.has(MessageKind::Challenge)).await
 }
 
 async fn features_mismatch(t: Tester) -> Outcome {
@@ -129,73 +155,30 @@ async fn upgrade_closes(t: Tester) -> Outcome {
 }
 
 async fn login_long(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let peer = t.greeted().await?;
     let plain = peer.payload(t.login_with("?Pad="))?.len();
     // Up to 4.21 a string has 1,024 units at most.
     let len = (peer.room().saturating_sub(plain) / 8).min(1000_usize.saturating_sub(plain / 8));
-    peer.say(t.login_with(&format!("?Pad={}", "x".repeat(len))))?;
-    peer.expect_reply().await
+    expect_decision(peer, t.login_with(&format!("?Pad={}", "x".repeat(len)))).await
 }
 
 async fn login_not_ascii(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
-    peer.say(t.login_with("?Motto=\u{e9}\u{4e16}\u{1f3ae}"))?;
-    peer.expect_reply().await
-}
-
-async fn login_before_hello(t: Tester) -> Outcome {
-    expect_violation(t.connected().await?, t.login()).await
-}
-
-async fn join_before_hello(t: Tester) -> Outcome {
-    expect_violation(t.connected().await?, Message::Join).await
-}
-
-async fn join_before_login(t: Tester) -> Outcome {
-    expect_violation(t.greeted().await?, Message::Join).await
+    expect_decision(t.greeted().await?, t.login_with("?Motto=\u{e9}\u{4e16}\u{1f3ae}")).await
 }
 
 async fn second_hello(t: Tester) -> Outcome {
     forbid_second(t.greeted().await?, Message::Hello(t.hello()), MessageKind::Challenge).await
 }
 
-async fn second_login(t: Tester) -> Outcome {
-    forbid_second(t.logged_in().await?, t.login(), MessageKind::Welcome).await
-}
-
-async fn netspeed_before_hello(t: Tester) -> Outcome {
-    expect_violation(t.connected().await?, NETSPEED).await
-}
-
-async fn netspeed_before_login(t: Tester) -> Outcome {
-    expect_violation(t.greeted().await?, NETSPEED).await
-}
-
-async fn second_hello_closes(t: Tester) -> Outcome {
-    expect_violation(t.greeted().await?, Message::Hello(t.hello())).await
-}
-
-async fn second_login_closes(t: Tester) -> Outcome {
-    expect_violation(t.logged_in().await?, t.login()).await
-}
-
 async fn unknown_message(t: Tester) -> Outcome {
     expect_violation(t.logged_in().await?, Message::Raw { id: 200, body: BitBuf::new() }).await
-}
-
-async fn other_message(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
-    peer.say(t.aside())?;
-    peer.log_in().await
 }
 
 async fn join_without_netspeed(t: Tester) -> Outcome {
     let mut peer = t.logged_in().await?;
     peer.say(Message::Join)?;
     peer.expect_admission().await?;
-    peer.idle(t.quiet()).await;
-    let outcome = peer.expect_alive().await;
-    peer.unless_refused(outcome)
+    peer.expect_to_stay().await
 }
 
 async fn second_join(t: Tester) -> Outcome {
@@ -209,13 +192,13 @@ async fn second_join(t: Tester) -> Outcome {
         let before = signs(&peer);
         peer.idle(t.quiet()).await;
         prepared(peer.expect_alive().await)?;
-        assume(signs(&peer) == before, busy)?;
+        Obstacle::Setup.unless(signs(&peer) == before, busy)?;
         peer.say(Message::Join)?;
         peer.expect_acks("an ack of the second Join, on a connection that goes on").await?;
         peer.idle(t.quiet()).await;
         peer.expect_alive().await?;
         if signs(&peer) == before {
-            return assume(is_first_try, busy);
+            return Obstacle::Setup.unless(is_first_try, busy);
         }
     }
     fail("no reaction to another Join", "a new channel or message after each")

@@ -28,7 +28,7 @@ struct Expectations {
     due_bunches: BTreeMap<ChannelIndex, ChannelSeq>,
 }
 
-pub(super) struct Watched<E> {
+pub(super) struct Monitored<E> {
     endpoint: E,
     profile: Profile,
     side: Side,
@@ -41,7 +41,7 @@ pub(super) struct Watched<E> {
     connections: BTreeMap<SocketAddr, Expectations>,
 }
 
-impl<E> Watched<E> {
+impl<E> Monitored<E> {
     pub fn new(endpoint: E, profile: Profile, side: Side) -> Self {
         Self {
             endpoint,
@@ -65,15 +65,8 @@ impl<E> Watched<E> {
         let client = self.key(remote);
         self.monitor.handle_datagram(time, sender, client, bytes);
         if self.exchange.len() < MOST_KEPT {
-            let server = Network::SERVER;
-            self.exchange.push(Transit {
-                time,
-                sender,
-                client,
-                server,
-                bytes: bytes.to_vec(),
-                lost: false,
-            });
+            let (server, bytes) = (Network::SERVER, bytes.to_vec());
+            self.exchange.push(Transit { time, sender, client, server, bytes, lost: false });
         }
         match Datagram::decode(bytes, &Context::new(self.profile, sender)) {
             Ok(Datagram::Handshake(packet)) => self.follow_handshake(client, &packet),
@@ -159,7 +152,7 @@ impl<E> Watched<E> {
     }
 }
 
-impl<E: Endpoint> Endpoint for Watched<E> {
+impl<E: Endpoint> Endpoint for Monitored<E> {
     fn handle_datagram(&mut self, now: Instant, path: Path, bytes: &[u8]) {
         self.show(now, self.side.peer(), path.remote, bytes);
         self.endpoint.handle_datagram(now, path, bytes);
