@@ -15,8 +15,6 @@ mod dissector;
 mod error;
 mod framing;
 #[cfg(feature = "arbitrary")]
-pub mod fuzz;
-#[cfg(feature = "arbitrary")]
 pub mod generate;
 mod grammar;
 pub mod handshake;

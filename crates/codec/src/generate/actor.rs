@@ -144,27 +144,6 @@ pub fn actor_bunch(u: &mut Unstructured<'_>, cx: &Context) -> ActorBunch<'static
     bunch
 }
 
-/// Changes one part of a bunch, with no care to keep it valid.
-pub(crate) fn perturb_bunch(u: &mut Unstructured<'_>, bunch: &mut ActorBunch<'_>, cx: &Context) {
-    let small_id = |u: &mut Unstructured<'_>| ObjectRef::new(NetGuid(within(u, 0..=3)));
-    let target = match within(u, 0..=7_u8) {
-        0 => return bunch.transform = maybe(u, |u| transform(u, cx)),
-        1 => {
-            let player = LocalPlayer { index: any(u), first_id: any(u), second_id: any(u) };
-            return bunch.player = Some(player);
-        }
-        2 => {
-            let (archetype, level) = (maybe(u, small_id), maybe(u, small_id));
-            return bunch.opening = maybe(u, |u| Opening { actor: small_id(u), archetype, level });
-        }
-        3 => Target::Existing(small_id(u)),
-        4 => Target::Deleted(small_id(u)),
-        5 => Target::Destroyed { object: small_id(u), reason: any(u) },
-        _ => Target::Created { object: small_id(u), class: small_id(u), outer: maybe(u, small_id) },
-    };
-    bunch.blocks.push(Block::new(target, any(u), bits(u, 2)));
-}
-
 /// The bound of a class, and some of its fields.
 pub fn net_fields(u: &mut Unstructured<'_>) -> (FieldBound, Vec<NetField<'static>>) {
     let bound = sized(u, 32) as u32;

@@ -16,12 +16,17 @@ use crate::{Context, NetworkVersion, RuntimeFeatures};
 
 /// A payload of the control channel: several messages, perhaps a raw one last, perhaps unread bits.
 pub fn messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
-    unambiguous(any_messages(u, cx), cx)
+    let messages = any_messages(u, cx);
+    if messages.encode(cx).is_ok() {
+        return messages;
+    }
+    let payload = messages.concatenate(cx).ok();
+    payload.and_then(|bits| Messages::decode(&bits, cx).ok()).unwrap_or_default()
 }
 
 /// Any messages of the dialect in any order, and any bits after them. Since messages have no length,
 /// some such payloads would read back as others, and the writer must refuse those.
-pub(crate) fn any_messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
+pub fn any_messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
     let count = pick(u, &[1, 1, 1, 2, 3, 4, 0]);
     let mut messages: Messages = (0..count).map(|_| message(u, cx)).collect();
     match within(u, 0..=7_u8) {
@@ -53,18 +58,6 @@ fn string_as_messages(u: &mut Unstructured<'_>, cx: &Context) -> Messages {
         messages.unread.is_empty() && !messages.list.iter().any(|it| it.body.takes_the_rest())
     };
     look_alikes.find(|messages| !must_read_whole || reads_whole(messages)).unwrap_or_default()
-}
-
-/// `messages` if the writer takes them, or else what their bits read as.
-pub(crate) fn unambiguous(messages: Messages, cx: &Context) -> Messages {
-    if messages.encode(cx).is_ok() {
-        return messages;
-    }
-    messages
-        .concatenate(cx)
-        .ok()
-        .and_then(|bits| Messages::decode(&bits, cx).ok())
-        .unwrap_or_default()
 }
 
 /// Any one message of the dialect, whichever side should send it, or a raw one.

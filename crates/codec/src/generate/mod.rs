@@ -1,8 +1,8 @@
 //! Generators of valid values, for fuzz targets and property tests.
 //!
-//! Each builds its value directly, so all that they return encodes in the context given. They never
-//! fail: when the input runs out, they go on with the simplest choices. Which value a given input
-//! yields may change between releases.
+//! Each builds its value directly, so all that they return encodes in the context given, except from
+//! [`any_messages`]. They never fail: when the input runs out, they go on with the simplest choices.
+//! Which value a given input yields may change between releases.
 //!
 //! Most draw any value that the wire can hold, with plausible ones mixed in. To reach the code behind
 //! a handler's first checks, use [`plausible_message`], [`plausible_login`] or a whole [`conversation`].
@@ -13,7 +13,6 @@ mod awkward;
 mod conversation;
 mod datagram;
 mod message;
-pub(crate) mod perturb;
 mod plausible;
 mod primitive;
 mod profile;
@@ -25,17 +24,14 @@ use core::ops::RangeInclusive;
 
 use arbitrary::{Arbitrary, Unstructured, unstructured::Int};
 
-pub(crate) use actor::perturb_bunch;
 pub use actor::{actor_bunch, actor_start, block, controller_rpc, exports, net_fields, object_ref};
 pub use awkward::{awkward_login, awkward_string};
 pub use conversation::{Conversation, conversation};
 pub use datagram::{bunch, datagram, handshake, packet};
-pub(crate) use message::{any_messages, unambiguous};
-pub use message::{awkward_message, message, message_of_kind, messages};
+pub use message::{any_messages, awkward_message, message, message_of_kind, messages};
 pub use plausible::{plausible_login, plausible_message};
 pub use primitive::{bits, name, net_guid, player_id, string, text};
-pub(crate) use profile::neighbour;
-pub use profile::{clear_profile, context, profile};
+pub use profile::{clear_profile, context, neighbour, profile};
 pub use schema::{parameters, property_value};
 pub use url::url;
 pub use value::{localized_text, movement, quantized, rotator, vector};

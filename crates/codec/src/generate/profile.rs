@@ -106,7 +106,7 @@ pub fn context(u: &mut Unstructured<'_>) -> Context {
 }
 
 /// A context that differs from `cx` in one way: a change, the release or the sender.
-pub(crate) fn neighbour(u: &mut Unstructured<'_>, cx: &Context) -> Context {
+pub fn neighbour(u: &mut Unstructured<'_>, cx: &Context) -> Context {
     let changed =
         |change: &str| Context { profile: cx.profile.with(change).unwrap_or(cx.profile), ..*cx };
     match within(u, 0..=15_u8) {

@@ -3,48 +3,21 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use uewire_codec::message::{MessageKind, Messages};
-use uewire_codec::{Datagram, fuzz, generate, laws, strategy};
-
-fn input() -> impl Strategy<Value = Vec<u8>> {
-    prop::collection::vec(any::<u8>(), 0..400)
-}
+use uewire_codec::{Datagram, generate, laws, strategy};
 
 proptest! {
     #![proptest_config(strategy::seeded(1500))]
 
     #[test]
-    fn primitives_obey_both_laws(data in input()) {
-        fuzz::primitives(&data);
-    }
-
-    #[test]
-    fn handshakes_obey_both_laws(data in input()) {
-        fuzz::handshake(&data);
-    }
-
-    #[test]
-    fn packets_obey_both_laws(data in input()) {
-        fuzz::packet(&data);
-    }
-
-    #[test]
-    fn messages_obey_both_laws(data in input()) {
-        fuzz::message(&data);
-    }
-
-    #[test]
-    fn actor_openings_obey_both_laws(data in input()) {
-        fuzz::actor(&data);
-    }
-
-    #[test]
-    fn blocks_and_values_obey_both_laws(data in input()) {
-        fuzz::blocks(&data);
-    }
-
-    #[test]
-    fn urls_print_and_parse(text in r"[a1 .:/\[\]?#=-]{0,12}", url in strategy::url()) {
-        fuzz::url(text.as_bytes());
+    fn generated_values_encode_and_decode_to_themselves(
+        (cx, datagram) in strategy::datagram(strategy::profile()),
+        (message_cx, messages) in strategy::messages(strategy::profile()),
+        (actor_cx, bunch) in strategy::in_context(strategy::profile(), generate::actor_bunch),
+        url in strategy::url(),
+    ) {
+        prop_assert!(laws::datagram_bytes_survive(&laws::datagram_survives(&datagram, &cx), &cx));
+        prop_assert!(laws::message_bits_survive(&laws::messages_survive(&messages, &message_cx), &message_cx));
+        laws::actor_bunch_survives(&bunch, &actor_cx);
         laws::url_survives(&url);
     }
 

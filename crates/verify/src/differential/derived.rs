@@ -1,19 +1,16 @@
 //! What the codec works out rather than reads, against the spec's own answer.
 
-use arbitrary::{Arbitrary, Unstructured};
+use arbitrary::Unstructured;
 use uewire_codec::cookie::Cookie;
 use uewire_codec::handshake::Ticket;
 use uewire_codec::primitive::{NetStr, PlayerId};
 use uewire_codec::profile::Release;
 use uewire_codec::{Build, ChannelSeq, PacketSeq, Profile, Side, generate};
 
+use super::choices::any;
 use super::compare::dialect;
 use super::fields;
 use crate::reference::{self, Value, derived};
-
-fn any<'a, T: Arbitrary<'a> + Default>(u: &mut Unstructured<'a>) -> T {
-    u.arbitrary().unwrap_or_default()
-}
 
 /// Each feature of a profile is what the spec's tables say for its text.
 pub fn features(profile: &Profile, dialect: &reference::Profile) {

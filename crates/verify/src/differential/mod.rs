@@ -11,15 +11,18 @@
 //!
 //! Each check panics when a law is broken or the codecs differ, and names the field.
 
+mod block_round_trips;
 mod blocks;
+mod choices;
 mod compare;
 mod derived;
 mod edges;
+mod fast_paths;
 mod fields;
+mod perturb;
+mod round_trips;
 
 use std::sync::Once;
-
-use uewire_codec::fuzz;
 
 pub use self::blocks::same_actor_bunch;
 pub use self::compare::{same_datagram, same_messages};
@@ -28,7 +31,7 @@ pub use self::compare::{same_datagram, same_messages};
 pub fn primitives(data: &[u8]) {
     static EDGES: Once = Once::new();
     once(&EDGES, edges::primitives);
-    fuzz::primitives_with(data, &compare::same_primitives);
+    round_trips::primitives(data);
     derived::sequences(data);
 }
 
@@ -36,7 +39,7 @@ pub fn primitives(data: &[u8]) {
 pub fn handshake(data: &[u8]) {
     static EDGES: Once = Once::new();
     once(&EDGES, edges::datagrams);
-    fuzz::handshake_with(data, &same_datagram);
+    round_trips::handshake(data);
     derived::cookie(data);
 }
 
@@ -44,7 +47,7 @@ pub fn handshake(data: &[u8]) {
 pub fn packet(data: &[u8]) {
     static EDGES: Once = Once::new();
     once(&EDGES, edges::datagrams);
-    fuzz::packet_with(data, &same_datagram);
+    round_trips::packet(data);
     derived::sequences(data);
 }
 
@@ -52,26 +55,26 @@ pub fn packet(data: &[u8]) {
 pub fn message(data: &[u8]) {
     static EDGES: Once = Once::new();
     once(&EDGES, edges::messages);
-    fuzz::message_with(data, &same_messages);
+    round_trips::message(data);
 }
 
 /// Exports, and the start of an actor's bunch.
 pub fn actor(data: &[u8]) {
     static EDGES: Once = Once::new();
     once(&EDGES, edges::actors);
-    fuzz::actor_with(data, &compare::same_actor);
+    round_trips::actor(data);
 }
 
 /// Whole actor bunches, the properties and RPCs in their blocks, and the value types.
 pub fn blocks(data: &[u8]) {
     static EDGES: Once = Once::new();
     once(&EDGES, edges::blocks);
-    fuzz::blocks_with(data, &blocks::same_blocks);
+    block_round_trips::blocks(data);
 }
 
 /// URLs, profiles and network versions. Only the last are compared.
 pub fn url(data: &[u8]) {
-    fuzz::url(data);
+    round_trips::url(data);
     derived::network_version(data);
 }
 

@@ -1,76 +1,32 @@
-//! What the codec's fuzz targets run: both [laws] on one input.
+//! Both laws on one input, with the reference codec judging all the bits that are read or written.
 //!
 //! Each check first draws a context from its input. It then takes the rest three ways: as wire
-//! bytes, as the choices of a [generator](generate), and as that value with a bit flipped.
-//! The value is also offered to other dialects, and with one field changed at random: the writer
-//! must refuse it, or it must read back.
-//! It panics when a law is broken.
-//!
-//! The laws show only that the codec agrees with itself. So each check has a hidden `_with` form,
-//! which hands all the bits that it reads or writes to a judge: `uewire-sim`'s reference codec.
+//! bytes, as the choices of a generator, and as that value with a bit flipped. The value is also
+//! offered to other dialects, and with one field changed at random: the writer must refuse it, or
+//! it must read back.
 
-mod blocks;
-
-mod fast_paths;
-
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-use core::fmt::Debug;
-use core::net::{IpAddr, SocketAddr};
+use std::fmt::Debug;
+use std::net::{IpAddr, SocketAddr};
 
 use arbitrary::Unstructured;
-use nom::Input;
+use uewire_codec::actor::{ActorStart, Exports};
+use uewire_codec::bits::{self, BitBuf, Bits, Cursor, Writer};
+use uewire_codec::bunch::{ChannelIndex, ChannelKind};
+use uewire_codec::cookie::{Cookie, Secret};
+use uewire_codec::handshake::Timestamp;
+use uewire_codec::message::Messages;
+use uewire_codec::nom::Input;
+use uewire_codec::primitive::{self, Guid, Name, NetGuid, NetStr, PlayerId, Wire};
+use uewire_codec::profile::Release;
+use uewire_codec::url::{TravelType, Url};
+use uewire_codec::{Build, Context, Datagram, EncodeFault, Profile, generate, laws};
 
-pub use self::blocks::{blocks, blocks_with};
-use crate::actor::{ActorStart, Exports};
-use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
-use crate::bunch::{ChannelIndex, ChannelKind};
-use crate::cookie::{Cookie, Secret};
-use crate::generate::perturb;
-use crate::handshake::Timestamp;
-use crate::message::Messages;
-use crate::primitive::{self, Guid, Name, NetGuid, NetStr, PlayerId, Wire};
-use crate::profile::Release;
-use crate::url::{TravelType, Url};
-use crate::{Build, Context, Datagram, EncodeFault, Profile, generate, laws};
-
-/// A second opinion on bits of one sort, which need not be valid.
-type Judge<'a, T> = &'a dyn Fn(&T, &Context);
-
-fn split(data: &[u8]) -> (Context, &[u8], Unstructured<'_>) {
-    let mut u = Unstructured::new(data);
-    let cx = generate::context(&mut u);
-    let rest = u.take_rest();
-    (cx, rest, Unstructured::new(rest))
-}
-
-fn flip(bits: &mut Bits, u: &mut Unstructured<'_>) {
-    if let Ok(index) = u.choose_index(bits.len()) {
-        let old = bits[index];
-        bits.set(index, !old);
-    }
-}
-
-/// Choices from the end of the input, which the generators seldom reach.
-fn from_the_end(wire: &[u8]) -> Vec<u8> {
-    wire.iter().rev().take(32).copied().collect()
-}
-
-/// Four contexts close to `cx`.
-fn neighbours(cx: &Context, wire: &[u8]) -> [Context; 4] {
-    let choices = from_the_end(wire);
-    let mut u = Unstructured::new(&choices);
-    [(); 4].map(|()| generate::neighbour(&mut u, cx))
-}
+use super::choices::{flip, from_the_end, neighbours, split};
+use super::compare::{same_actor, same_datagram, same_messages, same_primitives};
+use super::{fast_paths, perturb};
 
 /// The cursor and the writer against bitvec; integers, strings, names and ids.
 pub fn primitives(data: &[u8]) {
-    primitives_with(data, &|_, _| {});
-}
-
-#[doc(hidden)]
-pub fn primitives_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
     laws::profile_survives(&cx.profile);
     fast_paths::cursor_and_writer_agree_with_bitvec(wire, &mut Unstructured::new(wire));
@@ -78,7 +34,7 @@ pub fn primitives_with(data: &[u8], judge: Judge<'_, Bits>) {
 
     let offset = u.int_in_range(0..=7).unwrap_or(0);
     let input = Cursor::new(wire).take_from(offset as usize + 8);
-    judge(input.as_bits(), &cx);
+    same_primitives(input.as_bits(), &cx);
     laws::primitive_bits_survive::<NetStr<'_>>(input, &cx);
     laws::primitive_bits_survive::<Name<'_>>(input, &cx);
     laws::primitive_bits_survive::<PlayerId>(input, &cx);
@@ -88,13 +44,13 @@ pub fn primitives_with(data: &[u8], judge: Judge<'_, Bits>) {
     laws::primitive_bits_survive::<ChannelKind<'_>>(input, &cx);
 
     bounded_follows_its_definition(&mut u);
-    judged_primitive(&generate::string(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
-    judged_primitive(&generate::name(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
-    judged_primitive(&generate::player_id(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
-    judged_primitive(&generate::net_guid(&mut u, &cx), offset, &mut Vec::new(), &cx, judge);
+    judged_primitive(&generate::string(&mut u, &cx), offset, &mut Vec::new(), &cx);
+    judged_primitive(&generate::name(&mut u, &cx), offset, &mut Vec::new(), &cx);
+    judged_primitive(&generate::player_id(&mut u, &cx), offset, &mut Vec::new(), &cx);
+    judged_primitive(&generate::net_guid(&mut u, &cx), offset, &mut Vec::new(), &cx);
     let id = perturb::player_id(&mut Unstructured::new(&from_the_end(wire)), &cx);
     if id.write(&mut Writer::new(&mut Vec::new()), &cx).is_ok() {
-        judged_primitive(&id, offset, &mut Vec::new(), &cx, judge);
+        judged_primitive(&id, offset, &mut Vec::new(), &cx);
     }
     let text = generate::text(&mut u);
     assert_eq!(NetStr::new(&text).text(), text);
@@ -106,12 +62,11 @@ fn judged_primitive<'a, T: Wire<'a> + PartialEq + Debug>(
     offset: u32,
     buffer: &'a mut Vec<u8>,
     cx: &Context,
-    judge: Judge<'_, Bits>,
 ) {
     laws::primitive_survives(value, offset, buffer, cx);
     let mut written = BitBuf::new();
     assert_eq!(bits::extend(&mut written, |out| value.write(out, cx)), Ok(()));
-    judge(&written, cx);
+    same_primitives(&written, cx);
 }
 
 /// "The bit of weight w is present only while the value so far plus w is below the bound."
@@ -136,13 +91,12 @@ fn datagram_and_its_neighbours(
     cx: &Context,
     wire: &[u8],
     u: &mut Unstructured<'_>,
-    judge: Judge<'_, [u8]>,
 ) {
     let judge = |bytes: &[u8], cx: &Context| {
-        fast_paths::parsers_agree(bytes, cx);
-        judge(bytes, cx);
+        same_datagram(bytes, cx);
+        // This also compares the parsers' fast paths with a dissection, which takes none.
+        laws::datagram_bytes_survive(bytes, cx)
     };
-    laws::datagram_bytes_survive(wire, cx);
     judge(wire, cx);
     for other in neighbours(cx, wire) {
         if datagram.encode(&other, &mut Vec::new()).is_ok() {
@@ -155,26 +109,19 @@ fn datagram_and_its_neighbours(
         judge(&laws::datagram_survives(&changed, cx), cx);
     }
     let mut bytes = laws::datagram_survives(datagram, cx);
-    assert!(laws::datagram_bytes_survive(&bytes, cx));
-    judge(&bytes, cx);
+    assert!(judge(&bytes, cx));
     flip(Bits::from_slice_mut(&mut bytes), u);
-    laws::datagram_bytes_survive(&bytes, cx);
     judge(&bytes, cx);
 }
 
 /// Handshake packets, and the cookies in them.
 pub fn handshake(data: &[u8]) {
-    handshake_with(data, &|_, _| {});
-}
-
-#[doc(hidden)]
-pub fn handshake_with(data: &[u8], judge: Judge<'_, [u8]>) {
     let (cx, wire, mut u) = split(data);
     let handshake = generate::handshake(&mut u, &cx);
     if let Some(ticket) = handshake.step.ticket() {
         cookie_binds_its_inputs(ticket.timestamp, &cx.profile, &mut u);
     }
-    datagram_and_its_neighbours(&Datagram::Handshake(handshake), &cx, wire, &mut u, judge);
+    datagram_and_its_neighbours(&Datagram::Handshake(handshake), &cx, wire, &mut u);
 }
 
 fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unstructured<'_>) {
@@ -202,65 +149,56 @@ fn cookie_binds_its_inputs(timestamp: Timestamp, profile: &Profile, u: &mut Unst
 
 /// Data packets with their bunches, clear or wrapped.
 pub fn packet(data: &[u8]) {
-    packet_with(data, &|_, _| {});
-}
-
-#[doc(hidden)]
-pub fn packet_with(data: &[u8], judge: Judge<'_, [u8]>) {
     let (cx, wire, mut u) = split(data);
-    datagram_and_its_neighbours(&generate::datagram(&mut u, &cx), &cx, wire, &mut u, judge);
+    datagram_and_its_neighbours(&generate::datagram(&mut u, &cx), &cx, wire, &mut u);
 }
 
 /// Control messages.
 pub fn message(data: &[u8]) {
-    message_with(data, &|_, _| {});
-}
-
-#[doc(hidden)]
-pub fn message_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
-    judge(Bits::from_slice(wire), &cx);
+    same_messages(Bits::from_slice(wire), &cx);
     laws::message_bits_survive(Bits::from_slice(wire), &cx);
-    let messages = generate::any_messages(&mut u, &cx);
+    let mut messages = generate::any_messages(&mut u, &cx);
     if let Err(error) = messages.encode(&cx) {
         assert_eq!(error.fault, EncodeFault::Ambiguous, "encoding {messages:?} in {cx:?}");
-        let read = messages.concatenate(&cx).map(|payload| Messages::decode(&payload, &cx));
-        assert_ne!(read, Ok(Ok(messages.clone())), "refused, but not ambiguous in {cx:?}");
+        // A raw message with a known id has no bits at all, so there is nothing to read back.
+        let parts: Result<Vec<_>, _> = messages.list.iter().map(|it| it.encode(&cx)).collect();
+        let read = parts.ok().and_then(|parts| {
+            let payload: BitBuf =
+                parts.into_iter().flatten().chain(messages.unread.clone()).collect();
+            Messages::decode(&payload, &cx).ok()
+        });
+        assert_ne!(read.as_ref(), Some(&messages), "refused, but not ambiguous in {cx:?}");
+        messages = read.unwrap_or_default();
     }
-    let messages = generate::unambiguous(messages, &cx);
     assert!(
         !format!("{messages:?}").contains(char::is_control),
         "text from the wire must stay text"
     );
     for other in neighbours(&cx, wire).iter().filter(|other| messages.encode(other).is_ok()) {
-        judge(&laws::messages_survive(&messages, other), other);
+        same_messages(&laws::messages_survive(&messages, other), other);
     }
     let mut payload = laws::messages_survive(&messages, &cx);
     assert!(laws::message_bits_survive(&payload, &cx));
-    judge(&payload, &cx);
+    same_messages(&payload, &cx);
     flip(&mut payload, &mut u);
-    judge(&payload, &cx);
+    same_messages(&payload, &cx);
     laws::message_bits_survive(&payload, &cx);
 }
 
 /// Exports, and the start of an actor's bunch.
 pub fn actor(data: &[u8]) {
-    actor_with(data, &|_, _| {});
-}
-
-#[doc(hidden)]
-pub fn actor_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut u) = split(data);
-    judge(Bits::from_slice(wire), &cx);
+    same_actor(Bits::from_slice(wire), &cx);
     laws::actor_bits_survive(Bits::from_slice(wire), &cx);
     let exports = generate::exports(&mut u, &cx);
     let start = generate::actor_start(&mut u, &cx);
     let refused_or_read_back = |exports: &Exports, start: &ActorStart, cx: &Context| {
         if exports.encode(cx).is_ok() {
-            judge(&laws::exports_survive(exports, cx), cx);
+            same_actor(&laws::exports_survive(exports, cx), cx);
         }
         if start.encode(cx).is_ok() {
-            judge(&laws::actor_start_survives(start, cx), cx);
+            same_actor(&laws::actor_start_survives(start, cx), cx);
         }
     };
     for other in neighbours(&cx, wire) {
@@ -279,9 +217,9 @@ pub fn actor_with(data: &[u8], judge: Judge<'_, Bits>) {
 
     for mut bits in [laws::exports_survive(&exports, &cx), laws::actor_start_survives(&start, &cx)]
     {
-        judge(&bits, &cx);
+        same_actor(&bits, &cx);
         flip(&mut bits, &mut u);
-        judge(&bits, &cx);
+        same_actor(&bits, &cx);
         laws::actor_bits_survive(&bits, &cx);
     }
 }

@@ -1,33 +1,31 @@
 //! Both laws for whole bunches of an actor channel, their fields, and the value types.
 
-use alloc::vec::Vec;
-use core::fmt::Debug;
+use std::fmt::Debug;
 
 use arbitrary::Unstructured;
-
-use super::{Judge, flip, neighbours, split};
-use crate::actor::{
+use uewire_codec::actor::{
     ActorBunch, ControllerRpc, FieldBound, Handle, Layout, NetField, NetFields, ObjectRef,
     PropertyReader, PropertyWriter, RpcTable, StockRpc, Target,
 };
-use crate::bits::{self, BitBuf, Bits, Cursor};
-use crate::primitive::Wire;
-use crate::value::{Array, Enum, Movement, NetQuantize10, Rotator, Text, UnitVector, Vector};
-use crate::{Context, generate, laws};
+use uewire_codec::bits::{self, BitBuf, Bits, Cursor};
+use uewire_codec::primitive::Wire;
+use uewire_codec::value::{
+    Array, Enum, Movement, NetQuantize10, Rotator, Text, UnitVector, Vector,
+};
+use uewire_codec::{Context, generate, laws};
+
+use super::blocks::same_blocks;
+use super::choices::{flip, neighbours, split};
+use super::perturb;
 
 /// Whole bunches of an actor channel: openings, blocks, properties, RPCs and their values.
 pub fn blocks(data: &[u8]) {
-    blocks_with(data, &|_, _| {});
-}
-
-#[doc(hidden)]
-pub fn blocks_with(data: &[u8], judge: Judge<'_, Bits>) {
     let (cx, wire, mut choices) = split(data);
     let cx = &cx;
     let others = neighbours(cx, wire);
     let read_in_every_way = |bits: &Bits, cx: &Context| {
         bits_survive(bits, cx);
-        judge(bits, cx);
+        same_blocks(bits, cx);
     };
     read_in_every_way(Bits::from_slice(wire), cx);
 
@@ -59,7 +57,7 @@ fn bunch_survives(u: &mut Unstructured<'_>, cx: &Context, others: &[Context]) ->
         laws::actor_bunch_survives(&bunch, other);
     }
     let mut changed = bunch.clone();
-    generate::perturb_bunch(u, &mut changed, cx);
+    perturb::actor_bunch(u, &mut changed, cx);
     if changed.encode(cx).is_ok() {
         laws::actor_bunch_survives(&changed, cx);
     }
@@ -93,9 +91,10 @@ where
 /// The second law, for `bits` read as each thing that an actor channel can hold.
 fn bits_survive(bits: &Bits, cx: &Context) {
     for flags in 0..16_u8 {
-        let [exports, must_be_mapped, open, controller] = [1, 2, 4, 8].map(|bit| flags & bit != 0);
-        if open || !controller {
-            let layout = Layout { exports, must_be_mapped, open, controller };
+        let mut layout = Layout::default();
+        [layout.exports, layout.must_be_mapped, layout.open, layout.controller] =
+            [1, 2, 4, 8].map(|bit| flags & bit != 0);
+        if layout.open || !layout.controller {
             laws::actor_payload_survives(bits, layout, cx);
         }
     }

@@ -1,39 +1,15 @@
 //! Each fast path of the codec against a plain way to the same result.
 
-use alloc::format;
-use alloc::vec::Vec;
-use core::net::SocketAddr;
+use std::net::SocketAddr;
 
 use arbitrary::Unstructured;
 use bitvec::field::BitField;
 use hmac::{Hmac, KeyInit, Mac};
-use nom::Input;
 use sha1::Sha1;
-
-use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
-use crate::cookie::Secret;
-use crate::grammar::Scope;
-use crate::handshake::Timestamp;
-use crate::packet::{Packet, Record};
-use crate::{Context, Datagram, Layer, Prefix};
-
-/// Whatever the fast paths for the prefix, the packet header and the bunches take, the general
-/// parser reads alike.
-pub fn parsers_agree(bytes: &[u8], cx: &Context) {
-    if let Some((rest, prefix)) = Prefix::parse_fast(bytes, cx) {
-        let general = Prefix::parse_fields(Scope::new(cx, (), Layer::Datagram), bytes);
-        let general = general.map(|(rest, prefix)| (rest.offset(), rest.len(), prefix));
-        assert_eq!(Ok((rest.offset(), rest.len(), prefix)), general, "{bytes:02x?} in {cx:?}");
-    }
-    if let Some(packet) = Packet::parse_fast(bytes, cx) {
-        // A dissection takes no fast path, and neither does `Records::iter`.
-        let general = Datagram::dissect(bytes, cx, |_| {});
-        assert_eq!(Ok(Datagram::Packet(packet.clone())), general, "{bytes:02x?} in {cx:?}");
-        let fast: Vec<_> = packet.bunches().map(Record::Bunch).collect();
-        let general = packet.records.iter().filter(|record| matches!(record, Record::Bunch(_)));
-        assert_eq!(fast, Vec::from_iter(general), "{bytes:02x?} in {cx:?}");
-    }
-}
+use uewire_codec::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
+use uewire_codec::cookie::Secret;
+use uewire_codec::handshake::Timestamp;
+use uewire_codec::nom::Input;
 
 /// A cookie's own printing of an address gives what `core::fmt` gives.
 pub fn cookie_agrees_with_fmt(timestamp: Timestamp, address: SocketAddr) {
@@ -41,7 +17,7 @@ pub fn cookie_agrees_with_fmt(timestamp: Timestamp, address: SocketAddr) {
     let time = timestamp.to_bits().to_le_bytes();
     let text = format!("{address}\0");
     let expected = Hmac::<Sha1>::new(&key.into())
-        .chain_update(&time[..timestamp.width() as usize / 8])
+        .chain_update(&time[..if matches!(timestamp, Timestamp::F32(_)) { 4 } else { 8 }])
         .chain_update((text.len() as u32).to_le_bytes())
         .chain_update(text);
     let cookie = Secret::new(&key).cookie(timestamp, address);
