@@ -18,7 +18,7 @@ use nom::Input;
 
 pub use self::actor::{actor_bunch_survives, actor_payload_survives, fields_survive, rpc_survives};
 pub use self::schema::{block_survives, call_survives, properties_survive};
-use crate::actor::{ActorStart, Exports};
+use crate::actor::Exports;
 use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::message::Messages;
 use crate::packet::Record;
@@ -113,27 +113,11 @@ pub fn exports_survive(exports: &Exports, cx: &Context) -> BitBuf {
     bits
 }
 
-/// The first law for the start of an actor's bunch. Returns its bits.
+/// The second law for bits read as exports. Returns whether they decode.
 #[track_caller]
-pub fn actor_start_survives(start: &ActorStart, cx: &Context) -> BitBuf {
-    let bits =
-        start.encode(cx).unwrap_or_else(|error| panic!("{error}: encoding {start:?} in {cx:?}"));
-    let decoded =
-        ActorStart::decode(&bits, start.must_be_mapped.is_some(), start.opening.is_some(), cx);
-    assert_eq!(decoded.as_ref(), Ok(start), "in {cx:?}");
-    bits
-}
-
-/// The second law for bits read as exports, and as the start of an actor's bunch with any flags.
-/// Returns in how many of those five ways they decode.
-#[track_caller]
-pub fn actor_bits_survive(bits: &Bits, cx: &Context) -> usize {
-    let flags = [(false, false), (false, true), (true, false), (true, true)];
-    let starts =
-        flags.into_iter().flat_map(|(mapped, open)| ActorStart::decode(bits, mapped, open, cx));
-    let exports = Exports::decode(bits, cx).map(|exports| exports_survive(&exports, cx));
-    let again = starts.map(|start| actor_start_survives(&start, cx)).chain(exports);
-    again.inspect(|again| assert_eq!(again, bits, "in {cx:?}")).count()
+pub fn export_bits_survive(bits: &Bits, cx: &Context) -> bool {
+    let decoded = Exports::decode(bits, cx);
+    decoded.inspect(|exports| assert_eq!(exports_survive(exports, cx), bits, "in {cx:?}")).is_ok()
 }
 
 /// The first law for a primitive, written `offset` bits, up to 64, into `buffer`.

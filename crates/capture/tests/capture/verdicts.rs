@@ -1,5 +1,5 @@
 use uewire_capture::explain::Verdict;
-use uewire_codec::actor::{ActorStart, Exports, ObjectPath, ObjectRef, Opening};
+use uewire_codec::actor::{ActorBunch, Exports, ObjectPath, ObjectRef, Opening, Transform};
 use uewire_codec::bunch::{ChannelIndex, ChannelKind, CloseReason};
 use uewire_codec::message::Message;
 use uewire_codec::primitive::NetGuid;
@@ -173,12 +173,13 @@ fn a_channel_keeps_its_name_for_as_long_as_it_is_open() {
     let object = |guid| ObjectRef { guid: NetGuid(guid), ..ObjectRef::default() };
     let path = ObjectPath { outer: object(0), name: "Default__Pawn".into(), checksum: None };
     let (mut exports, mut opening, mut start) =
-        (Exports::default(), Opening::default(), ActorStart::default());
+        (Exports::default(), Opening::default(), ActorBunch::default());
     exports.objects =
         Some(vec![ObjectRef { guid: NetGuid(5), flags: Some(1), path: Some(Box::new(path)) }]);
     (opening.actor, opening.archetype, opening.level) =
         (object(2), Some(object(5)), Some(object(0)));
     start.opening = Some(opening);
+    start.transform = Some(Transform::default());
     let mut first = WholeBunch::opening(channel, ChannelKind::Actor, start.encode(&cx).unwrap());
     first.exports = vec![Export::new(exports.encode(&cx).unwrap())];
     let nameless = WholeBunch::opening(channel, ChannelKind::Actor, Default::default());

@@ -12,7 +12,7 @@ use crate::bits::{BitBuf, Cursor};
 use crate::error::{at_most, ensure};
 use crate::grammar::{Scope, Tracer};
 use crate::primitive::NetGuid;
-use crate::{Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Field, Layer};
+use crate::{Context, DecodeError, DecodeFault, EncodeError, EncodeFault, Field, Layer, Parsed};
 
 const L: Layer = Layer::Actor;
 /// How many players are believed to share one screen. A higher index is taken for a misreading.
@@ -88,6 +88,15 @@ impl<'a> ActorBunch<'a> {
         }
     }
 
+    /// Reads only up to the end of the opening, which works even where a game has changed the rest.
+    pub fn decode_start(
+        payload: Cursor<'a>,
+        layout: Layout,
+        cx: &Context,
+    ) -> Result<Self, DecodeError> {
+        Ok(Self::parse_start(Scope::new(cx, (), L), layout, payload)?.1)
+    }
+
     /// As [`decode`](Self::decode), and tells `visit` of each field, up to the error if there is one.
     pub fn dissect(
         payload: Cursor<'a>,
@@ -103,14 +112,8 @@ impl<'a> ActorBunch<'a> {
         layout: Layout,
         input: Cursor<'a>,
     ) -> Result<Self, DecodeError> {
-        let (i, exports) = cond(layout.exports, |i| parse_exports(s, i)).parse(input)?;
-        // Field layouts have no length, so nothing behind them can be found.
-        if exports == Some(None) {
-            return Err(s.error("is field layouts", input, DecodeFault::Undefined(1)).into());
-        }
-        let (i, must_be_mapped) = cond(layout.must_be_mapped, |i| parse_guids(s, i)).parse(i)?;
-        let (i, opening) = cond(layout.open, |i| Opening::parse(s, i)).parse(i)?;
-        let spawns = opening.as_ref().is_some_and(|opening| opening.archetype.is_some());
+        let (i, start) = Self::parse_start(s, layout, input)?;
+        let spawns = start.opening.as_ref().is_some_and(|opening| opening.archetype.is_some());
         let (i, transform) = cond(spawns, |i| Transform::parse(s, i)).parse(i)?;
         let (mut i, player) =
             cond(spawns && layout.controller, |i| LocalPlayer::parse(s, i)).parse(i)?;
@@ -127,7 +130,22 @@ impl<'a> ActorBunch<'a> {
             blocks.push(block);
             i = rest;
         }
-        Ok(Self { exports: exports.flatten(), must_be_mapped, opening, transform, player, blocks })
+        Ok(Self { transform, player, blocks, ..start })
+    }
+
+    fn parse_start(
+        s: Scope<'_, impl Tracer>,
+        layout: Layout,
+        input: Cursor<'a>,
+    ) -> Parsed<'a, Self> {
+        let (i, exports) = cond(layout.exports, |i| parse_exports(s, i)).parse(input)?;
+        // Field layouts have no length, so nothing behind them can be found.
+        if exports == Some(None) {
+            return Err(s.error("is field layouts", input, DecodeFault::Undefined(1)));
+        }
+        let (i, must_be_mapped) = cond(layout.must_be_mapped, |i| parse_guids(s, i)).parse(i)?;
+        let (i, opening) = cond(layout.open, |i| Opening::parse(s, i)).parse(i)?;
+        Ok((i, Self { exports: exports.flatten(), must_be_mapped, opening, ..Self::default() }))
     }
 
     /// The payload.

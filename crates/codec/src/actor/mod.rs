@@ -43,24 +43,12 @@ pub use object::{Exports, ObjectPath, ObjectRef};
 pub use property::{Handle, PropertyReader, PropertyWriter};
 pub use rpc::ControllerRpc;
 pub use spawn::{LocalPlayer, SpawnVector, Transform};
-pub use start::{ActorStart, Opening};
+pub use start::Opening;
 pub use stock::StockRpc;
 pub use table::{RpcTable, RpcTableError};
 
-use nom::Input;
-
-use crate::bits::{self, BitBuf, Bits, Cursor, Writer};
-use crate::{DecodeError, EncodeError, Parsed};
-
-/// Runs `parser` on `bits`, and gives its value with the bits that it left.
-fn parse_start<T>(
-    bits: &Bits,
-    parser: impl for<'a> FnOnce(Cursor<'a>) -> Parsed<'a, T>,
-) -> Result<(T, BitBuf), DecodeError> {
-    let bytes = bits::to_bytes(bits);
-    let (rest, value) = parser(Cursor::new(&bytes).take(bits.len()))?;
-    Ok((value, bits::copy(rest.as_bits())))
-}
+use crate::EncodeError;
+use crate::bits::{self, BitBuf, Writer};
 
 /// The bits that `write` writes, unless it fails.
 pub(crate) fn collect_bits(

@@ -5,10 +5,10 @@ use alloc::vec::Vec;
 use core::cell::RefCell;
 use core::fmt;
 
-use nom::{Parser, combinator::cond};
+use nom::{Input, Parser, combinator::cond};
 
-use super::{collect_bits, parse_start};
-use crate::bits::{BitBuf, Bits, CowBits, Cursor, Writer};
+use super::collect_bits;
+use crate::bits::{self, BitBuf, Bits, CowBits, Cursor, Writer};
 use crate::error::at_most;
 use crate::grammar::{Scope, Tracer};
 use crate::primitive::{NetGuid, NetString, Wire, count, write_count};
@@ -215,8 +215,9 @@ impl Exports {
     }
 
     fn read(s: Scope<'_, impl Tracer>, bits: &Bits) -> Result<Self, DecodeError> {
-        let (objects, rest) = parse_start(bits, |i| parse_exports(s, i))?;
-        Ok(Self { objects, rest })
+        let bytes = bits::to_bytes(bits);
+        let (rest, objects) = parse_exports(s, Cursor::new(&bytes).take(bits.len()))?;
+        Ok(Self { objects, rest: bits::copy(rest.as_bits()) })
     }
 
     /// The bits.

@@ -1,17 +1,16 @@
 //! The start of a bunch: the ids that must be mapped, and which actor the channel is for.
 
 use alloc::vec::Vec;
-use core::fmt;
 
 use nom::{Parser, combinator::cond};
 
+use super::ObjectRef;
 use super::object::Form;
-use super::{ObjectRef, collect_bits, parse_start};
-use crate::bits::{BitBuf, Bits, CowBits, Cursor, Writer};
+use crate::bits::{Cursor, Writer};
 use crate::error::ensure;
 use crate::grammar::{Scope, Tracer};
 use crate::primitive::{NetGuid, Wire, take_bits, write_uint};
-use crate::{Context, DecodeError, EncodeError, EncodeFault, Layer, Parsed, Profile};
+use crate::{Context, EncodeError, EncodeFault, Layer, Parsed, Profile};
 
 const L: Layer = Layer::Actor;
 
@@ -70,63 +69,6 @@ impl Opening {
         let level = L.optional("level", has_level, self.level.as_ref())?;
         let mut objects = [&self.actor].into_iter().chain(&self.archetype).chain(level);
         objects.try_for_each(|object| object.write_as(Form::InPayload, out, cx))
-    }
-}
-
-/// The start of a whole bunch on an actor channel, with the rest left raw.
-///
-/// It reads even where a game has changed what follows. [`ActorBunch`](super::ActorBunch) reads all.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[non_exhaustive]
-pub struct ActorStart {
-    /// The ids that the receiver must know first, if the bunch has that flag.
-    pub must_be_mapped: Option<Vec<NetGuid>>,
-    /// The actor, if the bunch opens the channel.
-    pub opening: Option<Opening>,
-    /// The rest of the payload.
-    #[cfg_attr(feature = "serde", serde(with = "crate::bits::as_hex::bits"))]
-    pub rest: BitBuf,
-}
-
-impl fmt::Debug for ActorStart {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ActorStart")
-            .field("must_be_mapped", &self.must_be_mapped)
-            .field("opening", &self.opening)
-            .field("rest", &CowBits::from(&self.rest))
-            .finish()
-    }
-}
-
-impl ActorStart {
-    /// Reads the payload of a whole bunch with these two flags.
-    pub fn decode(
-        payload: &Bits,
-        must_be_mapped: bool,
-        open: bool,
-        cx: &Context,
-    ) -> Result<Self, DecodeError> {
-        let s = Scope::new(cx, (), L);
-        let ((must_be_mapped, opening), rest) = parse_start(payload, |i| {
-            (cond(must_be_mapped, |i| parse_guids(s, i)), cond(open, |i| Opening::parse(s, i)))
-                .parse(i)
-        })?;
-        Ok(Self { must_be_mapped, opening, rest })
-    }
-
-    /// The payload.
-    pub fn encode(&self, cx: &Context) -> Result<BitBuf, EncodeError> {
-        collect_bits(|out| {
-            if let Some(guids) = &self.must_be_mapped {
-                write_guids(guids, out, cx)?;
-            }
-            if let Some(opening) = &self.opening {
-                opening.write(self.rest.is_empty(), out, cx)?;
-            }
-            out.bits(&self.rest);
-            Ok(())
-        })
     }
 }
 

@@ -6,8 +6,8 @@ use arbitrary::Unstructured;
 use super::value::{quantized, rotator, vector};
 use super::{any, bits, localized_text, name, net_guid, one_in, pick, sized, string, within};
 use crate::actor::{
-    ActorBunch, ActorStart, Block, ControllerRpc, Exports, FieldBound, FieldIndex, LocalPlayer,
-    NetField, ObjectPath, ObjectRef, Opening, SpawnVector, Target, Transform,
+    ActorBunch, Block, ControllerRpc, Exports, FieldBound, FieldIndex, LocalPlayer, NetField,
+    ObjectPath, ObjectRef, Opening, SpawnVector, Target, Transform,
 };
 use crate::bits::BitBuf;
 use crate::primitive::{Guid, NetGuid};
@@ -36,27 +36,6 @@ pub fn exports(u: &mut Unstructured<'_>, cx: &Context) -> Exports {
     let objects = (!one_in(u, 8))
         .then(|| (0..within(u, 0..=4_u8)).map(|_| object(u, true, 16, cx)).collect());
     Exports { objects, rest: bits(u, 100) }
-}
-
-/// The start of an actor's bunch.
-pub fn actor_start(u: &mut Unstructured<'_>, cx: &Context) -> ActorStart {
-    let must_be_mapped =
-        any::<bool>(u).then(|| (0..within(u, 0..=4_u8)).map(|_| net_guid(u, cx)).collect());
-    let opening = (!one_in(u, 4)).then(|| {
-        let actor = object(u, false, 16, cx);
-        let archetype = (actor.is_spawned() && !one_in(u, 4)).then(|| object(u, false, 16, cx));
-        let level =
-            (archetype.is_some() && cx.profile.has_spawn_level()).then(|| object(u, false, 16, cx));
-        Opening { actor, archetype, level }
-    });
-    let ends_early = opening
-        .as_ref()
-        .is_some_and(|opening| opening.actor.is_spawned() && opening.archetype.is_none());
-    ActorStart {
-        must_be_mapped,
-        opening,
-        rest: if ends_early { BitBuf::new() } else { bits(u, 200) },
-    }
 }
 
 /// A reference as parameters and properties have it.
@@ -121,7 +100,11 @@ pub fn actor_bunch(u: &mut Unstructured<'_>, cx: &Context) -> ActorBunch<'static
     let mut bunch = ActorBunch { exports, must_be_mapped, ..ActorBunch::default() };
     match within(u, 0..=7_u8) {
         0..=1 => {}
-        2 => bunch.opening = Some(Opening::placed(NetGuid(net_guid(u, cx).0 | 1))),
+        2 => {
+            let actor = Some(object_ref(u, cx)).filter(|actor| !actor.is_spawned());
+            bunch.opening =
+                Some(Opening { actor: actor.unwrap_or_default(), ..Opening::default() });
+        }
         kind => {
             let actor = ObjectRef::new(NetGuid((net_guid(u, cx).0 & !1).max(2)));
             if kind == 3 {

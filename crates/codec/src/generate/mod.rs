@@ -24,7 +24,7 @@ use core::ops::RangeInclusive;
 
 use arbitrary::{Arbitrary, Unstructured, unstructured::Int};
 
-pub use actor::{actor_bunch, actor_start, block, controller_rpc, exports, net_fields, object_ref};
+pub use actor::{actor_bunch, block, controller_rpc, exports, net_fields, object_ref};
 pub use awkward::{awkward_login, awkward_string};
 pub use conversation::{Conversation, conversation};
 pub use datagram::{bunch, datagram, handshake, packet};

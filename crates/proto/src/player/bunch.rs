@@ -3,7 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use uewire_codec::actor::{ActorBunch, ActorStart, Block, Exports, FieldBound, Layout};
+use uewire_codec::actor::{ActorBunch, Block, Exports, FieldBound, Layout};
 use uewire_codec::actor::{NetField, ObjectRef, Opening, Target};
 use uewire_codec::bunch::ChannelIndex;
 use uewire_codec::{Context, DecodeError, EncodeError};
@@ -37,14 +37,7 @@ impl WholeBunch {
         if !self.open {
             return None;
         }
-        let after_exports;
-        let payload = if self.inline_exports {
-            after_exports = Exports::decode(&self.payload, cx).ok()?.rest;
-            &after_exports
-        } else {
-            &self.payload
-        };
-        ActorStart::decode(payload, self.must_be_mapped, true, cx).ok()?.opening
+        ActorBunch::decode_start((&self.payload).into(), self.actor_layout(), cx).ok()?.opening
     }
 }
 

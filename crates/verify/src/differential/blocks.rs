@@ -92,14 +92,7 @@ fn same_values(input: Cursor<'_>, cx: &Context) {
 }
 
 fn bunch(bunch: &ActorBunch<'_>) -> Value {
-    let out = &mut Builder::default();
-    out.set("objects", bunch.exports.as_ref().map(|objects| list(objects, object)));
-    out.set("ids", bunch.must_be_mapped.as_ref().map(|ids| list(ids, |id| number(id.0))));
-    if let Some(opening) = &bunch.opening {
-        out.set("actor", object(&opening.actor));
-        out.set("archetype", opening.archetype.as_ref().map(object));
-        out.set("level", opening.level.as_ref().map(object));
-    }
+    let out = &mut fields::actor_start(bunch);
     if let Some(transform) = &bunch.transform {
         out.set("location", transform.location.map(spawn_vector));
         out.set("rotation", transform.rotation.map(|it| floats(it.degrees())));

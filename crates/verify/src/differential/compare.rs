@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use uewire_codec::actor::{ActorStart, Exports};
+use uewire_codec::actor::{ActorBunch, Exports, Layout};
 use uewire_codec::bits::{self, Bits, CowBits, Cursor};
 use uewire_codec::bunch::ChannelIndex;
 use uewire_codec::message::Messages;
@@ -43,10 +43,14 @@ pub(super) fn same_actor(bits: &Bits, cx: &Context) {
     let ours = Exports::decode(bits, cx).map(|exports| fields::exports(&exports));
     agree("exports", ours, expected, bits, cx);
 
+    let aligned = bits::copy(bits);
     for (must_be_mapped, opens) in [(false, true), (true, false), (true, true)] {
-        let ours = ActorStart::decode(bits, must_be_mapped, opens, cx);
-        let expected = { start }.actor_payload(must_be_mapped, opens).map(Value::Fields);
-        agree("actor", ours.map(|start| fields::actor_start(&start)), expected, bits, cx);
+        let mut layout = Layout::default();
+        layout.must_be_mapped = must_be_mapped;
+        layout.open = opens;
+        let ours = ActorBunch::decode_start(Cursor::from(&aligned), layout, cx);
+        let expected = { start }.actor_start(must_be_mapped, opens).map(Value::Fields);
+        agree("actor", ours.map(|start| fields::actor_start(&start).finish()), expected, bits, cx);
     }
 }
 

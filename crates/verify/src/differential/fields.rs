@@ -3,7 +3,7 @@
 //! Nothing here encodes. Each value is taken from the named field or the accessor that a user
 //! would read, so that a field which holds another's bits shows as a difference.
 
-use uewire_codec::actor::{ActorStart, Exports, ObjectRef};
+use uewire_codec::actor::{ActorBunch, Exports, ObjectRef};
 use uewire_codec::bits::{BitBuf, Bits};
 use uewire_codec::bunch::{Bunch, ChannelKind};
 use uewire_codec::handshake::{Handshake, Step, Timestamp};
@@ -340,13 +340,14 @@ pub fn exports(exports: &Exports) -> Value {
     .finish()
 }
 
-pub fn actor_start(start: &ActorStart) -> Value {
-    let out = &mut Builder::default();
+pub fn actor_start(start: &ActorBunch<'_>) -> Builder {
+    let mut out = Builder::default();
+    out.set("objects", start.exports.as_ref().map(|objects| list(objects, object)));
     out.set("ids", start.must_be_mapped.as_ref().map(|ids| list(ids, |id| number(id.0))));
     if let Some(opening) = &start.opening {
         out.set("actor", object(&opening.actor));
         out.set("archetype", opening.archetype.as_ref().map(object));
         out.set("level", opening.level.as_ref().map(object));
     }
-    out.set("rest", raw(&start.rest)).finish()
+    out
 }

@@ -4,9 +4,7 @@
 //! refuses a value. After one of these changes, a value must either be refused or obey the first law.
 
 use arbitrary::Unstructured;
-use uewire_codec::actor::{
-    ActorBunch, ActorStart, Block, LocalPlayer, ObjectPath, ObjectRef, Opening, Target,
-};
+use uewire_codec::actor::{ActorBunch, Block, LocalPlayer, ObjectPath, ObjectRef, Opening, Target};
 use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason, Partial};
 use uewire_codec::cookie::Cookie;
 use uewire_codec::generate::{self, bits, name, string};
@@ -121,16 +119,6 @@ pub fn object(u: &mut Unstructured<'_>, object: &mut ObjectRef, cx: &Context) {
     }
 }
 
-pub fn actor_start(u: &mut Unstructured<'_>, start: &mut ActorStart, cx: &Context) {
-    let opening = start.opening.get_or_insert_default();
-    match within(u, 0..=3_u8) {
-        0 => object(u, &mut opening.actor, cx),
-        1 => opening.archetype = any::<bool>(u).then(ObjectRef::default),
-        2 => opening.level = any::<bool>(u).then(ObjectRef::default),
-        _ => start.rest = bits(u, 24),
-    }
-}
-
 pub fn actor_bunch(u: &mut Unstructured<'_>, bunch: &mut ActorBunch<'_>, cx: &Context) {
     let small_id = |u: &mut Unstructured<'_>| ObjectRef::new(NetGuid(within(u, 0..=3)));
     let target = match within(u, 0..=7_u8) {
@@ -141,6 +129,9 @@ pub fn actor_bunch(u: &mut Unstructured<'_>, bunch: &mut ActorBunch<'_>, cx: &Co
         }
         2 => {
             let mut opening = Opening::placed(small_id(u).guid);
+            if any(u) {
+                object(u, &mut opening.actor, cx);
+            }
             opening.archetype = maybe(u, small_id);
             opening.level = maybe(u, small_id);
             return bunch.opening = maybe(u, |_| opening);

@@ -9,7 +9,6 @@ use std::fmt::Debug;
 use std::net::{IpAddr, SocketAddr};
 
 use arbitrary::Unstructured;
-use uewire_codec::actor::{ActorStart, Exports};
 use uewire_codec::bits::{self, BitBuf, Bits, Cursor, Writer};
 use uewire_codec::bunch::{ChannelIndex, ChannelKind};
 use uewire_codec::cookie::{Cookie, Secret};
@@ -19,7 +18,7 @@ use uewire_codec::nom::Input;
 use uewire_codec::primitive::{self, Guid, Name, NetGuid, NetStr, PlayerId, Wire};
 use uewire_codec::profile::Release;
 use uewire_codec::url::{TravelType, Url};
-use uewire_codec::{Build, Context, Datagram, EncodeFault, Profile, generate, laws};
+use uewire_codec::{Build, ChecksumForm, Context, Datagram, EncodeFault, Profile, generate, laws};
 
 use super::choices::{flip, from_the_end, neighbours, split};
 use super::compare::{same_actor, same_datagram, same_messages, same_primitives};
@@ -190,37 +189,25 @@ pub fn message(data: &[u8]) {
 pub fn actor(data: &[u8]) {
     let (cx, wire, mut u) = split(data);
     same_actor(Bits::from_slice(wire), &cx);
-    laws::actor_bits_survive(Bits::from_slice(wire), &cx);
+    laws::export_bits_survive(Bits::from_slice(wire), &cx);
     let exports = generate::exports(&mut u, &cx);
-    let start = generate::actor_start(&mut u, &cx);
-    let refused_or_read_back = |exports: &Exports, start: &ActorStart, cx: &Context| {
-        if exports.encode(cx).is_ok() {
-            same_actor(&laws::exports_survive(exports, cx), cx);
+    let mut changed = exports.clone();
+    if let Some(object) = changed.objects.iter_mut().flatten().next() {
+        perturb::object(&mut Unstructured::new(&from_the_end(wire)), object, &cx);
+    }
+    let offers = neighbours(&cx, wire).map(|other| (&exports, other));
+    for (exports, cx) in offers.into_iter().chain([(&changed, cx)]) {
+        if exports.encode(&cx).is_ok() {
+            same_actor(&laws::exports_survive(exports, &cx), &cx);
         }
-        if start.encode(cx).is_ok() {
-            same_actor(&laws::actor_start_survives(start, cx), cx);
-        }
-    };
-    for other in neighbours(&cx, wire) {
-        refused_or_read_back(&exports, &start, &other);
     }
 
-    let choices = from_the_end(wire);
-    let choices = &mut Unstructured::new(&choices);
-    let mut changed_start = start.clone();
-    perturb::actor_start(choices, &mut changed_start, &cx);
-    let mut changed_exports = exports.clone();
-    if let Some(object) = changed_exports.objects.iter_mut().flatten().next() {
-        perturb::object(choices, object, &cx);
-    }
-    refused_or_read_back(&changed_exports, &changed_start, &cx);
-
-    for mut bits in [laws::exports_survive(&exports, &cx), laws::actor_start_survives(&start, &cx)]
-    {
+    let bunch = laws::actor_bunch_survives(&generate::actor_bunch(&mut u, &cx), &cx);
+    for mut bits in [laws::exports_survive(&exports, &cx), bunch] {
         same_actor(&bits, &cx);
         flip(&mut bits, &mut u);
         same_actor(&bits, &cx);
-        laws::actor_bits_survive(&bits, &cx);
+        laws::export_bits_survive(&bits, &cx);
     }
 }
 
@@ -240,13 +227,18 @@ pub fn url(data: &[u8]) {
 }
 
 fn checksum_ignores_only_case(project: &str) {
-    let build = Build { custom_versions: &[("A", 1)], ..Build::new(project, "1.0", 2) };
+    let checksum = |project: &str, game_version: u32, form: ChecksumForm| {
+        let mut build = Build::new(project, "1.0", 2);
+        build.custom_versions = &[("A", 1)];
+        build.game_version = game_version;
+        build.checksum(form)
+    };
     let upper = project.to_ascii_uppercase();
     let mut forms = Vec::from_iter(Release::all().map(|release| release.defaults().checksum));
     forms.dedup();
     for form in forms {
-        assert_eq!(Build { project: &upper, ..build }.checksum(form), build.checksum(form));
+        assert_eq!(checksum(&upper, 0, form), checksum(project, 0, form));
         // A CRC notices any one changed bit.
-        assert_ne!(Build { game_version: 1, ..build }.checksum(form), build.checksum(form));
+        assert_ne!(checksum(project, 1, form), checksum(project, 0, form));
     }
 }

@@ -34,13 +34,7 @@ impl Reader<'_> {
         Ok(Fields::from([("objects", objects)]))
     }
 
-    pub fn actor_payload(&mut self, must_be_mapped: bool, opens: bool) -> Read<Fields> {
-        let mut fields = self.actor_start(must_be_mapped, opens)?;
-        fields.insert("rest", self.rest());
-        Ok(fields)
-    }
-
-    pub(super) fn actor_start(&mut self, must_be_mapped: bool, opens: bool) -> Read<Fields> {
+    pub fn actor_start(&mut self, must_be_mapped: bool, opens: bool) -> Read<Fields> {
         let mut fields = Fields::new();
         if must_be_mapped {
             let count = self.uint(16)? as usize;
