@@ -86,7 +86,7 @@ fn same_values(input: Cursor<'_>, cx: &Context) {
         it.quantized(100, 30)
     });
     same_primitive("text", input, cx, text, |it| it.text());
-    same_primitive("movement", input, cx, movement, |it| it.movement());
+    same_primitive("movement", input, cx, movement, |it| it.movement(100, 8, 1));
     let bytes = |array: &Array<u8>| list(array.0.iter().copied(), number);
     same_primitive("array", input, cx, bytes, |it| it.array(|it| Ok(it.uint(8)?.into())));
 }
@@ -174,11 +174,11 @@ fn parameters(rpc: &ControllerRpc) -> Value {
     .finish()
 }
 
-fn floats(components: [f64; 3]) -> Value {
+pub(super) fn floats(components: [f64; 3]) -> Value {
     list(components, |component| number(component.to_bits()))
 }
 
-fn vector(vector: &Vector) -> Value {
+pub(super) fn vector(vector: &Vector) -> Value {
     let out = &mut Builder::default();
     match *vector {
         Vector::Single(components) => out.set("f32", list(components, |it| number(it.to_bits()))),
@@ -201,7 +201,7 @@ fn spawn_vector(value: SpawnVector) -> Value {
     }
 }
 
-fn text(text: &Text) -> Value {
+pub(super) fn text(text: &Text) -> Value {
     let out = &mut Builder::default();
     out.number("flags", text.flags);
     match &text.history {
@@ -216,14 +216,23 @@ fn text(text: &Text) -> Value {
 }
 
 fn movement(movement: &Movement) -> Value {
+    movement_of(movement, quantized, movement.rotation.degrees(), quantized)
+}
+
+pub(super) fn movement_of<L, R, V>(
+    movement: &Movement<L, R, V>,
+    location: fn(&L) -> Value,
+    degrees: [f64; 3],
+    rate: fn(&V) -> Value,
+) -> Value {
     Builder::default()
         .number("asleep", movement.asleep)
-        .set("location", quantized(&movement.location))
-        .set("rotation", floats(movement.rotation.degrees()))
-        .set("velocity", quantized(&movement.velocity))
-        .set("angular_velocity", movement.angular_velocity.as_ref().map(quantized))
+        .set("location", location(&movement.location))
+        .set("rotation", floats(degrees))
+        .set("velocity", rate(&movement.velocity))
+        .set("angular_velocity", movement.angular_velocity.as_ref().map(rate))
         .set("frame", movement.frame.map(number))
         .set("handle", movement.handle.map(number))
-        .set("acceleration", movement.acceleration.as_ref().map(quantized))
+        .set("acceleration", movement.acceleration.as_ref().map(rate))
         .finish()
 }

@@ -21,6 +21,7 @@ mod fast_paths;
 mod fields;
 mod perturb;
 mod round_trips;
+mod schema;
 
 use std::sync::Once;
 
@@ -70,6 +71,16 @@ pub fn blocks(data: &[u8]) {
     static EDGES: Once = Once::new();
     once(&EDGES, edges::blocks);
     block_round_trips::blocks(data);
+}
+
+/// Schema files: one is refused with a printable error, or writes back with the same meaning.
+pub fn schema(data: &[u8]) {
+    schema::files(data);
+}
+
+/// Typed properties and calls, under a random schema.
+pub fn values(data: &[u8]) {
+    schema::values(data);
 }
 
 /// URLs, profiles and network versions. Only the last are compared.

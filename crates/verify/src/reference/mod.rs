@@ -20,6 +20,7 @@ pub(crate) mod derived;
 mod message;
 mod primitive;
 mod profile;
+mod schema;
 mod value;
 
 use std::collections::BTreeMap;
@@ -31,6 +32,7 @@ pub use self::datagram::datagram;
 pub use self::message::messages;
 pub(crate) use self::primitive::Reader;
 pub use self::profile::Profile;
+pub(crate) use self::schema::Lineage;
 
 /// Why the input is not of the format.
 pub type Refusal = &'static str;

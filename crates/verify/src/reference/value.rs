@@ -112,15 +112,20 @@ impl Reader<'_> {
         Ok(Value::Fields(text))
     }
 
-    /// A character's.
-    pub fn movement(&mut self) -> Read<Value> {
-        let velocity = |reader: &mut Self| reader.quantized(1, 24);
+    /// With the scale of the location, the width of the rotator, and the scale of the velocity.
+    pub fn movement(&mut self, location: u32, rotator: usize, velocity: u32) -> Read<Value> {
+        let limit = |scale| match scale {
+            1 => 24,
+            10 => 27,
+            _ => 30,
+        };
+        let velocity = |reader: &mut Self| reader.quantized(velocity, limit(velocity));
         let mut movement = Fields::from([("asleep", self.flag()?.into())]);
         let has_physics = self.flag()?;
         let has_frame = self.since_in_ue5(25) && self.flag()?;
         let has_handle = self.since_in_ue5(25) && self.flag()?;
-        movement.insert("location", self.quantized(100, 30)?);
-        movement.insert("rotation", self.rotator(8)?);
+        movement.insert("location", self.quantized(location, limit(location))?);
+        movement.insert("rotation", self.rotator(rotator)?);
         movement.insert("velocity", velocity(self)?);
         if has_physics {
             movement.insert("angular_velocity", velocity(self)?);

@@ -18,6 +18,8 @@ type Check = fn(&[u8]);
 const TARGETS: &[(&str, Check)] = &[
     ("actor", uewire_verify::differential::actor),
     ("blocks", uewire_verify::differential::blocks),
+    ("schema", uewire_verify::differential::schema),
+    ("values", uewire_verify::differential::values),
     ("handshake", uewire_verify::differential::handshake),
     ("message", uewire_verify::differential::message),
     ("packet", uewire_verify::differential::packet),

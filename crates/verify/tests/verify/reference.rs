@@ -156,6 +156,21 @@ proptest! {
     }
 
     #[test]
+    fn both_codecs_agree_on_typed_properties_and_calls(data in input()) {
+        differential::values(&data);
+    }
+
+    #[test]
+    fn a_schema_file_is_refused_or_writes_back(data in input()) {
+        differential::schema(&data);
+    }
+
+    #[test]
+    fn urls_print_and_parse(text in r"[a1 .:/\[\]?#=-]{0,12}") {
+        differential::url(text.as_bytes());
+    }
+
+    #[test]
     fn both_codecs_agree_on_network_versions(data in input()) {
         differential::url(&data);
     }
