@@ -14,5 +14,5 @@ impl fmt::Display for ConnectionId {
 }
 
 /// Names a tracked bunch: one that is to be reported as delivered or lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SendId(pub(crate) u64);

@@ -1,13 +1,16 @@
 //! Between whole bunches and what an actor channel holds.
 
+use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 
 use uewire_codec::actor::{ActorBunch, Block, Exports, FieldBound, Layout};
-use uewire_codec::actor::{NetField, ObjectRef, Opening, Target};
+use uewire_codec::actor::{NetField, ObjectRef, Opening, RpcTable, StockRpc, Target};
 use uewire_codec::bunch::ChannelIndex;
+use uewire_codec::schema::{Class, Value};
 use uewire_codec::{Context, DecodeError, EncodeError};
 
+use super::PlayerError;
 use crate::WholeBunch;
 
 impl WholeBunch {
@@ -70,4 +73,48 @@ pub(super) fn calls_in(
 ) -> Option<Vec<NetField<'static>>> {
     let fields = block.fields(bound?).filter(|_| block.target == Target::Actor)?;
     fields.map(|field| field.ok().map(NetField::into_owned)).collect()
+}
+
+/// A call's name and its parameters, as far as they are known. `table` is a controller's, and comes first.
+pub(super) fn describe_call(
+    call: &NetField<'_>,
+    class: Option<Class<'_>>,
+    table: Option<&RpcTable>,
+    cx: &Context,
+) -> (Option<String>, Option<Vec<Value>>) {
+    let stock = table.and_then(|table| table.rpc(call.index)).map(StockRpc::name);
+    let rpc = class.and_then(|class| match stock {
+        Some(name) => class.rpc_named(name),
+        // The table may have moved this stock RPC elsewhere.
+        None => {
+            class.rpc(call.index).filter(|rpc| table.is_none() || stock_rpc(&rpc.name).is_none())
+        }
+    });
+    let parameters = rpc.and_then(|rpc| {
+        let sent = rpc.decode(call, cx).ok()?.into_iter().zip(rpc.parameters.as_ref()?);
+        Some(
+            sent.map(|(value, member)| value.unwrap_or_else(|| member.ty.zero(&cx.profile)))
+                .collect(),
+        )
+    });
+    (stock.or(rpc.map(|rpc| &*rpc.name)).map(String::from), parameters)
+}
+
+/// The call of the RPC with this name.
+pub(super) fn named_call(
+    name: &str,
+    parameters: impl IntoIterator<Item = Value>,
+    class: Class<'_>,
+    table: Option<&RpcTable>,
+    cx: &Context,
+) -> Result<NetField<'static>, PlayerError> {
+    let mut call = class.rpc_named(name).ok_or(PlayerError::UnknownRpc)?.call(parameters, cx)?;
+    if let Some((table, stock)) = table.zip(stock_rpc(name)) {
+        call.index = table.index(stock).ok_or(PlayerError::UnknownRpc)?;
+    }
+    Ok(call)
+}
+
+fn stock_rpc(name: &str) -> Option<StockRpc> {
+    StockRpc::ALL.iter().copied().find(|stock| stock.name() == name)
 }

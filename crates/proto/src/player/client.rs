@@ -6,15 +6,17 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
-use uewire_codec::actor::{Block, ControllerRpc, FieldBound, NetField, Opening};
+use uewire_codec::actor::{Block, ControllerRpc, FieldBound, NetField, Opening, RpcTable, Target};
 use uewire_codec::bunch::{ChannelIndex, ChannelKind, CloseReason};
 use uewire_codec::message::ControlMessage;
 use uewire_codec::primitive::{Name, NetGuid};
+use uewire_codec::schema::{BlockReader, Class, ClassId, Entry, Value};
 use uewire_codec::url::{TravelType, Url};
 use uewire_codec::value::Text;
 use uewire_codec::{Context, Side};
 
 use super::forward::forward;
+use super::references::Unresolved;
 use super::{Actor, ClientPlayerEvent, PackageMap, PlayerConfig, PlayerError, TravelOrder, bunch};
 use crate::endpoint::impl_endpoint;
 use crate::transform::PacketTransform;
@@ -36,6 +38,7 @@ enum Pending {
 #[derive(Clone, Copy, Debug)]
 struct OpenActor {
     channel: ChannelIndex,
+    class: Option<ClassId>,
     bound: Option<FieldBound>,
 }
 
@@ -45,8 +48,11 @@ struct World {
     map: PackageMap,
     actors: BTreeMap<NetGuid, OpenActor>,
     by_channel: BTreeMap<ChannelIndex, NetGuid>,
+    unresolved: Unresolved,
     has_sent_join: bool,
     controller: Option<NetGuid>,
+    /// The controller's bound and stock RPCs.
+    rpcs: Option<RpcTable>,
     pawn: Option<NetGuid>,
     /// The pawn that the last ClientRestart named, until that is acknowledged.
     offered_pawn: Option<NetGuid>,
@@ -61,12 +67,14 @@ struct World {
 }
 
 impl World {
-    const fn new(config: &PlayerConfig) -> Self {
+    fn new(config: &PlayerConfig) -> Self {
         Self {
             map: PackageMap::new(config.package_map_bytes),
             actors: BTreeMap::new(),
             by_channel: BTreeMap::new(),
+            unresolved: Unresolved::default(),
             has_sent_join: false,
+            rpcs: None,
             controller: None,
             pawn: None,
             offered_pawn: None,
@@ -91,7 +99,7 @@ impl_endpoint!(PlayerClient);
 
 impl PlayerClient {
     /// Takes over a client that has not joined yet.
-    pub const fn new(client: Client, config: PlayerConfig) -> Self {
+    pub fn new(client: Client, config: PlayerConfig) -> Self {
         Self { client, world: World::new(&config), config, pending: VecDeque::new() }
     }
 
@@ -156,6 +164,40 @@ impl PlayerClient {
         Ok(())
     }
 
+    /// Gives an actor a class of the schema, such as a stock class that its own derives from. In answer
+    /// to `ActorOpened`, it applies from the actor's first block.
+    pub fn set_class(&mut self, actor: NetGuid, name: &str) -> Result<(), PlayerError> {
+        let class = self.config.schema.class(name).ok_or(PlayerError::UnknownClass)?;
+        let actor = self.world.actors.get_mut(&actor).ok_or(PlayerError::NotOpen)?;
+        actor.class = Some(class.id());
+        actor.bound = actor.bound.or(class.bound());
+        Ok(())
+    }
+
+    /// The class of an actor that is open, if the schema has it.
+    pub fn class(&self, actor: NetGuid) -> Option<Class<'_>> {
+        self.config.schema.get(self.world.actors.get(&actor)?.class?)
+    }
+
+    /// As [`call`](Self::call), for an RPC that the schema has for the actor's class.
+    pub fn call_named(
+        &mut self,
+        actor: NetGuid,
+        name: &str,
+        parameters: impl IntoIterator<Item = Value>,
+    ) -> Result<(), PlayerError> {
+        self.actor(actor)?;
+        let class = self.class(actor).ok_or(PlayerError::UnknownClass)?;
+        let call = bunch::named_call(
+            name,
+            parameters,
+            class,
+            self.table_of(actor),
+            &self.context(Side::Client),
+        )?;
+        self.call(actor, &call)
+    }
+
     /// Calls an RPC on an actor, reliably. A server drops it unless the player owns the actor.
     pub fn call(&mut self, actor: NetGuid, rpc: &NetField<'_>) -> Result<(), PlayerError> {
         let bound = self.actor(actor)?.bound.ok_or(PlayerError::NoBound)?;
@@ -208,13 +250,18 @@ impl PlayerClient {
         Context::new(self.client.config().common.profile, sender)
     }
 
+    /// The stock RPCs, if this actor is the controller.
+    fn table_of(&self, actor: NetGuid) -> Option<&RpcTable> {
+        self.world.rpcs.as_ref().filter(|_| self.world.controller == Some(actor))
+    }
+
     fn actor(&self, id: NetGuid) -> Result<OpenActor, PlayerError> {
         self.world.actors.get(&id).copied().ok_or(PlayerError::NotOpen)
     }
 
     fn call_controller(&mut self, rpc: &ControllerRpc) -> Result<(), PlayerError> {
         let controller = self.world.controller.ok_or(PlayerError::NoController)?;
-        let table = self.config.rpcs.as_ref().ok_or(PlayerError::NoRpcTable)?;
+        let table = self.world.rpcs.as_ref().ok_or(PlayerError::NoRpcTable)?;
         let field = rpc.encode(table, &self.context(Side::Client))?;
         self.call(controller, &field)
     }
@@ -285,13 +332,17 @@ impl PlayerClient {
             actor.transform = content.as_ref().and_then(|content| content.transform);
             if player.is_some_and(|player| player.index == 0) && self.world.has_sent_join {
                 self.world.controller = Some(actor.id);
-                if let Some(table) = &self.config.rpcs {
-                    _ = self.set_bound(actor.id, table.bound);
-                }
+                self.world.rpcs = self.config.rpc_table(actor.path.as_deref());
+                let class = self.config.controller(actor.path.as_deref()).map(Class::id);
+                let bound = self.world.rpcs.map(|table| table.bound);
+                self.world
+                    .actors
+                    .insert(actor.id, OpenActor { channel: bunch.channel, class, bound });
                 self.emit(ClientPlayerEvent::Controller { actor });
             } else {
                 self.emit(ClientPlayerEvent::ActorOpened { actor });
             }
+            self.resolve(opening.actor.guid);
         }
 
         let close = bunch.close.map(|reason| Pending::Close(bunch.channel, reason));
@@ -317,8 +368,10 @@ impl PlayerClient {
             self.emit(closed);
         }
         self.world.by_channel.insert(channel, id);
-        self.world.actors.insert(id, OpenActor { channel, bound: None });
         let path = self.world.map.path(opening.archetype.as_ref().unwrap_or(&opening.actor));
+        let class = path.as_deref().and_then(|path| self.config.schema.class(path));
+        let bound = class.and_then(Class::bound);
+        self.world.actors.insert(id, OpenActor { channel, class: class.map(Class::id), bound });
         Box::new(Actor { id, channel, path, transform: None })
     }
 
@@ -331,6 +384,7 @@ impl PlayerClient {
         // An actor that wakes from dormancy can open its new channel before the old one's close arrives.
         self.actor(id).ok().filter(|actor| actor.channel == channel)?;
         self.world.actors.remove(&id);
+        self.world.unresolved.forget(id);
         self.world.controller.take_if(|controller| *controller == id);
         self.world.pawn.take_if(|pawn| *pawn == id);
         Some(ClientPlayerEvent::ActorClosed { actor: id, reason })
@@ -338,6 +392,10 @@ impl PlayerClient {
 
     fn handle_block(&mut self, id: NetGuid, block: Block<'static>) -> Option<ClientPlayerEvent> {
         let bound = self.actor(id).ok().and_then(|actor| actor.bound);
+        if block.has_properties && block.target == Target::Actor {
+            self.handle_properties(id, block, bound);
+            return None;
+        }
         let Some(calls) = bunch::calls_in(&block, bound) else {
             return Some(ClientPlayerEvent::Block { actor: id, block: Box::new(block) });
         };
@@ -345,11 +403,64 @@ impl PlayerClient {
         None
     }
 
+    /// Tells of each property up to the first unknown one. The calls behind them are believed only if
+    /// the block reads to its end, and otherwise it is told whole as well (P6).
+    fn handle_properties(
+        &mut self,
+        actor: NetGuid,
+        block: Block<'static>,
+        bound: Option<FieldBound>,
+    ) {
+        let cx = self.context(Side::Server);
+        let class = self.world.actors.get(&actor).and_then(|it| self.config.schema.get(it.class?));
+        let reader = class.map(|class| class.read(&block, &cx));
+        let mut is_read = reader.is_some();
+        let mut parts = Vec::new();
+        let mut calls = Vec::new();
+        for entry in reader
+            .map(|it| bound.into_iter().fold(it, BlockReader::with_bound))
+            .into_iter()
+            .flatten()
+        {
+            match entry {
+                Ok(Entry::Property(property, value)) => {
+                    // Only spawned objects, whose ids are even, arrive on channels of their own.
+                    let is_absent = |id: &NetGuid| {
+                        id.0 != 0 && id.0.is_multiple_of(2) && !self.world.actors.contains_key(id)
+                    };
+                    self.world
+                        .unresolved
+                        .set((actor, property.handle), value.as_object().filter(is_absent));
+                    let (handle, name) = (property.handle, property.name.clone());
+                    let event =
+                        ClientPlayerEvent::Property { actor, handle, name, value: Box::new(value) };
+                    parts.push(Pending::Event(event));
+                }
+                Ok(Entry::Field(_, call)) => calls.push(Pending::Call(actor, call.into_owned())),
+                Err(_) => is_read = false,
+            }
+        }
+        if is_read {
+            parts.append(&mut calls);
+        } else {
+            parts.push(Pending::Event(ClientPlayerEvent::Block { actor, block: Box::new(block) }));
+        }
+        parts.into_iter().rev().for_each(|part| self.pending.push_front(part));
+    }
+
+    /// Tells of the properties that have been waiting for an actor that has just opened (P15).
+    fn resolve(&mut self, target: NetGuid) {
+        for (actor, handle) in self.world.unresolved.take_waiting_for(target) {
+            if let Some(property) = self.class(actor).and_then(|class| class.property(handle)) {
+                let name = property.name.clone();
+                self.emit(ClientPlayerEvent::Resolved { actor, handle, name, target });
+            }
+        }
+    }
+
     fn handle_call(&mut self, id: NetGuid, call: NetField<'static>) -> Option<ClientPlayerEvent> {
         let cx = self.context(Side::Server);
-        let is_controller = self.world.controller == Some(id);
-        let table = self.config.rpcs.as_ref().filter(|_| is_controller);
-        let stock = table.map(|table| ControllerRpc::decode(&call, table, &cx));
+        let stock = self.table_of(id).map(|table| ControllerRpc::decode(&call, table, &cx));
         let spelled = |reason: Option<Text>| reason.map_or(String::new(), |reason| reason.text());
         match stock.and_then(Result::ok).flatten() {
             Some(ControllerRpc::ClientRestart { pawn }) => {
@@ -374,7 +485,11 @@ impl PlayerClient {
             Some(ControllerRpc::ClientReturnToMainMenuWithTextReason { reason }) => {
                 Some(ClientPlayerEvent::ReturnToMenu { reason: spelled(reason) })
             }
-            _ => Some(ClientPlayerEvent::Rpc { actor: id, call }),
+            _ => {
+                let (name, parameters) =
+                    bunch::describe_call(&call, self.class(id), self.table_of(id), &cx);
+                Some(ClientPlayerEvent::Rpc { actor: id, call, name, parameters })
+            }
         }
     }
 

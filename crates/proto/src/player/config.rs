@@ -2,11 +2,13 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use uewire_codec::Profile;
-use uewire_codec::actor::{Block, FieldBound, RpcTable, Transform};
+use uewire_codec::actor::{Block, FieldBound, Handle, RpcTable, Transform};
 use uewire_codec::bunch::ChannelIndex;
+use uewire_codec::schema::{Class, Property, Schema};
 
 /// What a class's default object has before the class's name.
 const DEFAULT_OBJECT: &str = "Default__";
@@ -15,13 +17,21 @@ const DEFAULT_OBJECT: &str = "Default__";
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PlayerConfig {
-    /// The controller's bound and RPCs; by default [the release's](RpcTable::known), if that is known.
-    /// Without a table the stock calls fail, and the controller's blocks stay whole.
+    /// The classes, with their properties and RPCs; by default [the stock ones](Schema::stock), which
+    /// are known for 4.22 and 5.7. In another release a stock call fails, and blocks stay whole.
+    pub schema: Arc<Schema>,
+    /// A bound and stock RPCs for the controller, in place of those of its class; none.
     pub rpcs: Option<RpcTable>,
     /// What a connection's package map may hold; 8 MiB.
     pub package_map_bytes: usize,
     /// The class that a server gives each player; `/Script/Engine.PlayerController`.
     pub controller_class: String,
+    /// The class of the PlayerState that a server gives each player, if the schema can name the player
+    /// in it; `/Script/Engine.PlayerState`. With `None` a player gets none.
+    pub player_state_class: Option<String>,
+    /// How many players see each other's PlayerState; 100. The others see only their own, since the
+    /// channels grow with the square of this number.
+    pub roster_size: usize,
     /// The lowest channel that a server gives an actor; 3, since UE5 keeps 2 for Iris. Those below
     /// it are left to the application.
     pub first_channel: ChannelIndex,
@@ -35,13 +45,68 @@ impl PlayerConfig {
     /// The defaults for this dialect.
     pub fn new(profile: &Profile) -> Self {
         Self {
-            rpcs: RpcTable::known(profile),
+            schema: Arc::new(Schema::stock(profile)),
+            rpcs: None,
             package_map_bytes: 8 << 20,
             controller_class: "/Script/Engine.PlayerController".into(),
+            player_state_class: Some("/Script/Engine.PlayerState".into()),
+            roster_size: 100,
             first_channel: ChannelIndex(3),
             enforce_map: false,
             follow_travel: true,
         }
+    }
+
+    /// The class of a controller with this path. One that the schema lacks counts as the stock one.
+    pub(super) fn controller(&self, path: Option<&str>) -> Option<Class<'_>> {
+        path.and_then(|path| self.schema.class(path))
+            .or_else(|| self.schema.class("PlayerController"))
+    }
+
+    /// The bound and the stock RPCs of a controller with this path.
+    pub(super) fn rpc_table(&self, path: Option<&str>) -> Option<RpcTable> {
+        self.rpcs.or_else(|| self.controller(path)?.rpc_table())
+    }
+}
+
+/// Who sees a shared actor, until [`show`](super::PlayerServer::show) and
+/// [`hide`](super::PlayerServer::hide) say otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "relevancy")]
+pub enum Audience {
+    /// Every player, those who join later included.
+    Everyone,
+    /// No player yet.
+    Nobody,
+}
+
+/// Names a property of a class. A `&str` or a [`Handle`] converts to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PropertyKey<'a> {
+    /// By its name in the schema.
+    Name(&'a str),
+    /// By its handle, which is quicker.
+    Handle(Handle),
+}
+
+impl PropertyKey<'_> {
+    pub(super) fn find(self, class: Class<'_>) -> Option<&Property> {
+        match self {
+            Self::Name(name) => class.property_named(name),
+            Self::Handle(handle) => class.property(handle),
+        }
+    }
+}
+
+impl<'a> From<&'a str> for PropertyKey<'a> {
+    fn from(name: &'a str) -> Self {
+        Self::Name(name)
+    }
+}
+
+impl From<Handle> for PropertyKey<'_> {
+    fn from(handle: Handle) -> Self {
+        Self::Handle(handle)
     }
 }
 
@@ -53,11 +118,11 @@ pub struct Spawn {
     pub archetype: String,
     /// Where it starts; by default at the origin.
     pub transform: Transform,
-    /// The bound of its class. Without one it has no RPCs, and its blocks stay whole.
+    /// The bound of its class, in place of the schema's. Without either it has no RPCs.
     pub bound: Option<FieldBound>,
     /// Whether the player may send on its channel; false. A possessed pawn is owned anyway.
     pub owned: bool,
-    /// Its first properties and sub-objects.
+    /// Blocks that it opens with, such as its sub-objects.
     pub blocks: Vec<Block<'static>>,
 }
 

@@ -2,16 +2,18 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
+use alloc::vec::Vec;
 
 use uewire_codec::EncodeError;
-use uewire_codec::actor::{Block, NetField, Transform};
+use uewire_codec::actor::{Block, Handle, NetField, Transform};
 use uewire_codec::bunch::{ChannelIndex, CloseReason};
 use uewire_codec::primitive::NetGuid;
+use uewire_codec::schema::Value;
 use uewire_codec::url::TravelType;
 
 use crate::{CallError, ClientEvent, ConnectionId, ServerEvent};
 
-/// Names an actor that a server has spawned on one client. It is never reused.
+/// Names an actor as one client sees it. It never comes to name another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ActorId {
     pub(super) connection: ConnectionId,
@@ -24,9 +26,15 @@ impl ActorId {
         self.connection
     }
 
-    /// Its id on that connection, by which parameters and properties refer to it.
+    /// Its id on every connection, by which parameters and properties refer to it.
     pub const fn object(self) -> NetGuid {
         self.object
+    }
+}
+
+impl From<ActorId> for NetGuid {
+    fn from(actor: ActorId) -> Self {
+        actor.object
     }
 }
 
@@ -100,8 +108,12 @@ pub enum ServerPlayerEvent {
     Rpc {
         /// The actor.
         actor: ActorId,
-        /// Its index and its parameters.
+        /// Its index, and its parameters as bits.
         call: NetField<'static>,
+        /// Its name, if the actor's class has the index.
+        name: Option<String>,
+        /// Its parameters in declared order, if they read as the class says.
+        parameters: Option<Vec<Value>>,
     },
     /// A block that is not plainly RPCs, on an actor that the client owns.
     #[non_exhaustive]
@@ -123,7 +135,8 @@ pub enum ServerPlayerEvent {
         /// The actor.
         actor: ActorId,
     },
-    /// The controller, or a travel that `enforce_map` calls for, could not be sent.
+    /// Something that the layer sends by itself could not be sent: the controller, an actor, an update
+    /// of its properties, or a travel that `enforce_map` calls for.
     #[non_exhaustive]
     Failed {
         /// Why not.
@@ -170,10 +183,39 @@ pub enum ClientPlayerEvent {
     Rpc {
         /// The actor.
         actor: NetGuid,
-        /// Its index and its parameters.
+        /// Its index, and its parameters as bits.
         call: NetField<'static>,
+        /// Its name, if the actor's class has the index.
+        name: Option<String>,
+        /// Its parameters in declared order, if they read as the class says.
+        parameters: Option<Vec<Value>>,
     },
-    /// A block that is not plainly RPCs: properties, a sub-object, or a class with no known bound.
+    /// A property has a new value, or has been sent again.
+    #[non_exhaustive]
+    Property {
+        /// The actor.
+        actor: NetGuid,
+        /// The property's handle.
+        handle: Handle,
+        /// Its name in the schema.
+        name: String,
+        /// The value. An array from an engine may have only the elements that have changed.
+        value: Box<Value>,
+    },
+    /// An actor has opened that a property has named before it was there.
+    #[non_exhaustive]
+    Resolved {
+        /// The actor with the property.
+        actor: NetGuid,
+        /// The property's handle.
+        handle: Handle,
+        /// Its name in the schema.
+        name: String,
+        /// The actor that it names.
+        target: NetGuid,
+    },
+    /// A block that the actor's class does not read to its end, or one of a sub-object. The properties
+    /// before an unknown one have been told already.
     #[non_exhaustive]
     Block {
         /// The actor.
@@ -219,6 +261,21 @@ pub enum PlayerError {
         "the indexes of the stock RPCs are known only for 4.22 and 5.7: name a table for this release"
     )]
     NoRpcTable,
+    /// No actor has this id.
+    #[error("there is no such actor")]
+    NoSuchActor,
+    /// The actor was spawned on one client, and cannot be shown to any.
+    #[error("the actor is not a shared one")]
+    NotShared,
+    /// The schema has no class of that name, or none for the actor.
+    #[error("the schema does not have the class")]
+    UnknownClass,
+    /// The actor's class has no such property.
+    #[error("the schema has no such property for the actor's class in this release")]
+    UnknownProperty,
+    /// The actor's class has no RPC of that name.
+    #[error("the schema has no such RPC for the actor's class in this release")]
+    UnknownRpc,
     /// Every channel index is in use.
     #[error("every channel is in use")]
     NoChannel,

@@ -1,4 +1,4 @@
-//! After Join: the player's controller, other actors, and RPCs. See `spec/player.md`.
+//! After Join: the player's controller, other actors, their properties and RPCs. See `spec/player.md`.
 //!
 //! A [`PlayerServer`] owns a [`Server`](crate::Server), and a [`PlayerClient`] a
 //! [`Client`](crate::Client). Each is driven like the endpoint that it owns and has that one's calls.
@@ -46,17 +46,16 @@
 //! ```
 
 mod bunch;
-mod channels;
 mod client;
 mod config;
 mod event;
 mod forward;
 mod package_map;
-mod replica;
+mod references;
 mod server;
 
 pub use client::PlayerClient;
-pub use config::{PlayerConfig, Spawn};
+pub use config::{Audience, PlayerConfig, PropertyKey, Spawn};
 pub use event::{Actor, ActorId, ClientPlayerEvent, PlayerError, ServerPlayerEvent, TravelOrder};
 pub use package_map::PackageMap;
 pub use server::PlayerServer;

@@ -46,7 +46,6 @@ pub struct PackageMap {
     entries: BTreeMap<NetGuid, Entry>,
     /// The ids that we have assigned, by outer and name.
     assigned: BTreeMap<(NetGuid, Box<str>), NetGuid>,
-    spawned: u64,
     bytes: usize,
     max_bytes: usize,
 }
@@ -54,13 +53,7 @@ pub struct PackageMap {
 impl PackageMap {
     /// An empty map that holds at most `max_bytes`.
     pub const fn new(max_bytes: usize) -> Self {
-        Self {
-            entries: BTreeMap::new(),
-            assigned: BTreeMap::new(),
-            spawned: 0,
-            bytes: 0,
-            max_bytes,
-        }
+        Self { entries: BTreeMap::new(), assigned: BTreeMap::new(), bytes: 0, max_bytes }
     }
 
     /// Checks that a text has the form of an object's path, such as `/Script/Engine.Pawn`.
@@ -132,12 +125,6 @@ impl PackageMap {
             self.bytes += bytes;
         }
         fits
-    }
-
-    /// A new id for a spawned object. Such ids are even, and have no path.
-    pub(super) const fn assign_spawned(&mut self) -> NetGuid {
-        self.spawned += 1;
-        NetGuid(self.spawned * 2)
     }
 
     /// The id of the static object at `path`. The first time, it and its outers get odd ids.

@@ -32,6 +32,7 @@ use crate::login::{ServerLogin, ServerLoginState};
 use crate::path::{Address, Path};
 use crate::rng::InsecureRng;
 use crate::time::Instant;
+use crate::transport::SendRoom;
 use crate::transport::channel::WholeBunch;
 use budget::{Budget, Share};
 use replay_filter::{CookieClaim, CookieReplayFilter};
@@ -172,6 +173,12 @@ impl Server {
         self.budget.total_bytes
     }
 
+    /// How much a connection that is open will soon send.
+    pub(crate) fn send_room(&self, id: ConnectionId) -> Option<SendRoom> {
+        let transport = &self.peers.get(id.0)?.connection.transport;
+        transport.is_open().then(|| transport.send_room())
+    }
+
     /// How many connections there are, those that linger included.
     pub fn connections(&self) -> usize {
         self.peers.len()
@@ -292,6 +299,16 @@ impl Server {
 
     /// Replaces the contents of `out` with the next datagram, and says where it goes.
     pub fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path> {
+        self.poll_transmit_from(now, out).map(|(path, _)| path)
+    }
+
+    /// As [`poll_transmit`](Self::poll_transmit), and says which connection has sent, if one has.
+    #[inline]
+    pub(crate) fn poll_transmit_from(
+        &mut self,
+        now: Instant,
+        out: &mut Vec<u8>,
+    ) -> Option<(Path, Option<ConnectionId>)> {
         self.now = self.now.max(now);
         // Handshake replies go first, so that an ack comes before its connection's first packet.
         while let Some((path, reply)) = self.replies.front() {
@@ -301,7 +318,7 @@ impl Server {
             self.replies.pop_front();
             if is_written {
                 self.shared.resources.add_framing(out);
-                return Some(path);
+                return Some((path, None));
             }
         }
         while let Some(id) = self.ready.pop_front() {
@@ -309,7 +326,7 @@ impl Server {
             if peer.connection.poll_transmit(self.now, out, &mut self.shared) {
                 self.ready.push_back(id);
                 self.shared.resources.add_framing(out);
-                return Some(peer.connection.transport.path);
+                return Some((peer.connection.transport.path, Some(id)));
             }
             peer.is_ready = false;
             peer.queue_notice(id, &self.shared, &mut self.notices);

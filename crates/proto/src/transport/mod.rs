@@ -40,7 +40,7 @@ use uewire_codec::{ChannelSeq, Ids, Side};
 
 pub(crate) use cipher::Key;
 pub(crate) use resources::Resources;
-pub(crate) use send::Notice;
+pub(crate) use send::{Notice, SendRoom};
 
 use crate::config::{Limits, Timers};
 use crate::drops::{ConnectionDrops, DropReason};

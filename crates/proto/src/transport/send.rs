@@ -22,6 +22,15 @@ pub(crate) enum Notice {
     Expired(u32),
 }
 
+/// What a sender needs to know so as to queue no more than will soon go out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SendRoom {
+    /// What goes out in a twentieth of a second.
+    pub burst_bytes: usize,
+    /// The latest tracked unreliable bunch that has gone out or has expired.
+    pub last_unreliable: SendId,
+}
+
 /// How a bunch is cut up.
 #[derive(Clone, Copy, Debug)]
 struct Fragmentation {
@@ -67,6 +76,13 @@ impl Transport {
             Notice::Writable => self.blocked = None,
             Notice::Expired(_) => self.send_queue.expired = 0,
         })
+    }
+
+    pub fn send_room(&self) -> SendRoom {
+        /// Without pacing any amount would do, but a bound lets connections take turns.
+        const UNPACED_BURST: usize = 16 << 10;
+        let burst_bytes = self.send_queue.burst_bytes().map_or(UNPACED_BURST, |bytes| bytes.max(1));
+        SendRoom { burst_bytes, last_unreliable: self.send_queue.last_unreliable }
     }
 
     /// Holds the other channels' data back until the tracked bunch `id` of `channel` has arrived.

@@ -49,6 +49,7 @@ mod player;
 mod raw_peer;
 mod recorded;
 mod reordering;
+mod replication;
 mod scopes;
 mod stateful;
 mod texts;

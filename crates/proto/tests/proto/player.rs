@@ -28,6 +28,7 @@ fn game_with(
     let mut server = ServerConfig::new(profile, NetworkVersion(1));
     let mut layer = PlayerConfig::new(&profile);
     layer.rpcs.get_or_insert(RpcTable::UE_5_7);
+    layer.player_state_class = None;
     configure(&mut server, &mut layer);
     let mut net = player::pair_with(client, server, &layer, 1).unwrap();
     net.conditions = Conditions::delayed(secs(0.005));
@@ -534,7 +535,12 @@ fn a_stock_call_fails_in_a_release_whose_rpc_indexes_are_not_known() {
 }
 
 fn lossy_game(dialect: &str, seed: u64, loss: f64) -> Game {
-    let mut net = player::pair(profile(dialect), seed).unwrap();
+    let (profile, version) = (profile(dialect), NetworkVersion(1));
+    let mut layer = PlayerConfig::new(&profile);
+    layer.player_state_class = None;
+    let (client, server) =
+        (ClientConfig::new(profile, version), ServerConfig::new(profile, version));
+    let mut net = player::pair_with(client, server, &layer, seed).unwrap();
     net.log = None;
     net.clients[0].bound = Some(BOUND);
     net.conditions = Conditions::delayed(secs(0.05));

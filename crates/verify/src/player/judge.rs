@@ -404,6 +404,9 @@ impl Judge {
             E::Block { actor: object, block, .. } if block.has_properties => {
                 require(session.is_open_on_client(*object), "P4: a block on a closed channel")?
             }
+            E::Property { actor: object, .. } => {
+                require(session.is_open_on_client(*object), "P4: a property of a closed actor")?
+            }
             E::Possessed { pawn, .. } => {
                 require(session.offered.contains(pawn), "P7: a pawn that was not given")?;
                 require(session.is_open_on_client(*pawn), "P7: a pawn that is not open")?;

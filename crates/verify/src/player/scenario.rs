@@ -154,6 +154,7 @@ impl Scenario {
         let mut layer = PlayerConfig::new(&profile);
         // Both ends are ours, so any table will do.
         layer.rpcs.get_or_insert(RpcTable::UE_5_7);
+        layer.player_state_class = None;
 
         let mut net = pair_with(client, server.clone(), &layer, seed.into()).expect("the defaults");
         let second = Server::new(server, Instant::ZERO, &mut InsecureRng::new(!u64::from(seed)));

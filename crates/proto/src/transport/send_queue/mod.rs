@@ -126,6 +126,8 @@ pub(super) struct SendQueue {
     has_progress: bool,
     /// How many unreliable bunches have expired since the application was last told.
     pub expired: u32,
+    /// The latest tracked unreliable bunch that has gone out or has expired.
+    pub last_unreliable: SendId,
     pacer: Option<Pacer>,
     /// It is made when data first has to wait.
     backlog: Option<Box<Backlog>>,
@@ -290,7 +292,7 @@ impl SendQueue {
         /// About what a bunch's header takes, so that empty bunches are not free.
         const HEADER_BITS: usize = 64;
         // At a low rate, packets of one burst keep the flow even.
-        let most_bits = self.pacer.as_ref().map_or(usize::MAX, |it| 8 * it.burst_bytes as usize);
+        let most_bits = self.burst_bytes().map_or(usize::MAX, |bytes| bytes.saturating_mul(8));
         let mut data_bits = 0;
         while let Some((fragment, source)) = self.find_next(gate, channels)
             && belongs(fragment)
@@ -338,6 +340,9 @@ impl SendQueue {
         };
         // Nobody asks what became of an unreliable fragment that is not tracked.
         if let Some(entry) = entry.filter(|entry| *entry != Entry::Unreliable(None)) {
+            if let Entry::Unreliable(Some(receipt)) = entry {
+                self.last_unreliable = self.last_unreliable.max(receipt.id);
+            }
             self.in_flight.push_back((packet, entry));
         }
     }

@@ -42,6 +42,12 @@ impl SendQueue {
         self.pacer.is_some()
     }
 
+    /// What the pacer lets through at once.
+    #[inline]
+    pub fn burst_bytes(&self) -> Option<usize> {
+        self.pacer.as_ref().map(|pacer| pacer.burst_bytes as usize)
+    }
+
     /// Holds the other channels' data back until the bunch with this receipt has been delivered.
     pub fn set_barrier(&mut self, channel: ChannelIndex, receipt: SendId) {
         self.backlog.get_or_insert_default().barrier = Some(Barrier { channel, receipt });
@@ -185,6 +191,7 @@ impl SendQueue {
             self.bytes -= counted_bytes(&fragment);
             pool.discard(fragment);
             if let Entry::Unreliable(Some(Receipt { id, is_last: true })) = entry {
+                self.last_unreliable = self.last_unreliable.max(id);
                 report(id);
             }
         }) {

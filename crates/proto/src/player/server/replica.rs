@@ -1,6 +1,6 @@
 //! What a server has made on one client: the actors, their channels and the package map.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::vec::Vec;
 
 use uewire_codec::actor::{ActorBunch, Block, FieldBound, LocalPlayer, Opening};
@@ -9,7 +9,9 @@ use uewire_codec::primitive::NetGuid;
 use uewire_codec::{Context, Side, size};
 
 use super::channels::ChannelIndices;
-use super::{PackageMap, PlayerConfig, PlayerError, Spawn, bunch};
+use super::views::Views;
+use super::world::Version;
+use crate::player::{PackageMap, PlayerConfig, PlayerError, Spawn, bunch};
 use crate::{Config, ConnectionId, SendId, Server, WholeBunch};
 
 /// The most that an export takes beside its name, if it has a piece to itself.
@@ -28,26 +30,60 @@ pub(super) struct OpenActor {
 
 #[derive(Clone, Debug)]
 pub(super) struct Replica {
-    connection: ConnectionId,
+    pub connection: ConnectionId,
     pub map: PackageMap,
     pub controller: Option<NetGuid>,
     /// The pawn that the last ClientRestart named, while its channel is open.
     pub pawn: Option<NetGuid>,
+    pub player_state: Option<NetGuid>,
+    pub views: Views,
+    /// Whether it is in the server's queue of clients that may have something to be sent.
+    pub is_due: bool,
+    /// The largest payload that is sure to fit one packet.
+    pub fragment_bits: usize,
     actors: BTreeMap<NetGuid, OpenActor>,
+    /// The actors whose close is unacked.
+    closing: BTreeSet<NetGuid>,
     by_channel: BTreeMap<ChannelIndex, NetGuid>,
     indices: ChannelIndices,
     /// Ids that the application may name in any bunch, and that the client may still lack.
     offered: BTreeSet<NetGuid>,
-    receipts: BTreeMap<SendId, InFlight>,
+    /// The layer's tracked bunches, by rising receipt.
+    in_flight: VecDeque<InFlight>,
 }
 
-/// What follows when one of the layer's bunches has arrived.
 #[derive(Clone, Debug)]
-enum InFlight {
-    /// The client knows the paths of these ids.
-    Exports(BTreeSet<NetGuid>),
-    /// Nothing more will come for the actor that had this channel (P4).
-    Close(ChannelIndex),
+struct InFlight {
+    receipt: SendId,
+    /// The ids whose paths it carries.
+    exports: BTreeSet<NetGuid>,
+    purpose: Purpose,
+}
+
+/// Why a bunch is tracked, besides its exports.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Purpose {
+    Exports,
+    /// It is the controller's opening, for which all other channels wait (P1).
+    Controller {
+        object: NetGuid,
+        bytes: usize,
+    },
+    /// It is reliable, and has the actor's properties.
+    State {
+        object: NetGuid,
+        bytes: usize,
+    },
+    /// It is unreliable, and has the properties that have changed after `since`.
+    Update {
+        object: NetGuid,
+        since: Version,
+    },
+    /// Once it has arrived, nothing more will come for the actor (P4).
+    Close {
+        object: NetGuid,
+        channel: ChannelIndex,
+    },
 }
 
 /// The context in which a server writes.
@@ -55,7 +91,7 @@ pub(super) fn sending(server: &Server) -> Context {
     Context::new(server.config().common.profile, Side::Server)
 }
 
-/// The size of an export piece that fits any packet.
+/// The size of a payload that fits any packet.
 fn piece_bits(config: &Config) -> usize {
     let profile = &config.profile.unframed();
     let headers = size::max_packet_overhead_bits(profile) + size::max_bunch_header_bits(profile);
@@ -73,11 +109,16 @@ impl Replica {
             map: PackageMap::new(config.package_map_bytes),
             controller: None,
             pawn: None,
+            player_state: None,
+            views: Views::default(),
+            is_due: false,
+            fragment_bits: piece_bits(common),
             actors: BTreeMap::new(),
+            closing: BTreeSet::new(),
             by_channel: BTreeMap::new(),
             indices: ChannelIndices::new(config.first_channel, limit),
             offered: BTreeSet::new(),
-            receipts: BTreeMap::new(),
+            in_flight: VecDeque::new(),
         }
     }
 
@@ -87,6 +128,10 @@ impl Replica {
 
     pub fn actor_on(&self, channel: ChannelIndex) -> Option<NetGuid> {
         self.by_channel.get(&channel).copied()
+    }
+
+    pub fn is_closing(&self, object: NetGuid) -> bool {
+        self.closing.contains(&object)
     }
 
     /// Whether the channel is, or has been, an actor's.
@@ -115,33 +160,40 @@ impl Replica {
     }
 
     fn assign(&mut self, server: &Server, path: &str) -> Result<NetGuid, PlayerError> {
-        self.map.assign(path, piece_bits(&server.config().common), &sending(server))
+        self.map.assign(path, self.fragment_bits, &sending(server))
     }
 
-    /// Opens a channel for a new actor. `player` makes it a player controller.
+    /// Opens a channel for an actor whose properties are at `version`. `player` makes it a player controller.
     pub fn spawn(
         &mut self,
         server: &mut Server,
+        object: NetGuid,
         spawn: &Spawn,
+        version: Version,
         player: Option<LocalPlayer>,
-    ) -> Result<NetGuid, PlayerError> {
+    ) -> Result<(), PlayerError> {
         let cx = sending(server);
         let channel = self.indices.peek().ok_or(PlayerError::NoChannel)?;
         let archetype = self.assign(server, &spawn.archetype)?;
-        let object = self.map.assign_spawned();
 
         let mut content = ActorBunch::new(spawn.blocks.clone());
         content.opening = Some(Opening::spawned(object, archetype, PERSISTENT_LEVEL, &cx.profile));
         content.transform = Some(spawn.transform);
         content.player = player;
-        let bunch = WholeBunch::opening(channel, ChannelKind::Actor, content.encode(&cx)?);
-        self.send(server, bunch, Some(archetype), player.is_some())?;
+        let mut bunch = WholeBunch::opening(channel, ChannelKind::Actor, content.encode(&cx)?);
+        let bytes = bunch.payload.len().div_ceil(8);
+        let purpose = match player {
+            Some(_) => Purpose::Controller { object, bytes },
+            None => Purpose::State { object, bytes },
+        };
+        self.send_tracked(server, &mut bunch, Some(archetype), purpose)?;
 
         self.indices.take(channel);
         self.by_channel.insert(channel, object);
         self.actors
             .insert(object, OpenActor { channel, bound: spawn.bound, is_owned: spawn.owned });
-        Ok(object)
+        self.views.opened(object, version, bytes);
+        Ok(())
     }
 
     pub fn send_blocks(
@@ -152,8 +204,11 @@ impl Replica {
         reliable: bool,
     ) -> Result<(), PlayerError> {
         let channel = self.actor(object)?.channel;
-        let bunch = bunch::of_blocks(channel, blocks, reliable, &sending(server))?;
-        self.send(server, bunch, None, false)
+        let mut bunch = bunch::of_blocks(channel, blocks, reliable, &sending(server))?;
+        if self.offered.is_empty() {
+            return Ok(server.send(self.connection, &bunch)?);
+        }
+        self.send_tracked(server, &mut bunch, None, Purpose::Exports).map(drop)
     }
 
     pub fn close(
@@ -165,7 +220,9 @@ impl Replica {
         let channel = self.actor(object)?.channel;
         let receipt =
             server.send_tracked(self.connection, &WholeBunch::closing(channel, reason))?;
-        self.receipts.insert(receipt, InFlight::Close(channel));
+        let purpose = Purpose::Close { object, channel };
+        self.in_flight.push_back(InFlight { receipt, exports: BTreeSet::new(), purpose });
+        self.closing.insert(object);
         self.forget(object, channel);
         Ok(())
     }
@@ -173,6 +230,7 @@ impl Replica {
     /// Takes the client's close of an actor's channel. Only a reliable one is behind all its calls.
     pub fn handle_close(&mut self, object: NetGuid, bunch: &WholeBunch) {
         self.forget(object, bunch.channel);
+        self.views.forget(object);
         if bunch.reliable {
             self.indices.release(bunch.channel);
         }
@@ -188,37 +246,60 @@ impl Replica {
     /// Sends a bunch with the exports that it may need and the client may still lack.
     ///
     /// Channels overtake each other, so a path that is merely on its way cannot be relied on (P2).
-    /// For the same reason, all others wait for a bunch that `goes_first` (P1).
-    fn send(
+    #[inline]
+    pub fn send_tracked(
         &mut self,
         server: &mut Server,
-        mut bunch: WholeBunch,
+        bunch: &mut WholeBunch,
         archetype: Option<NetGuid>,
-        goes_first: bool,
-    ) -> Result<(), PlayerError> {
-        let mut ids = self.offered.clone();
-        ids.extend(archetype.into_iter().flat_map(|id| self.map.unconfirmed(id)));
-        if ids.is_empty() && !goes_first {
-            return Ok(server.send(self.connection, &bunch)?);
+        purpose: Purpose,
+    ) -> Result<SendId, PlayerError> {
+        let mut exports = self.offered.clone();
+        exports.extend(archetype.into_iter().flat_map(|id| self.map.unconfirmed(id)));
+        bunch.exports.clear();
+        if !exports.is_empty() {
+            bunch.exports = self.map.exports(&exports, self.fragment_bits, &sending(server))?;
         }
-        let piece_bits = piece_bits(&server.config().common);
-        bunch.exports = self.map.exports(&ids, piece_bits, &sending(server))?;
-        let send = if goes_first { Server::send_first } else { Server::send_tracked };
-        self.receipts.insert(send(server, self.connection, &bunch)?, InFlight::Exports(ids));
-        Ok(())
+        let receipt = match purpose {
+            Purpose::Controller { .. } => server.send_first(self.connection, bunch)?,
+            _ => server.send_tracked(self.connection, bunch)?,
+        };
+        self.in_flight.push_back(InFlight { receipt, exports, purpose });
+        Ok(receipt)
     }
 
     /// Takes the fate of a tracked bunch, and says whether it was one of the layer's.
     pub fn handle_receipt(&mut self, receipt: SendId, was_delivered: bool) -> bool {
-        match self.receipts.remove(&receipt) {
-            None => return false,
-            Some(_) if !was_delivered => {}
-            Some(InFlight::Close(channel)) => self.indices.release(channel),
-            Some(InFlight::Exports(ids)) => {
-                for id in ids {
-                    self.map.confirm(id);
-                    self.offered.remove(&id);
-                }
+        // Receipts mostly come in order.
+        let place = match self.in_flight.front() {
+            Some(first) if first.receipt == receipt => Some(0),
+            _ => self.in_flight.binary_search_by_key(&receipt, |it| it.receipt).ok(),
+        };
+        let Some(InFlight { exports, purpose, .. }) =
+            place.and_then(|at| self.in_flight.remove(at))
+        else {
+            return false;
+        };
+        if !was_delivered {
+            // A reliable bunch is lost only with its connection.
+            if let Purpose::Update { object, since } = purpose {
+                self.views.handle_loss(object, since);
+            }
+            return true;
+        }
+        for id in exports {
+            self.map.confirm(id);
+            self.offered.remove(&id);
+        }
+        match purpose {
+            Purpose::Exports | Purpose::Update { .. } => {}
+            Purpose::Controller { object, bytes } | Purpose::State { object, bytes } => {
+                self.views.handle_ack(object, bytes, self.actors.contains_key(&object));
+            }
+            Purpose::Close { object, channel } => {
+                self.indices.release(channel);
+                self.closing.remove(&object);
+                self.views.handle_closed(object);
             }
         }
         true

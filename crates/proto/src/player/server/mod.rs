@@ -1,21 +1,28 @@
 //! The server's end: a controller for each player, and the calls that act on actors.
 
+mod channels;
+mod player_state;
+mod replica;
+mod replication;
+mod views;
+mod world;
+
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::string::String;
 use alloc::vec::Vec;
 
 use uewire_codec::actor::{Block, ControllerRpc, Handle, LocalPlayer, NetField};
-use uewire_codec::actor::{PropertyWriter, Target};
+use uewire_codec::actor::{PropertyWriter, RpcTable, Target};
 use uewire_codec::bunch::CloseReason;
 use uewire_codec::message::{ControlMessage, Extra, Welcome};
 use uewire_codec::primitive::{Name, NetGuid};
+use uewire_codec::schema::{Class, ClassId, Value};
 use uewire_codec::url::TravelType;
 use uewire_codec::value::{Enum, Text};
 use uewire_codec::{Context, Side};
 
 use super::forward::forward;
-use super::replica::{Replica, sending};
 use super::{ActorId, PackageMap, PlayerConfig, PlayerError, ServerPlayerEvent, Spawn};
 use super::{TravelOrder, bunch};
 use crate::endpoint::impl_endpoint;
@@ -24,6 +31,9 @@ use crate::{
     CallError, ConnectionId, Instant, MustTravel, Pacing, Path, SendId, Server, ServerEvent,
     Timers, WholeBunch,
 };
+use player_state::Roster;
+use replica::{Replica, sending};
+use world::{Version, World};
 
 /// The properties RemoteRole and Role with which a player's own controller opens: it is an
 /// autonomous proxy on the client, and the server has authority.
@@ -43,6 +53,10 @@ enum Duty {
 pub struct PlayerServer {
     server: Server,
     config: PlayerConfig,
+    world: World,
+    roster: Roster,
+    /// The clients that replication may have something to send to.
+    due: VecDeque<ConnectionId>,
     /// One for each connection from `Joined` to `Drained`.
     replicas: Replicas,
     events: VecDeque<(ConnectionId, ServerPlayerEvent)>,
@@ -54,8 +68,12 @@ impl_endpoint!(PlayerServer);
 
 impl PlayerServer {
     /// Takes over a server that has no players yet.
-    pub const fn new(server: Server, config: PlayerConfig) -> Self {
+    pub fn new(server: Server, mut config: PlayerConfig) -> Self {
+        config.rpcs = config.rpc_table(Some(&config.controller_class));
         Self {
+            world: World::new(sending(&server), server.config().common.limits.bunch_bytes),
+            roster: Roster::default(),
+            due: VecDeque::new(),
             server,
             config,
             replicas: BTreeMap::new(),
@@ -67,7 +85,6 @@ impl PlayerServer {
     forward! { Server in server:
         handle_datagram(now: Instant, path: impl Into<Path>, bytes: &[u8]);
         handle_timeout(now: Instant);
-        poll_transmit(now: Instant, out: &mut Vec<u8>) -> Option<Path>;
         accept_hello(id: ConnectionId) -> Result<(), CallError>;
         encrypt(id: ConnectionId, transform: impl PacketTransform + 'static) -> Result<(), CallError>;
         upgrade(id: ConnectionId) -> Result<(), CallError>;
@@ -91,7 +108,8 @@ impl PlayerServer {
 
     /// As [`Server::poll_timeout`].
     pub fn poll_timeout(&self) -> Option<Instant> {
-        if self.events.is_empty() { self.server.poll_timeout() } else { Some(self.server.now()) }
+        let is_idle = self.events.is_empty() && self.due.is_empty() && !self.world.has_changes();
+        if is_idle { self.server.poll_timeout() } else { Some(self.server.now()) }
     }
 
     /// The server below, for its configuration, its counters and the state of its connections.
@@ -99,7 +117,7 @@ impl PlayerServer {
         &self.server
     }
 
-    /// The configuration of the player layer.
+    /// The configuration of the player layer, with the controller's `rpcs` filled in from the schema.
     pub const fn config(&self) -> &PlayerConfig {
         &self.config
     }
@@ -145,18 +163,23 @@ impl PlayerServer {
 
     /// A new id for a sub-object that a block creates on a player's client.
     pub fn new_subobject(&mut self, id: ConnectionId) -> Result<NetGuid, PlayerError> {
-        Ok(player(&mut self.replicas, id)?.map.assign_spawned())
+        player(&mut self.replicas, id).map(|_| self.world.new_id())
     }
 
-    /// Spawns an actor on a player's client.
+    /// Spawns an actor on one player's client. [`spawn_shared`](Self::spawn_shared) makes one for many.
     pub fn spawn(&mut self, id: ConnectionId, spawn: &Spawn) -> Result<ActorId, PlayerError> {
-        let object = player(&mut self.replicas, id)?.spawn(&mut self.server, spawn, None)?;
-        Ok(ActorId { connection: id, object })
+        player(&mut self.replicas, id)?;
+        let class = self.config.schema.class(&spawn.archetype);
+        let spawn = Spawn { bound: spawn.bound.or_else(|| class?.bound()), ..spawn.clone() };
+        self.spawn_private(id, &spawn, class.map(Class::id), None)
     }
 
-    /// Closes an actor's channel. What the client still sends on it is dropped.
+    /// Closes an actor's channel; a shared actor lives on for the others. What the client still sends on it is dropped.
     pub fn close(&mut self, actor: ActorId, reason: CloseReason) -> Result<(), PlayerError> {
-        replica_of(&mut self.replicas, actor)?.close(&mut self.server, actor.object, reason)
+        replica_of(&mut self.replicas, actor)?.close(&mut self.server, actor.object, reason)?;
+        replica_of(&mut self.replicas, actor)?.views.forget(actor.object);
+        self.world.remove_viewer(actor.object, actor.connection);
+        Ok(())
     }
 
     /// Gives the player this pawn in place of any other. `Possessed` follows when the client has it.
@@ -165,7 +188,8 @@ impl PlayerServer {
         replica_of(&mut self.replicas, pawn)?.actor(pawn.object)?;
         let restart = ControllerRpc::ClientRestart { pawn: Some(pawn.object.into()) };
         self.call_controller(pawn.connection, &restart)?;
-        replica_of(&mut self.replicas, pawn)?.pawn = Some(pawn.object);
+        let old_pawn = replica_of(&mut self.replicas, pawn)?.pawn.replace(pawn.object);
+        self.link_pawn(pawn, old_pawn);
         Ok(())
     }
 
@@ -174,6 +198,21 @@ impl PlayerServer {
         let bound = replica_of(&mut self.replicas, actor)?.actor(actor.object)?.bound;
         let blocks = bunch::call_blocks(rpc, bound.ok_or(PlayerError::NoBound)?)?;
         self.send(actor, blocks, true)
+    }
+
+    /// As [`call`](Self::call), for an RPC that the schema has for the actor's class.
+    pub fn call_named(
+        &mut self,
+        actor: ActorId,
+        name: &str,
+        parameters: impl IntoIterator<Item = Value>,
+    ) -> Result<(), PlayerError> {
+        replica_of(&mut self.replicas, actor)?.actor(actor.object)?;
+        let class = self.world.class(actor.object, &self.config.schema)?;
+        let table =
+            self.config.rpcs.as_ref().filter(|_| self.controller(actor.connection) == Some(actor));
+        let call = bunch::named_call(name, parameters, class, table, &sending(&self.server))?;
+        self.call(actor, &call)
     }
 
     /// Calls a stock RPC on a player's controller, and does nothing more.
@@ -249,10 +288,12 @@ impl PlayerServer {
             ) => {
                 let was_delivered = matches!(event, ServerEvent::Delivered { .. });
                 if replica.handle_receipt(receipt, was_delivered) {
-                    return;
+                    return replica.mark_due(&mut self.due);
                 }
             }
-            (ServerEvent::Closed { .. }, Some(replica)) => replica.controller = None,
+            (ServerEvent::Login(request), _) => self.roster.note_login(id, &request.url),
+            (ServerEvent::Writable, Some(replica)) => replica.mark_due(&mut self.due),
+            (ServerEvent::Closed { .. }, _) => self.remove_player(id),
             (ServerEvent::Drained { .. }, _) => {
                 self.replicas.remove(&id);
                 self.duties.retain(|(waiting, _)| *waiting != id);
@@ -292,17 +333,41 @@ impl PlayerServer {
         let mut roles = PropertyWriter::new(&cx);
         CONTROLLER_ROLES.iter().try_for_each(|(handle, role)| roles.write(*handle, role))?;
         let mut spawn = Spawn::new(&self.config.controller_class);
-        spawn.bound = self.config.rpcs.as_ref().map(|table| table.bound);
+        spawn.bound = self.config.rpcs.map(|table| table.bound);
         spawn.owned = true;
         spawn.blocks.push(roles.finish(Target::Actor));
 
-        let replica = self.replicas.get_mut(&id).ok_or(CallError::Closed)?;
-        let object =
-            replica.spawn(&mut self.server, &spawn, Some(LocalPlayer::main(&cx.profile)))?;
-        replica.controller = Some(object);
-        let controller = ActorId { connection: id, object };
+        let class = self.config.controller(Some(&spawn.archetype)).map(Class::id);
+        let controller =
+            self.spawn_private(id, &spawn, class, Some(LocalPlayer::main(&cx.profile)))?;
+        replica_of(&mut self.replicas, controller)?.controller = Some(controller.object);
         self.events.push_back((id, ServerPlayerEvent::Controller { actor: controller }));
-        Ok(())
+        self.show_public_actors(id);
+        self.spawn_player_state(controller)
+    }
+
+    fn spawn_private(
+        &mut self,
+        id: ConnectionId,
+        spawn: &Spawn,
+        class: Option<ClassId>,
+        player: Option<LocalPlayer>,
+    ) -> Result<ActorId, PlayerError> {
+        let replica = self.replicas.get_mut(&id).ok_or(CallError::Closed)?;
+        let object = self.world.new_id();
+        replica.spawn(&mut self.server, object, spawn, Version::default(), player)?;
+        self.world.insert(object, None, class, Some([id].into()));
+        Ok(ActorId { connection: id, object })
+    }
+
+    /// Frees all that the world holds for a player whose connection has ended.
+    fn remove_player(&mut self, id: ConnectionId) {
+        self.remove_player_state(id);
+        if let Some(replica) = self.replicas.get_mut(&id) {
+            replica.controller = None;
+            let views = core::mem::take(&mut replica.views);
+            views.objects().for_each(|object| self.world.remove_viewer(object, id));
+        }
     }
 
     fn handle_bunch(&mut self, id: ConnectionId, bunch: WholeBunch) {
@@ -318,6 +383,7 @@ impl PlayerServer {
         let actor = ActorId { connection: id, object };
         if bunch.close.is_some() {
             replica.handle_close(object, &bunch);
+            self.world.remove_viewer(object, id);
             emit(ServerPlayerEvent::ActorClosed { actor });
         } else if !replica.owns(object) {
             emit(ServerPlayerEvent::NotOwned { actor });
@@ -327,10 +393,18 @@ impl PlayerServer {
                 return emit(ServerPlayerEvent::Connection(ServerEvent::Bunch(bunch)));
             };
             let bound = replica.actor(object).ok().and_then(|actor| actor.bound);
+            let class = self.world.class(object, &self.config.schema).ok();
             for block in content.blocks {
                 match bunch::calls_in(&block, bound) {
                     Some(calls) => calls.into_iter().for_each(|call| {
-                        emit(call_event(actor, call, replica, &self.config, &cx));
+                        emit(call_event(
+                            actor,
+                            call,
+                            replica,
+                            class,
+                            self.config.rpcs.as_ref(),
+                            &cx,
+                        ));
                     }),
                     None => emit(ServerPlayerEvent::Block {
                         actor,
@@ -358,11 +432,12 @@ fn call_event(
     actor: ActorId,
     call: NetField<'static>,
     replica: &Replica,
-    config: &PlayerConfig,
+    class: Option<Class<'_>>,
+    table: Option<&RpcTable>,
     cx: &Context,
 ) -> ServerPlayerEvent {
     let is_controller = replica.controller == Some(actor.object);
-    let table = config.rpcs.as_ref().filter(|_| is_controller);
+    let table = table.filter(|_| is_controller);
     match table.map(|table| ControllerRpc::decode(&call, table, cx)) {
         Some(Ok(Some(ControllerRpc::ServerAcknowledgePossession { pawn: Some(pawn) })))
             if replica.pawn == Some(pawn.guid) =>
@@ -372,7 +447,10 @@ fn call_event(
         Some(Ok(Some(ControllerRpc::ServerNotifyLoadedWorld {
             world: Some(Name::Text { text, number }),
         }))) => ServerPlayerEvent::LoadedWorld { map: spell(text.text(), number) },
-        _ => ServerPlayerEvent::Rpc { actor, call },
+        _ => {
+            let (name, parameters) = bunch::describe_call(&call, class, table, cx);
+            ServerPlayerEvent::Rpc { actor, call, name, parameters }
+        }
     }
 }
 
