@@ -1,6 +1,7 @@
 //! Timers, limits and choices, with the engine's defaults where it has them.
 
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::fmt;
 use core::num::NonZeroU32;
 use core::time::Duration;
@@ -206,6 +207,9 @@ pub struct Config {
     pub features: RuntimeFeatures,
     /// Whether control messages that the dialect lacks are events, not violations; false.
     pub unknown_messages: bool,
+    /// The ids of the game's own control messages, each with a stage in which it is an event; none.
+    /// A server is otherwise strict about what may come before Welcome.
+    pub game_messages: Vec<(u8, Stage)>,
     /// How fast each connection sends; at the rate in Netspeed.
     pub pacing: Pacing,
     /// Waits.
@@ -225,11 +229,17 @@ impl Config {
             network_version,
             features: RuntimeFeatures::default(),
             unknown_messages: false,
+            game_messages: Vec::new(),
             pacing: Pacing::default(),
             timers: Timers::default(),
             limits: Limits::new(&profile),
             unprotected: Unprotected::default(),
         }
+    }
+
+    /// Whether the game has claimed this message for itself in this stage (S18).
+    pub(crate) fn is_game_message(&self, message: &ControlMessage, stage: Stage) -> bool {
+        self.game_messages.contains(&(message.body.id(), stage))
     }
 
     /// Encryption needs a token in Hello, and a flag that marks encrypted packets.
@@ -302,6 +312,8 @@ pub struct ServerConfig {
     pub common: Config,
     /// Where secrets come from; by default a random key, counting from the server's start.
     pub secret: Option<SharedSecret>,
+    /// Whether this is a beacon host, whose clients come for RPCs on one actor and load no map; false.
+    pub beacon_host: bool,
     /// Whether every Hello goes to the application. By default one with another version draws
     /// Upgrade, and only one that needs a key is an event.
     pub judge_every_hello: bool,
@@ -335,6 +347,7 @@ impl ServerConfig {
         Self {
             common,
             secret: None,
+            beacon_host: false,
             judge_every_hello: false,
             accept_encryption: false,
             require_encryption: false,
@@ -376,6 +389,9 @@ pub struct ClientConfig {
     pub rate: i32,
     /// The map to fall back to, which old releases also name in Login; `/Engine/Maps/Entry`.
     pub default_map: String,
+    /// The type of beacon to ask a beacon host for, in place of a login; none. It is the name of the
+    /// client actor's class, such as `PartyBeaconClient`.
+    pub beacon_type: Option<String>,
     /// A Hello to send in place of the stock one.
     pub hello: Option<ControlMessage>,
     /// Whether Challenge goes to the application, which then supplies the Login; false.
@@ -395,6 +411,7 @@ impl ClientConfig {
             platform: "NULL".into(),
             rate: profile.release().defaults().client_rate,
             default_map: "/Engine/Maps/Entry".into(),
+            beacon_type: None,
             hello: None,
             own_login: false,
             require_encryption: false,

@@ -9,6 +9,7 @@ use core::net::SocketAddr;
 
 use uewire_codec::bits::BitBuf;
 use uewire_codec::message::{ControlMessage, Extra, Hello, Login, Welcome};
+use uewire_codec::primitive::{NetGuid, NetString, PlayerId};
 use uewire_codec::url::Url;
 
 use crate::error::EndReason;
@@ -74,7 +75,37 @@ pub enum ServerEvent {
         /// Whether the message was JoinNoPawn.
         no_pawn: bool,
     },
-    /// The player exists.
+    /// A client asks a beacon host for a beacon. Answer with
+    /// [`accept_beacon`](crate::Server::accept_beacon) or [`refuse`](crate::Server::refuse).
+    #[non_exhaustive]
+    BeaconRequest {
+        /// The name of the client actor's class. It is text from the wire, not escaped.
+        beacon_type: String,
+        /// Who asks.
+        player_id: Box<PlayerId>,
+    },
+    /// The client asks for another player on its connection, for a split screen. Nothing is made for it.
+    #[non_exhaustive]
+    JoinSplit {
+        /// That player's URL, as it was sent. [`Url::from_options`] reads it.
+        url: Box<NetString>,
+        /// Who that player is.
+        player_id: Box<PlayerId>,
+        /// Whether the message was JoinNoPawnSplit.
+        no_pawn: bool,
+        /// The fields that the game has added.
+        extra: Vec<Extra>,
+    },
+    /// The client has taken a new controller in place of its old one.
+    #[non_exhaustive]
+    #[doc(alias = "PCSwap")]
+    ControllerSwap {
+        /// Which split-screen player has, counted from 0. It is negative for the main player.
+        child: i32,
+        /// The fields that the game has added.
+        extra: Vec<Extra>,
+    },
+    /// The player exists, or the beacon's client has confirmed its id.
     Joined,
     /// The player is not on the server's map.
     #[non_exhaustive]
@@ -193,7 +224,13 @@ pub enum ClientEvent {
         /// Why it is loaded.
         kind: LoadKind,
     },
-    /// The server has acked Join.
+    /// A beacon host has accepted the client. `Joined` follows.
+    #[non_exhaustive]
+    BeaconAccepted {
+        /// The id of the beacon's actor.
+        actor: NetGuid,
+    },
+    /// The server has acked Join, or has accepted the beacon.
     Joined,
     /// A travel did not arrive, or its world is lost.
     #[non_exhaustive]

@@ -2,23 +2,29 @@
 
 use std::hint::black_box;
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::time::{Duration, Instant as Clock};
 
 use criterion::Criterion;
 use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::bunch::ChannelIndex;
-use uewire_proto::{Client, ClientEvent, ConnectionId, Server, ServerEvent, WholeBunch};
+use uewire_proto::{
+    Client, ClientEvent, ConnectionId, Instant, Pacing, Server, ServerEvent, WholeBunch,
+};
 
 use crate::pair::{self, NOW};
 
 const BATCHES_PER_ACK: u64 = 16;
+const BATCH_PERIOD: Duration = Duration::from_millis(1);
+/// The settings are the defaults but for this rate, which lets the largest batch through.
+const RATE: Pacing = Pacing::Rate(NonZeroU32::new(2_000_000).unwrap());
 
 /// What the two ends have in common.
 trait End {
     fn send(&mut self, bunch: &WholeBunch);
-    fn transmit(&mut self, out: &mut Vec<u8>) -> bool;
+    fn transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool;
     /// Gives the number of bunches delivered.
-    fn receive(&mut self, from: SocketAddr, datagram: &[u8]) -> usize;
+    fn receive(&mut self, now: Instant, from: SocketAddr, datagram: &[u8]) -> usize;
 }
 
 impl End for Client {
@@ -26,12 +32,12 @@ impl End for Client {
         Client::send(self, bunch).expect("room to send");
     }
 
-    fn transmit(&mut self, out: &mut Vec<u8>) -> bool {
-        self.poll_transmit(NOW, out).is_some()
+    fn transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
+        self.poll_transmit(now, out).is_some()
     }
 
-    fn receive(&mut self, from: SocketAddr, datagram: &[u8]) -> usize {
-        self.handle_datagram(NOW, from, datagram);
+    fn receive(&mut self, now: Instant, from: SocketAddr, datagram: &[u8]) -> usize {
+        self.handle_datagram(now, from, datagram);
         let mut count = 0;
         while let Some(ClientEvent::Bunch(bunch)) = self.poll_event() {
             black_box(&bunch);
@@ -47,12 +53,12 @@ impl End for (Server, ConnectionId) {
         self.0.send(self.1, bunch).expect("room to send");
     }
 
-    fn transmit(&mut self, out: &mut Vec<u8>) -> bool {
-        self.0.poll_transmit(NOW, out).is_some()
+    fn transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
+        self.0.poll_transmit(now, out).is_some()
     }
 
-    fn receive(&mut self, from: SocketAddr, datagram: &[u8]) -> usize {
-        self.0.handle_datagram(NOW, from, datagram);
+    fn receive(&mut self, now: Instant, from: SocketAddr, datagram: &[u8]) -> usize {
+        self.0.handle_datagram(now, from, datagram);
         let mut count = 0;
         while let Some((_, ServerEvent::Bunch(bunch))) = self.0.poll_event() {
             black_box(&bunch);
@@ -66,6 +72,7 @@ impl End for (Server, ConnectionId) {
 /// How long it takes to send `batches` batches, and how long to receive them.
 fn stream(
     (sender, receiver): (&mut impl End, &mut impl End),
+    now: &mut Instant,
     address: SocketAddr,
     batch: &[WholeBunch],
     batches: u64,
@@ -77,21 +84,24 @@ fn stream(
     for _ in 0..rounds {
         let start = Clock::now();
         let mut count = 0;
-        sender.receive(address, &ack);
+        sender.receive(*now, address, &ack);
         for _ in 0..BATCHES_PER_ACK {
+            *now += BATCH_PERIOD;
             batch.iter().for_each(|bunch| sender.send(black_box(bunch)));
-            while sender.transmit(&mut datagrams[count]) {
+            while sender.transmit(*now, &mut datagrams[count]) {
                 count += 1;
             }
         }
         let middle = Clock::now();
-        let delivered: usize =
-            datagrams[..count].iter().map(|datagram| receiver.receive(address, datagram)).sum();
-        assert!(receiver.transmit(&mut ack));
+        let delivered: usize = datagrams[..count]
+            .iter()
+            .map(|datagram| receiver.receive(*now, address, datagram))
+            .sum();
+        assert!(receiver.transmit(*now, &mut ack));
         times = [times[0] + (middle - start), times[1] + middle.elapsed()];
         assert_eq!(delivered, batch.len() * BATCHES_PER_ACK as usize);
     }
-    sender.receive(address, &ack);
+    sender.receive(*now, address, &ack);
     times.map(|time| time.mul_f64(batches as f64 / (rounds * BATCHES_PER_ACK) as f64))
 }
 
@@ -101,8 +111,11 @@ pub fn bench(c: &mut Criterion) {
         let mut server = pair::server(profile);
         let mut client = pair::client(profile, address);
         let player = pair::converse(&mut client, &mut server, address).expect("it joins");
+        server.set_pacing(player, RATE).expect("it has joined");
+        client.set_pacing(RATE).expect("it has joined");
         let mut server = (server, player);
-        for (count, bytes) in [(1, 16), (8, 100), (1, 1000)] {
+        let mut now = NOW;
+        for (count, bytes) in [(1, 16), (8, 100), (1, 950)] {
             // The voice channel is open from the start, both ways.
             let payload = BitBuf::from_vec((0..bytes).map(|byte| byte as u8).collect());
             let batch = vec![WholeBunch::reliable(ChannelIndex::VOICE, payload); count];
@@ -110,10 +123,20 @@ pub fn bench(c: &mut Criterion) {
                 for end in ["server", "client"] {
                     c.bench_function(&format!("{work}/{count}x{bytes}/{end}/{family}"), |b| {
                         b.iter_custom(|batches| match (work, end) {
-                            ("send", "server") | ("receive", "client") => {
-                                stream((&mut server, &mut client), address, &batch, batches)[half]
-                            }
-                            _ => stream((&mut client, &mut server), address, &batch, batches)[half],
+                            ("send", "server") | ("receive", "client") => stream(
+                                (&mut server, &mut client),
+                                &mut now,
+                                address,
+                                &batch,
+                                batches,
+                            )[half],
+                            _ => stream(
+                                (&mut client, &mut server),
+                                &mut now,
+                                address,
+                                &batch,
+                                batches,
+                            )[half],
                         })
                     });
                 }

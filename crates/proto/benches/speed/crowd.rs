@@ -7,7 +7,7 @@ use criterion::Criterion;
 use uewire_proto::codec::NetworkVersion;
 use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::bunch::ChannelIndex;
-use uewire_proto::{Client, ConnectionId, Server, ServerConfig, ServerEvent, WholeBunch};
+use uewire_proto::{Client, ConnectionId, Pacing, Server, ServerConfig, ServerEvent, WholeBunch};
 
 use crate::pair::{self, NOW};
 
@@ -40,6 +40,8 @@ impl Crowd {
             let address = SocketAddr::from((Ipv4Addr::from(10 << 24 | index), 7777));
             let mut client = pair::client(profile, address);
             let id = pair::converse(&mut client, &mut server, address).expect("it joins");
+            // The clients are not timed, and so need no clock.
+            client.set_pacing(Pacing::Off).expect("it has joined");
             clients.push((order(index), id, address, client));
         }
         clients.sort_by_key(|client| client.0);

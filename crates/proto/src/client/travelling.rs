@@ -46,6 +46,8 @@ impl Client {
                 }
                 self.next = Some(Destination { id, url, address });
             }
+            // A beacon has no world, so it has none to fall back to.
+            TravelAction::Load(..) if self.shared.config.beacon_type.is_some() => {}
             TravelAction::Load(id, url, kind) => {
                 self.events.push_back(ClientEvent::LoadMap { id, url, kind });
             }

@@ -86,7 +86,8 @@ impl Role for ServerLogin {
     }
 
     fn is_admitted(&self) -> bool {
-        (ServerLoginState::AwaitJoin..=ServerLoginState::Joined).contains(&self.state())
+        use ServerLoginState::{AwaitBeaconAck, AwaitJoin, Joined, JudgeJoin};
+        matches!(self.state(), AwaitJoin | JudgeJoin | AwaitBeaconAck | Joined)
     }
 
     fn is_deciding_on_join(&self) -> bool {

@@ -30,6 +30,14 @@ pub enum Stage {
     Join,
     /// The client, for the ack of its Join.
     JoinAck,
+    /// A beacon's client, for BeaconWelcome.
+    BeaconWelcome,
+    /// A beacon host, for BeaconJoin.
+    BeaconJoin,
+    /// A beacon's client, for the id of its actor.
+    BeaconAssignGUID,
+    /// A beacon host, for the client to confirm that id.
+    BeaconNetGUIDAck,
     /// Either, for its own application.
     Application,
     /// Neither: the player has joined.

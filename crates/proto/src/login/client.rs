@@ -1,10 +1,10 @@
-//! The client's end of the login.
+//! The client's end of the login, which for a beacon branches off after Hello.
 
 use alloc::boxed::Box;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
-use uewire_codec::message::{ControlMessage, Hello, Login, Message};
+use uewire_codec::message::{ControlMessage, Hello, Login, Message, MessageKind};
 use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, RuntimeFeatures};
 
@@ -32,7 +32,11 @@ pub enum ClientLoginState {
     Welcomed,
     /// Join is sent.
     AwaitJoinAck,
-    /// The server has acked Join.
+    /// Hello is sent to a beacon host.
+    AwaitBeaconWelcome,
+    /// BeaconJoin is sent.
+    AwaitBeaconId,
+    /// The server has acked Join, or has accepted the beacon.
     Joined,
     /// The connection has ended.
     Ended,
@@ -45,6 +49,8 @@ impl ClientLoginState {
             Self::AwaitChallenge => Stage::Challenge,
             Self::AwaitWelcome => Stage::Welcome,
             Self::AwaitJoinAck => Stage::JoinAck,
+            Self::AwaitBeaconWelcome => Stage::BeaconWelcome,
+            Self::AwaitBeaconId => Stage::BeaconAssignGUID,
             Self::NeedKey | Self::NeedLogin | Self::Welcomed => Stage::Application,
             Self::Joined | Self::Ended => Stage::Playing,
         }
@@ -55,6 +61,8 @@ impl ClientLoginState {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ClientLogin {
     state: ClientLoginState,
+    /// The state in which it waits for the answer to Hello, and to which it returns once it has the key.
+    after_hello: ClientLoginState,
     id: TravelId,
     /// The stock Login, until Challenge comes.
     login: Option<Box<Login>>,
@@ -84,8 +92,13 @@ impl ClientLogin {
             offers_key = hello.encryption_token.as_ref().is_some_and(|token| !token.is_empty());
         }
         out.push(Action::Send(message));
+        let after_hello = match config.beacon_type {
+            Some(_) => ClientLoginState::AwaitBeaconWelcome,
+            None => ClientLoginState::AwaitChallenge,
+        };
         Self {
-            state: ClientLoginState::AwaitChallenge,
+            state: after_hello,
+            after_hello,
             id,
             login: Some(Box::new(stock_login(url, config))),
             build,
@@ -108,6 +121,10 @@ impl ClientLogin {
     ) {
         use ClientLoginState::*;
         let stock = |body| ControlMessage::new(body, &config.common.profile);
+        if self.state != Ended && config.common.is_game_message(&message, self.state.stage()) {
+            return out.push(Action::Event(ClientEvent::Message { message: Box::new(message) }));
+        }
+        let beacon_type = || config.beacon_type.as_deref().unwrap_or_default().into();
         match (self.state, message.body) {
             (Ended, _) => {}
             (_, Message::Failure { reason }) => self.end(EndReason::Refused(reason.text()), out),
@@ -119,13 +136,16 @@ impl ClientLogin {
             (_, Message::Raw { id, .. }) if !config.common.unknown_messages => {
                 self.end(Violation::UnknownMessage(id).into(), out)
             }
-            (AwaitChallenge, Message::EncryptionAck) if self.offers_key => {
+            (AwaitChallenge | AwaitBeaconWelcome, Message::EncryptionAck) if self.offers_key => {
                 self.state = NeedKey;
                 self.offers_key = false;
                 out.push(Action::Event(ClientEvent::NeedKey { id: self.id }));
             }
             // Whoever can strip EncryptionAck could otherwise read the credentials in Login (X4).
-            (AwaitChallenge, Message::Challenge { .. }) if self.lacks_key(config) => {
+            (AwaitChallenge, Message::Challenge { .. })
+            | (AwaitBeaconWelcome, Message::BeaconWelcome)
+                if self.lacks_key(config) =>
+            {
                 self.end(Violation::EncryptionDeclined.into(), out)
             }
             (AwaitChallenge, body @ Message::Challenge { .. }) => {
@@ -142,6 +162,28 @@ impl ClientLogin {
                     self.state = AwaitWelcome;
                     out.push(Action::Send(stock(Message::Login(*login))));
                 }
+            }
+            // The address is a game server's, and no beacon host's.
+            (AwaitBeaconWelcome, Message::Challenge { .. }) => {
+                let (kind, stage) = (MessageKind::Challenge, Stage::BeaconWelcome);
+                self.end(Violation::OutOfOrder { kind, stage }.into(), out);
+            }
+            (AwaitBeaconWelcome, Message::BeaconWelcome) => {
+                self.state = AwaitBeaconId;
+                let player_id = config.player_id.clone();
+                out.push(Action::Send(stock(Message::Netspeed { rate: config.rate })));
+                out.push(Action::Send(stock(Message::BeaconJoin {
+                    beacon_type: beacon_type(),
+                    player_id,
+                })));
+            }
+            (AwaitBeaconId, Message::BeaconAssignGUID { guid }) => {
+                self.state = Joined;
+                out.push(Action::Send(stock(Message::BeaconNetGUIDAck {
+                    beacon_type: beacon_type(),
+                })));
+                out.push(Action::Event(ClientEvent::BeaconAccepted { actor: guid }));
+                out.push(Action::Event(ClientEvent::Joined));
             }
             (AwaitWelcome, Message::Welcome(welcome)) => {
                 self.state = Welcomed;
@@ -166,12 +208,12 @@ impl ClientLogin {
     /// Whether the server may have begun to encrypt, while the application has yet to give the key.
     pub(crate) fn awaits_key(&self) -> bool {
         self.state == ClientLoginState::NeedKey
-            || (self.state == ClientLoginState::AwaitChallenge && self.offers_key)
+            || (self.state == self.after_hello && self.offers_key)
     }
 
     /// Notes that the application has supplied the key.
     pub fn key_supplied(&mut self) -> Result<(), CallError> {
-        self.step(ClientLoginState::NeedKey, ClientLoginState::AwaitChallenge)?;
+        self.step(ClientLoginState::NeedKey, self.after_hello)?;
         self.has_key = true;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The two ends of the login, from Hello to Join. See `spec/login.md`.
+//! The two ends of the login, from Hello to Join. See `spec/login.md` and `spec/beacon.md`.
 //!
 //! These machines work on decoded control messages and know neither packets nor time. Each input
 //! appends [`Action`]s to a list.

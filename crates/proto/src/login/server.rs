@@ -1,11 +1,12 @@
-//! The server's end of the login.
+//! The server's end of the login, which for a beacon host branches off after Hello.
 
 use alloc::boxed::Box;
 use alloc::format;
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use uewire_codec::message::{ControlMessage, Extra, Hello, Login, Message, MessageKind, Upgrade};
+use uewire_codec::primitive::{NetGuid, NetString, PlayerId};
 use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, RuntimeFeatures};
 
@@ -35,7 +36,13 @@ pub enum ServerLoginState {
     AwaitJoin,
     /// Waiting for the application's verdict on Join.
     JudgeJoin,
-    /// The player exists.
+    /// BeaconWelcome is sent.
+    AwaitBeaconJoin,
+    /// Waiting for the application's verdict on BeaconJoin.
+    JudgeBeacon,
+    /// BeaconAssignGUID is sent.
+    AwaitBeaconAck,
+    /// The player or the beacon exists.
     Joined,
     /// The connection has ended.
     Ended,
@@ -48,7 +55,11 @@ impl ServerLoginState {
             Self::AwaitHello => Stage::Hello,
             Self::AwaitLogin => Stage::Login,
             Self::AwaitJoin => Stage::Join,
-            Self::JudgeHello | Self::JudgeLogin | Self::JudgeJoin => Stage::Application,
+            Self::AwaitBeaconJoin => Stage::BeaconJoin,
+            Self::AwaitBeaconAck => Stage::BeaconNetGUIDAck,
+            Self::JudgeHello | Self::JudgeLogin | Self::JudgeJoin | Self::JudgeBeacon => {
+                Stage::Application
+            }
             Self::Joined | Self::Ended => Stage::Playing,
         }
     }
@@ -61,6 +72,8 @@ impl ServerLoginState {
             (Self::AwaitLogin, Login) => true,
             (_, Hello | Login) => false,
             (Self::AwaitJoin | Self::JudgeJoin | Self::Joined, _) => true,
+            (Self::AwaitBeaconJoin, BeaconJoin) | (Self::AwaitBeaconAck, BeaconNetGUIDAck) => true,
+            (Self::AwaitBeaconJoin | Self::JudgeBeacon | Self::AwaitBeaconAck, Netspeed) => true,
             // The engine's control channel handles these before the filter sees them.
             (
                 _,
@@ -112,6 +125,10 @@ impl ServerLogin {
         use ServerLoginState::*;
         let violation = match message.body.kind() {
             _ if self.state == Ended => return,
+            _ if config.common.is_game_message(&message, self.state.stage()) => {
+                return out
+                    .push(Action::Event(ServerEvent::Message { message: Box::new(message) }));
+            }
             Some(kind) if !self.state.allows(kind) => {
                 Some(Violation::OutOfOrder { kind, stage: self.state.stage() })
             }
@@ -121,7 +138,34 @@ impl ServerLogin {
             _ => None,
         };
         match (violation, message.body) {
+            // A beacon host says what is wrong, where a game server only closes (N2).
+            (Some(violation), _) if config.beacon_host => {
+                self.fail(&violation.to_string(), config, out)
+            }
             (Some(violation), _) => self.end(violation.into(), out),
+            (_, Message::BeaconJoin { beacon_type, player_id })
+                if self.state == AwaitBeaconJoin =>
+            {
+                self.state = JudgeBeacon;
+                let (beacon_type, player_id) = (beacon_type.text(), Box::new(player_id));
+                out.push(Action::Event(ServerEvent::BeaconRequest { beacon_type, player_id }));
+            }
+            (_, Message::BeaconNetGUIDAck { .. }) if self.state == AwaitBeaconAck => {
+                self.state = Joined;
+                out.push(Action::Event(ServerEvent::Joined));
+            }
+            (_, Message::JoinSplit { url, player_id }) => {
+                tell_split(url, player_id, false, message.extra, out)
+            }
+            (_, Message::JoinNoPawnSplit { url, player_id }) => {
+                tell_split(url, player_id, true, message.extra, out)
+            }
+            (_, Message::PCSwap { child }) => {
+                out.push(Action::Event(ServerEvent::ControllerSwap {
+                    child,
+                    extra: message.extra,
+                }));
+            }
             (_, Message::Hello(hello)) => self.handle_hello(hello, message.extra, config, out),
             (_, Message::Login(login)) => self.handle_login(login, message.extra, config, out),
             (_, Message::Netspeed { rate }) => {
@@ -176,7 +220,7 @@ impl ServerLogin {
                 out,
             );
         } else {
-            self.send_challenge(config, out);
+            self.answer_hello(config, out);
         }
     }
 
@@ -214,7 +258,7 @@ impl ServerLogin {
             (false, _) if config.require_encryption => return Err(CallError::EncryptionRequired),
             (false, _) => {}
         }
-        self.send_challenge(config, out);
+        self.answer_hello(config, out);
         Ok(())
     }
 
@@ -240,6 +284,19 @@ impl ServerLogin {
         self.expect(ServerLoginState::JudgeJoin)?;
         self.state = ServerLoginState::Joined;
         out.push(Action::Event(ServerEvent::Joined));
+        Ok(())
+    }
+
+    /// Accepts BeaconJoin, and tells the client the id of the beacon's actor.
+    pub fn accept_beacon(
+        &mut self,
+        actor: NetGuid,
+        config: &ServerConfig,
+        out: &mut Actions,
+    ) -> Result<(), CallError> {
+        self.expect(ServerLoginState::JudgeBeacon)?;
+        self.state = ServerLoginState::AwaitBeaconAck;
+        send(Message::BeaconAssignGUID { guid: actor }, config, out);
         Ok(())
     }
 
@@ -270,7 +327,11 @@ impl ServerLogin {
         }
     }
 
-    fn send_challenge(&mut self, config: &ServerConfig, out: &mut Actions) {
+    fn answer_hello(&mut self, config: &ServerConfig, out: &mut Actions) {
+        if config.beacon_host {
+            self.state = ServerLoginState::AwaitBeaconJoin;
+            return send(Message::BeaconWelcome, config, out);
+        }
         self.state = ServerLoginState::AwaitLogin;
         send(
             Message::Challenge { challenge: format!("{:08X}", self.challenge).as_str().into() },
@@ -299,6 +360,17 @@ impl ServerLogin {
         self.state = ServerLoginState::Ended;
         out.push(Action::End(reason));
     }
+}
+
+fn tell_split(
+    url: NetString,
+    player_id: PlayerId,
+    no_pawn: bool,
+    extra: Vec<Extra>,
+    out: &mut Actions,
+) {
+    let (url, player_id) = (Box::new(url), Box::new(player_id));
+    out.push(Action::Event(ServerEvent::JoinSplit { url, player_id, no_pawn, extra }));
 }
 
 fn send(body: Message, config: &ServerConfig, out: &mut Actions) {

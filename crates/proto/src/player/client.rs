@@ -53,6 +53,8 @@ struct World {
     controller: Option<NetGuid>,
     /// The controller's bound and stock RPCs.
     rpcs: Option<RpcTable>,
+    /// The id that a beacon host has assigned.
+    beacon: Option<NetGuid>,
     pawn: Option<NetGuid>,
     /// The pawn that the last ClientRestart named, until that is acknowledged.
     offered_pawn: Option<NetGuid>,
@@ -76,6 +78,7 @@ impl World {
             has_sent_join: false,
             rpcs: None,
             controller: None,
+            beacon: None,
             pawn: None,
             offered_pawn: None,
             url: None,
@@ -304,6 +307,7 @@ impl PlayerClient {
             }
             ClientEvent::Closed { .. } => self.world = World::new(&self.config),
             ClientEvent::Writable => self.world.is_blocked = false,
+            ClientEvent::BeaconAccepted { actor } => self.world.beacon = Some(actor),
             ClientEvent::Joined => self.world.has_sent_join = true,
             ClientEvent::LoadMap {
                 ref url,
@@ -330,7 +334,19 @@ impl PlayerClient {
             let player = content.as_ref().and_then(|content| content.player);
             let mut actor = self.open(bunch.channel, &opening);
             actor.transform = content.as_ref().and_then(|content| content.transform);
-            if player.is_some_and(|player| player.index == 0) && self.world.has_sent_join {
+            if self.world.beacon == Some(actor.id) {
+                // A host need not send the class, since the client has named it itself.
+                if let Some(name) = self
+                    .client
+                    .config()
+                    .beacon_type
+                    .clone()
+                    .filter(|_| self.class(actor.id).is_none())
+                {
+                    _ = self.set_class(actor.id, &name);
+                }
+                self.emit(ClientPlayerEvent::Beacon { actor });
+            } else if player.is_some_and(|player| player.index == 0) && self.world.has_sent_join {
                 self.world.controller = Some(actor.id);
                 self.world.rpcs = self.config.rpc_table(actor.path.as_deref());
                 let class = self.config.controller(actor.path.as_deref()).map(Class::id);

@@ -91,6 +91,12 @@ pub enum ServerPlayerEvent {
         /// The controller.
         actor: ActorId,
     },
+    /// A beacon's actor is on its way. On a beacon host this comes in place of `Controller`.
+    #[non_exhaustive]
+    Beacon {
+        /// The actor, which the client owns.
+        actor: ActorId,
+    },
     /// The client has taken control of the pawn that it was last given.
     #[non_exhaustive]
     Possessed {
@@ -156,6 +162,12 @@ pub enum ClientPlayerEvent {
     #[non_exhaustive]
     Controller {
         /// The controller.
+        actor: Box<Actor>,
+    },
+    /// The beacon's actor has opened, and takes calls.
+    #[non_exhaustive]
+    Beacon {
+        /// The actor. Its class is the one that its path names, or else the beacon's type.
         actor: Box<Actor>,
     },
     /// Another actor's channel has opened.

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use uewire_codec::message::{ControlMessage, Extra, Message, Welcome};
+use uewire_codec::primitive::NetGuid;
 use uewire_codec::url::Url;
 
 use super::{MapChange, Peer, Server};
@@ -107,6 +108,20 @@ impl Server {
                 peer.connection.emit(ServerEvent::MustTravel { reason: travel }, shared);
             }
             Ok(())
+        })
+    }
+
+    /// Accepts a BeaconJoin. `actor` is the id by which the client is to know the beacon's actor, and
+    /// `Joined` follows when it does.
+    pub fn accept_beacon(&mut self, id: ConnectionId, actor: NetGuid) -> Result<(), CallError> {
+        let assign = ControlMessage::new(
+            Message::BeaconAssignGUID { guid: actor },
+            &self.shared.config.common.profile,
+        );
+        self.call(id, |peer, shared| {
+            shared.control_bunch(&assign)?;
+            peer.connection
+                .drive(shared, |login, config, out| login.accept_beacon(actor, config, out))
         })
     }
 

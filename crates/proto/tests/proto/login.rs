@@ -294,16 +294,14 @@ fn a_map_change_raises_the_session_id() {
 #[test]
 fn other_messages_are_events_and_unknown_ones_are_by_choice() {
     let profile = profile("4.26");
-    let split: ControlMessage =
-        Message::JoinSplit { url: "?Name=Bo".into(), player_id: PlayerId::new("", &profile) }
-            .into();
+    let known = debug_text("Hi");
     let raw: ControlMessage = Message::Raw { id: 77, body: payload(3, 1) }.into();
     for unknown in [true, false] {
         let mut net = pair_with(profile, |client, server| {
             (client.common.unknown_messages, server.common.unknown_messages) = (unknown, true)
         });
         let id = join(&mut net);
-        for message in [&split, &raw] {
+        for message in [&known, &raw] {
             client(&mut net).send_message(message).unwrap();
             server(&mut net).send_message(id, message).unwrap();
             net.run_for(secs(0.1));
@@ -316,7 +314,7 @@ fn other_messages_are_events_and_unknown_ones_are_by_choice() {
                     net.clients[0].events,
                     ClientEvent::Message { message: Box::new(message.clone()) }
                 ),
-                unknown || *message == split
+                unknown || *message == known
             );
         }
         assert_eq!(

@@ -26,6 +26,7 @@ macro_rules! assert_events {
 }
 
 mod api;
+mod beacon;
 mod channels;
 mod cost;
 mod defaults;

@@ -122,6 +122,18 @@ impl From<&ServerEvent> for Event {
             ),
             E::Netspeed { rate, .. } => Self::Netspeed(*rate),
             E::JoinRequest { no_pawn, .. } => Self::JoinRequest { no_pawn: *no_pawn },
+            E::JoinSplit { url, player_id, no_pawn, extra, .. } => {
+                let (url, player_id) = (*url.clone(), *player_id.clone());
+                let body = if *no_pawn {
+                    Message::JoinNoPawnSplit { url, player_id }
+                } else {
+                    Message::JoinSplit { url, player_id }
+                };
+                Self::Message(message(body, extra))
+            }
+            E::ControllerSwap { child, extra, .. } => {
+                Self::Message(message(Message::PCSwap { child: *child }, extra))
+            }
             E::Joined => Self::Joined,
             E::MustTravel { reason: why, .. } => Self::MustTravel(why.clone()),
             E::Message { message, .. } => Self::Message(message.clone()),

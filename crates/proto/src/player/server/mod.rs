@@ -1,5 +1,6 @@
 //! The server's end: a controller for each player, and the calls that act on actors.
 
+mod beacon;
 mod channels;
 mod player_state;
 mod replica;
@@ -45,6 +46,7 @@ type Replicas = BTreeMap<ConnectionId, Replica>;
 #[derive(Clone, Debug)]
 enum Duty {
     SpawnController,
+    OpenBeacon,
     Travel(TravelOrder),
 }
 
@@ -55,6 +57,8 @@ pub struct PlayerServer {
     config: PlayerConfig,
     world: World,
     roster: Roster,
+    /// The id and the actor of each beacon that has been accepted and is yet to open.
+    beacons: BTreeMap<ConnectionId, (NetGuid, Spawn)>,
     /// The clients that replication may have something to send to.
     due: VecDeque<ConnectionId>,
     /// One for each connection from `Joined` to `Drained`.
@@ -69,10 +73,14 @@ impl_endpoint!(PlayerServer);
 impl PlayerServer {
     /// Takes over a server that has no players yet.
     pub fn new(server: Server, mut config: PlayerConfig) -> Self {
-        config.rpcs = config.rpc_table(Some(&config.controller_class));
+        // A beacon's actor has none of a controller's RPCs.
+        config.rpcs = config
+            .rpc_table(Some(&config.controller_class))
+            .filter(|_| !server.config().beacon_host);
         Self {
             world: World::new(sending(&server), server.config().common.limits.bunch_bytes),
             roster: Roster::default(),
+            beacons: BTreeMap::new(),
             due: VecDeque::new(),
             server,
             config,
@@ -274,7 +282,8 @@ impl PlayerServer {
             (ServerEvent::Joined, None) => {
                 self.replicas
                     .insert(id, Replica::new(id, &self.config, &self.server.config().common));
-                duty = Some(Duty::SpawnController);
+                let is_beacon = self.server.config().beacon_host;
+                duty = Some(if is_beacon { Duty::OpenBeacon } else { Duty::SpawnController });
             }
             (ServerEvent::MustTravel { reason: why }, _) if self.config.enforce_map => {
                 duty = Some(Duty::Travel(match why {
@@ -317,6 +326,7 @@ impl PlayerServer {
             let result = match &duty {
                 _ if is_behind => Err(CallError::Full.into()),
                 Duty::SpawnController => self.spawn_controller(id),
+                Duty::OpenBeacon => self.open_beacon(id),
                 Duty::Travel(order) => self.travel(id, order),
             };
             match result {
@@ -363,6 +373,7 @@ impl PlayerServer {
     /// Frees all that the world holds for a player whose connection has ended.
     fn remove_player(&mut self, id: ConnectionId) {
         self.remove_player_state(id);
+        self.beacons.remove(&id);
         if let Some(replica) = self.replicas.get_mut(&id) {
             replica.controller = None;
             let views = core::mem::take(&mut replica.views);
