@@ -1,17 +1,15 @@
 //! `cargo bench -p uewire [-- BINARY...]`: the CPU time that `serve` takes on a loopback socket, beside
 //! a bare echo loop and any other builds of the command. It reads `/proc`, so it needs Linux.
 
-#[allow(unused, reason = "the echo loop needs only the calls that `serve` makes")]
-#[path = "../src/net/socket.rs"]
-mod socket;
-
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader};
 use std::net::UdpSocket;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use socket::{Inbox, Socket};
+use uewire_net::{Driver, Socket};
+use uewire_proto::{Endpoint, Instant, Path};
 
 const UEWIRE: &str = env!("CARGO_BIN_EXE_uewire");
 const RUNS: usize = 5;
@@ -20,18 +18,34 @@ const LOGINS: u32 = 2000;
 const WINDOW: u32 = 64;
 const WINDOWS: u32 = 1000;
 
-/// Sends each datagram back, with the system calls of `serve` and nothing else.
+/// Sends each datagram back, so that it costs the socket loop of `serve` and little else.
+#[derive(Default)]
+struct Echo(VecDeque<(Path, Vec<u8>)>);
+
+impl Endpoint for Echo {
+    fn handle_datagram(&mut self, _: Instant, path: Path, bytes: &[u8]) {
+        self.0.push_back((path, bytes.to_vec()));
+    }
+
+    fn handle_timeout(&mut self, _: Instant) {}
+
+    fn poll_transmit(&mut self, _: Instant, out: &mut Vec<u8>) -> Option<Path> {
+        let path;
+        (path, *out) = self.0.pop_front()?;
+        Some(path)
+    }
+
+    fn poll_timeout(&self) -> Option<Instant> {
+        None
+    }
+}
+
 fn echo() -> Result<()> {
-    let mut socket = Socket::new(mio::net::UdpSocket::bind("127.0.0.1:0".parse()?)?)?;
-    let mut poll = mio::Poll::new()?;
-    let mut events = mio::Events::with_capacity(1);
-    let mut inbox = Inbox::new();
-    poll.registry().register(&mut socket.io, mio::Token(0), mio::Interest::READABLE)?;
-    println!("listening on {}", socket.local);
+    let socket = Socket::bind("127.0.0.1:0")?;
+    println!("listening on {}", socket.local_addr());
+    let mut echo = Driver::new(Echo::default(), [socket])?;
     loop {
-        if !socket.receive(&mut inbox, |path, bytes| _ = socket.send(path, bytes))? {
-            poll.poll(&mut events, None)?;
-        }
+        echo.wait(None)?;
     }
 }
 

@@ -68,7 +68,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  uewire connect '127.0.0.1:7777?Name=Ann'\n  uewire connect 127.0.0.1 --engine auto\n  uewire connect 127.0.0.1 --clients 1000 --rate 200 --hold 10s --max-latency 500ms"
     )]
-    Connect(crate::connect::args::Connect),
+    Connect(Box<crate::connect::args::Connect>),
     /// Find a server's dialect and time its challenge, which leaves no state on it
     #[command(after_help = "Example:\n  uewire ping 127.0.0.1:7777 --count 5")]
     Ping(Ping),
@@ -163,12 +163,14 @@ pub struct Serve {
     /// How many logins may be under way, past which the server is full
     #[arg(long, value_name = "N", default_value = "4096")]
     pub max_pending: NonZeroUsize,
-    /// The map to name in Welcome
-    #[arg(long, value_name = "M", default_value = "/Game/Maps/Lobby")]
+    /// The map to name in Welcome, which each client must have; every build has the default
+    #[arg(long, value_name = "M", default_value = "/Engine/Maps/Entry")]
     pub map: String,
     /// The class of each player's controller
     #[arg(long, value_name = "CLASS", default_value = "/Script/Engine.PlayerController", value_parser = class)]
     pub controller: String,
+    #[command(flatten)]
+    pub cipher: crate::key::CipherArgs,
     #[command(flatten)]
     pub rpcs: Rpcs,
 }

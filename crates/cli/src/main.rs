@@ -1,4 +1,4 @@
-//! The `uewire` command: the only crate that opens a socket, reads a clock or prints.
+//! The `uewire` command: a thin front to the libraries, and the only crate that prints.
 
 mod args;
 mod check;

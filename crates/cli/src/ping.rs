@@ -60,7 +60,7 @@ fn print_answer(server: SocketAddr, answer: &Answer, args: &Ping) -> io::Result<
 
 fn print_failure(server: SocketAddr, failure: &NoAnswer, families: &[Family]) {
     match families {
-        _ if failure.unreachable.is_some() => note(format_args!("{server}: {failure}")),
+        _ if !matches!(failure, NoAnswer::Ended(_)) => note(format_args!("{server}: {failure}")),
         [family] => note(format_args!("{server}, in the dialect {family}: {failure}")),
         _ => note(format_args!(
             "{server}, in every stock dialect: {failure}. If the game has its own, `uewire explain` finds it in a capture."

@@ -9,11 +9,11 @@ use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, Profile};
 
 use crate::args::{Features, Rpcs, chance, network_version, positive, remote_url, seconds};
+use crate::key::CipherArgs;
 
 #[derive(Debug, Args)]
 pub struct Connect {
-    /// The engine's URL, such as 127.0.0.1:7777?Name=Ann; {n} stands for the client's number
-    #[arg(value_parser = remote_url)]
+    #[arg(value_parser = remote_url, help = as_written("The engine's URL, such as 127.0.0.1:7777?Name=Ann; {n} stands for the client's number"))]
     pub url: Url,
     /// The dialect, such as 4.18,max-packet=512; or auto, to find it by trial logins
     #[arg(long, value_name = "PROFILE", default_value = "4.21", value_parser = |text: &str| or_auto(text, str::parse::<Profile>))]
@@ -29,12 +29,12 @@ pub struct Connect {
     /// The bytes after each datagram, such as a proxy's token, if it has a client-suffix [default: zeros]
     #[arg(long, value_name = "HEX", value_parser = bytes)]
     pub suffix: Option<Box<[u8]>>,
-    /// The player's name, in which {n} stands for the client's number [default: the URL's, or Player; Player{n} for many]
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", help = as_written("The player's name, in which {n} stands for the client's number [default: the URL's, or Player; Player{n} for many]"))]
     pub name: Option<String>,
-    /// The player's id, likewise [default: none; Player{n} for many]
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", help = as_written("The player's id, likewise [default: none; Player{n} for many]"))]
     pub player_id: Option<String>,
+    #[command(flatten)]
+    pub cipher: CipherArgs,
     /// How many clients log in, each from its own port
     #[arg(long, value_name = "N", default_value = "1")]
     pub clients: NonZeroU32,
@@ -62,7 +62,7 @@ pub struct Connect {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Thresholds, past which the exit status is 1")]
 pub struct Thresholds {
-    /// How many clients may fail to join, be dropped, or get no ack for their close; a number or a percentage
+    /// How many clients may fail to join or to travel, be kicked or dropped, or get no ack for a probe or their close; a number or a percentage
     #[arg(long, value_name = "N", default_value = "0", value_parser = allowance)]
     pub max_failures: Allowance,
     /// The longest login, at the 99th percentile
@@ -111,6 +111,11 @@ impl Connect {
             Setting::Auto => Setting::Auto,
         })
     }
+}
+
+/// clap prints `{n}` as a line break. It does not see one with a reset of the style inside.
+fn as_written(help: &str) -> String {
+    help.replace("{n}", &format!("{{{}n}}", anstyle::Reset))
 }
 
 fn or_auto<T, E>(text: &str, parse: fn(&str) -> Result<T, E>) -> Result<Setting<T>, E> {

@@ -1,76 +1,120 @@
-//! One client of `connect`, with its socket.
+//! One client of `connect`.
 
 use std::time::Duration;
 
-use anyhow::Context as _;
-use uewire_codec::Side;
-use uewire_codec::message::{ControlMessage, Message};
+use uewire_codec::secrets::{Secrets, hide_url};
+use uewire_codec::url::TravelType;
+use uewire_net::{Unreachable, now};
 use uewire_proto::handshake::HandshakeState;
 use uewire_proto::player::{ClientPlayerEvent, PlayerClient};
-use uewire_proto::{ClientEvent, Instant, Stage};
+use uewire_proto::travel::{LoadKind, TravelFailure};
+use uewire_proto::{Client, ClientEvent, DropReason, EndReason, Endpoint, Instant, Path, Stage};
 
 use super::Run;
+use super::plan::Plan;
+use super::round_trips::Probe;
 use super::tally::{Step, Tally};
-use crate::net::ClientSocket;
+use crate::net::{self, EchoDetector};
+use crate::probe::NoAnswer;
 
-/// How long after joining a lone client waits for its controller. Engines send it on their next tick.
+/// How long after joining a client waits for its controller. Engines send it on their next tick.
 pub const CONTROLLER_WAIT: Duration = Duration::from_millis(500);
-/// How long after joining the round trip is first timed, and then how often.
-const FIRST_ECHO: Duration = Duration::from_millis(100);
-const ECHO_PERIOD: Duration = Duration::from_secs(1);
+/// How long the last probe is awaited, unless `--max-rtt` allows more.
+const PROBE_WAIT: Duration = Duration::from_secs(2);
 /// ICMP errors can be stray or forged, so one ends a stay only if the server is silent this long too.
 const UNREACHABLE_SILENCE: Duration = Duration::from_secs(1);
+/// How many travels may begin once the hold is over. Servers can send a player round in a circle.
+const MAX_LATE_TRAVELS: u8 = 8;
+/// This many packets that do not decrypt, and none that does, are no accident on the path.
+const WRONG_KEY_PACKETS: u64 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     /// Until this deadline.
     LoggingIn(Instant),
-    /// Until this moment.
+    /// In the game, since this moment.
     Holding(Instant),
-    /// The hold is over and the result stands, but the controller may yet come until this moment.
-    AwaitingController(Instant),
-    /// All has gone well, and the close can be acked until this moment.
+    /// Logging in again, at the server's order, until this deadline.
+    Travelling(Instant),
+    /// The stay is over, and the close can be acked until this moment.
     Closing(Instant),
     /// The tally has all that there is to say about this client.
     Leaving,
 }
 
-/// Times the round trip. A server acks keep-alives at its leisure, so this repeats Netspeed, which
-/// is reliable and changes nothing.
-#[derive(Clone, Copy)]
-enum Echo {
-    Due(Instant),
-    Sent(Instant),
-}
-
 pub struct Player {
     client: PlayerClient,
-    socket: ClientSocket,
+    secrets: Secrets,
     phase: Phase,
     began: Instant,
-    /// The step of the login that is under way, and when it began.
+    /// The step of the first login that is under way, and when it began.
     step: (Step, Instant),
-    echo: Echo,
+    /// The end of the hold, which begins with the first join.
+    stays_until: Instant,
+    probe: Probe,
+    has_unanswered_probe: bool,
+    /// Whether a travel leaves the present connection, whose end is then no failure.
+    is_departing: bool,
+    late_travels: u8,
     heard_at: Instant,
-    /// The earliest time for which a wake-up is on order.
+    echoes: EchoDetector,
+    is_echoed: bool,
+    /// When the phase next needs a turn.
     wakes_at: Option<Instant>,
 }
 
+impl Endpoint for Player {
+    fn handle_datagram(&mut self, now: Instant, path: Path, bytes: &[u8]) {
+        self.heard_at = now;
+        self.is_echoed |= self.echoes.is_echo(bytes);
+        self.client.handle_datagram(now, path, bytes);
+    }
+
+    fn handle_timeout(&mut self, now: Instant) {
+        self.client.handle_timeout(now);
+    }
+
+    fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path> {
+        let path = self.client.poll_transmit(now, out)?;
+        match self.client.client().handshake_state() {
+            Some(HandshakeState::Asking) => self.echoes.remember(out),
+            _ => self.echoes = EchoDetector::default(),
+        }
+        Some(path)
+    }
+
+    fn poll_timeout(&self) -> Option<Instant> {
+        self.client.poll_timeout().into_iter().chain(self.wakes_at).min()
+    }
+}
+
+/// Whether the server has begun to encrypt, and nothing of that can be read.
+pub fn has_wrong_key(client: &Client) -> bool {
+    let failures = |drops: uewire_proto::DropCounters| drops.get(DropReason::DecryptionFailed);
+    client.info().is_some_and(|info| info.login.stage() == Stage::Challenge)
+        && client.connection_drops().map_or(0, failures) >= WRONG_KEY_PACKETS
+}
+
 impl Player {
-    pub fn start(run: &Run<'_>, index: usize) -> anyhow::Result<Self> {
-        let plan = &run.plan;
-        let socket =
-            ClientSocket::open(plan.server, &run.reactor, index).context("cannot open a socket")?;
-        let began = run.reactor.now();
+    pub fn new(plan: &Plan<'_>, number: usize) -> anyhow::Result<Self> {
+        let (client, secrets) = plan.client(plan.config(), number, true)?;
+        let began = now();
+        let deadline = began + plan.args.timeout;
         Ok(Self {
-            client: plan.player(plan.client(plan.config(), index + 1)?),
-            socket,
-            phase: Phase::LoggingIn(began + plan.args.timeout),
+            client,
+            secrets,
+            phase: Phase::LoggingIn(deadline),
             began,
             step: (Step::Handshake, began),
-            echo: Echo::Due(began),
+            stays_until: began + Duration::MAX,
+            probe: Probe::first(began),
+            has_unanswered_probe: false,
+            is_departing: false,
+            late_travels: 0,
             heard_at: began,
-            wakes_at: None,
+            echoes: EchoDetector::default(),
+            is_echoed: false,
+            wakes_at: Some(deadline),
         })
     }
 
@@ -78,150 +122,193 @@ impl Player {
         self.phase == Phase::Leaving && self.client.client().handshake_state().is_none()
     }
 
-    /// Does all that is due, and gives a time at which to be woken, unless an earlier one is on order.
-    pub fn serve(&mut self, run: &mut Run<'_>) -> Option<Instant> {
-        let now = run.reactor.now();
-        let local = self.socket.local;
-        self.socket.receive(&mut run.inbox, |from, bytes| {
-            run.recording.add(Side::Server, local, from, bytes);
-            self.client.handle_datagram(now, from, bytes);
-            self.heard_at = now;
-        });
-        // This is asked before time passes, since a busy process may read a timely ack late.
-        if matches!(self.phase, Phase::Closing(_)) && self.client.client().info().is_none() {
-            self.phase = Phase::Leaving;
+    /// Handles the events, and moves to the next phase if its time has come.
+    pub fn take_turn(&mut self, run: &mut Run<'_>, unreachable: Option<Unreachable>) {
+        let now = now();
+        while let Some(event) = self.client.poll_event() {
+            self.handle_event(event, now, run);
         }
-        self.client.handle_timeout(now);
-        self.handle_events(now, run);
-        self.advance(now, run);
-        while let Some(path) = self.client.poll_transmit(now, &mut run.outgoing) {
-            run.recording.add(Side::Client, local, path.remote, &run.outgoing);
-            self.socket.send(&run.outgoing);
+        // The client answers Challenge by itself, so no event marks it.
+        if self.step.0 == Step::Hello && self.stage() == Stage::Welcome {
+            self.finish_step(Step::Login, now, &mut run.tally);
         }
-        if let Phase::Closing(deadline) = self.phase
-            && self.client.client().info().is_none()
-        {
-            run.tally.unclosed += usize::from(now >= deadline);
-            self.phase = Phase::Leaving;
-        }
-
-        self.wakes_at.take_if(|at| *at <= now);
-        let next = self.client.poll_timeout().into_iter().chain(self.own_timeout()).min();
-        let next = next.filter(|&next| self.wakes_at.is_none_or(|at| next < at));
-        self.wakes_at = next.or(self.wakes_at);
-        next
-    }
-
-    fn own_timeout(&self) -> Option<Instant> {
-        match (self.phase, self.echo) {
-            (Phase::Holding(until), Echo::Due(at)) => Some(until.min(at)),
-            (Phase::LoggingIn(at) | Phase::Holding(at) | Phase::AwaitingController(at), _) => {
-                Some(at)
-            }
-            (Phase::Closing(_) | Phase::Leaving, _) => None,
-        }
-    }
-
-    /// Moves to the next phase if its time has come.
-    fn advance(&mut self, now: Instant, run: &mut Run<'_>) {
-        let args = run.plan.args;
-        let tally = &mut run.tally;
-        let unreachable = self.socket.unreachable;
-        match self.phase {
-            Phase::LoggingIn(deadline) => {
-                let is_late = now >= deadline;
-                let cause = unreachable.filter(|cause| is_late || cause.is_final());
-                if let Some(reason) = run.stop {
-                    self.fail(reason.into(), tally);
-                } else if let Some(cause) = cause {
-                    self.fail(cause.to_string(), tally);
-                } else if is_late {
-                    tally.was_ignored |= self.stage() == Stage::Cookie;
-                    self.fail(format!("timed out {}", self.stage()), tally);
-                }
-            }
-            Phase::Holding(until) => {
-                if let Some(cause) =
-                    unreachable.filter(|_| now - self.heard_at >= UNREACHABLE_SILENCE)
+        // The complaint may be about the server that a travel is leaving.
+        let unreachable = unreachable.filter(|_| !self.is_departing);
+        let is_gone = unreachable.is_some() && now - self.heard_at >= UNREACHABLE_SILENCE;
+        self.wakes_at = None;
+        match (self.phase, unreachable) {
+            (Phase::Travelling(_), _) if run.stop.is_some() => self.leave(),
+            (Phase::LoggingIn(deadline) | Phase::Travelling(deadline), _) => {
+                // A server may be starting, so a closed port is asked while there is time.
+                let is_late = now >= deadline || (is_gone && now >= self.stays_until);
+                match run
+                    .stop
+                    .map(String::from)
+                    .or_else(|| self.login_failure(is_late, unreachable))
                 {
-                    self.fail(cause.to_string(), tally);
-                } else if now < until && run.stop.is_none() {
-                    self.time_round_trip(now, tally);
-                } else if !args.is_load_test() && self.client.controller().is_none() {
-                    let wait = CONTROLLER_WAIT.saturating_sub(args.hold);
-                    self.phase = Phase::AwaitingController(now + wait);
-                } else {
-                    self.close(now);
+                    Some(reason) => {
+                        let is_silence = is_late && unreachable.is_none();
+                        run.tally.was_ignored |= is_silence && self.stage() == Stage::Cookie;
+                        self.fail(reason, &mut run.tally);
+                    }
+                    None => self.wakes_at = Some(deadline),
                 }
             }
-            Phase::AwaitingController(until) => {
-                if now >= until || self.client.controller().is_some() || run.stop.is_some() {
-                    self.close(now);
-                }
+            (Phase::Holding(_), Some(cause)) if is_gone => {
+                self.fail(cause.to_string(), &mut run.tally)
             }
-            Phase::Closing(_) | Phase::Leaving => {}
+            (Phase::Holding(since), _) => self.hold(since, now, run),
+            (Phase::Closing(_) | Phase::Leaving, _) => {}
         }
     }
 
-    fn time_round_trip(&mut self, now: Instant, tally: &mut Tally) {
-        match self.echo {
-            Echo::Due(at) if now >= at => {
-                let config = self.client.client().config();
-                let netspeed = Message::Netspeed { rate: config.rate };
-                let message = ControlMessage::new(netspeed, &config.common.profile);
-                let is_sent = self.client.send_message(&message).is_ok();
-                self.echo = if is_sent { Echo::Sent(now) } else { Echo::Due(now + ECHO_PERIOD) };
+    /// Why the login cannot succeed any more.
+    fn login_failure(&self, is_late: bool, unreachable: Option<Unreachable>) -> Option<String> {
+        if self.is_echoed {
+            Some(NoAnswer::Echo.to_string())
+        } else if has_wrong_key(self.client.client()) {
+            Some("wrong key or cipher: the server's packets do not decrypt".into())
+        } else if let Some(cause) = unreachable.filter(|cause| is_late || cause.is_final()) {
+            Some(cause.to_string())
+        } else {
+            is_late.then(|| format!("timed out {}", self.stage()))
+        }
+    }
+
+    /// Probes until the hold is over, waits for the last probe and the controller, and closes.
+    fn hold(&mut self, since: Instant, now: Instant, run: &mut Run<'_>) {
+        if self.client.client().info().is_some_and(|info| info.send_bytes == 0) {
+            self.probe.finish(now, &mut run.tally.round_trips);
+        }
+        let is_staying = now < self.stays_until && run.stop.is_none();
+        if is_staying {
+            self.probe.send_if_due(now, &mut self.client);
+        }
+        let patience = PROBE_WAIT.max(run.plan.args.thresholds.max_rtt.unwrap_or_default());
+        let until = match self.probe {
+            Probe::Due(at) if is_staying => at.min(self.stays_until),
+            Probe::Sent(_) if is_staying => self.stays_until,
+            Probe::Sent(at) => at + patience,
+            Probe::Due(_) if self.client.controller().is_none() && run.stop.is_none() => {
+                since + CONTROLLER_WAIT
             }
-            Echo::Sent(at)
-                if self.client.client().info().is_some_and(|info| info.send_bytes == 0) =>
-            {
-                tally.round_trips.add(now - at);
-                self.echo = Echo::Due(at + ECHO_PERIOD);
+            Probe::Due(_) => now,
+        };
+        if is_staying || now < until {
+            self.wakes_at = Some(until);
+            return;
+        }
+        self.has_unanswered_probe = self.probe.finish(now, &mut run.tally.round_trips);
+        run.tally.unanswered += usize::from(self.has_unanswered_probe);
+        self.phase = Phase::Closing(now + self.client.client().config().common.timers.linger);
+        self.client.close();
+    }
+
+    fn handle_event(&mut self, event: ClientPlayerEvent, now: Instant, run: &mut Run<'_>) {
+        let order = match event {
+            ClientPlayerEvent::Connection(event) => {
+                return self.handle_connection_event(event, now, run);
             }
+            ClientPlayerEvent::Controller { actor, .. } => return run.tally.controller(&actor),
+            ClientPlayerEvent::Travel { order, .. } => {
+                self.secrets.learn_url(&order.url);
+                run.tally.order(format!("told to travel to {:?}", hide_url(&order.url)));
+                if !order.seamless || order.how != TravelType::Relative {
+                    self.depart(now, run);
+                }
+                return;
+            }
+            ClientPlayerEvent::Kicked { reason, .. } => {
+                format!("kicked: {:?}", self.secrets.hide_in(&reason))
+            }
+            ClientPlayerEvent::ReturnToMenu { reason, .. } => {
+                format!("told to leave: {:?}", self.secrets.hide_in(&reason))
+            }
+            _ => return,
+        };
+        run.tally.order(order.clone());
+        // The order is about the server that has given it, even if a travel was to leave that.
+        if let Phase::Travelling(_) = self.phase {
+            self.phase = Phase::Holding(now);
+        }
+        self.fail(order, &mut run.tally);
+    }
+
+    fn handle_connection_event(&mut self, event: ClientEvent, now: Instant, run: &mut Run<'_>) {
+        run.plan.answer(&mut self.client, &event);
+        let tally = &mut run.tally;
+        match (event, self.phase) {
+            (ClientEvent::Connected { .. }, _) => self.finish_step(Step::Hello, now, tally),
+            (ClientEvent::NeedKey { .. }, _) if run.plan.transform.is_none() => {
+                self.fail("the server wants encryption; give --key or --key-file".into(), tally);
+            }
+            (ClientEvent::Welcome { welcome, .. }, _) => {
+                self.secrets.learn_url(&welcome.map.text());
+                tally.welcome(&welcome);
+                self.finish_step(Step::Join, now, tally);
+            }
+            (ClientEvent::Joined, Phase::LoggingIn(_)) => {
+                self.finish_step(Step::Join, now, tally);
+                tally.join(now - self.began, now - run.began);
+                self.stays_until = now + run.plan.args.hold;
+                (self.phase, self.probe) = (Phase::Holding(now), Probe::first(now));
+                if self.is_departing {
+                    self.depart(now, run);
+                }
+            }
+            (ClientEvent::Joined, Phase::Travelling(_)) if !self.is_departing => {
+                tally.travels += 1;
+                (self.phase, self.probe) = (Phase::Holding(now), Probe::first(now));
+            }
+            (ClientEvent::LoadMap { kind: LoadKind::Seamless, .. }, _) => tally.travels += 1,
+            (ClientEvent::LoadMap { kind: LoadKind::Local | LoadKind::Listen, .. }, _) => {
+                self.fail("the order names no server".into(), tally);
+            }
+            (ClientEvent::Bunch(bunch), _) => self.client.recycle(bunch),
+            // An order that is called seamless still ends the connection if it names another server.
+            (ClientEvent::Closed { reason: EndReason::Local, .. }, Phase::Holding(_)) => {
+                self.depart(now, run);
+            }
+            (ClientEvent::TravelFailed { failure, .. }, _) => match failure {
+                TravelFailure::Connection(_) if self.is_departing => {}
+                TravelFailure::Connection(reason) => {
+                    self.fail(net::ending(&reason, &self.secrets), tally);
+                }
+                failure => self.fail(self.secrets.hide_in(&failure.to_string()), tally),
+            },
+            (ClientEvent::Drained { complete, .. }, Phase::Closing(deadline)) => {
+                let is_unclosed = !complete && now >= deadline;
+                tally.unclosed += usize::from(is_unclosed);
+                tally.unheard += usize::from(is_unclosed || self.has_unanswered_probe);
+                self.phase = Phase::Leaving;
+            }
+            (ClientEvent::Drained { .. }, _) => self.is_departing = false,
             _ => {}
         }
     }
 
-    fn handle_events(&mut self, now: Instant, run: &mut Run<'_>) {
-        let tally = &mut run.tally;
-        while let Some(event) = self.client.poll_event() {
-            let ClientPlayerEvent::Connection(event) = event else {
-                tally.player_event(event);
-                continue;
-            };
-            // An answer fails only if the connection has ended since, and that has its own event.
-            match event {
-                ClientEvent::Resolve { id, .. } => {
-                    _ = self.client.resolved(id, Some(run.plan.server))
-                }
-                ClientEvent::Connected { .. } => self.finish_step(Step::Hello, now, tally),
-                ClientEvent::NeedKey { .. } => self
-                    .fail("the server wants encryption, and this command has no key".into(), tally),
-                ClientEvent::Welcome { welcome, .. } => {
-                    tally.welcome(&welcome);
-                    self.finish_step(Step::Join, now, tally);
-                }
-                ClientEvent::LoadMap { id, .. } => _ = self.client.map_loaded(id),
-                ClientEvent::Joined if matches!(self.phase, Phase::LoggingIn(_)) => {
-                    self.finish_step(Step::Join, now, tally);
-                    tally.join(now - self.began, now);
-                    self.phase = Phase::Holding(now + run.plan.args.hold);
-                    self.echo = Echo::Due(now + FIRST_ECHO);
-                }
-                ClientEvent::Bunch(bunch) => self.client.recycle(bunch),
-                ClientEvent::TravelFailed { failure, .. } => self.fail(failure.to_string(), tally),
-                _ => {}
-            }
+    /// Notes that the client is following an order which ends its connection.
+    fn depart(&mut self, now: Instant, run: &mut Run<'_>) {
+        self.is_departing = true;
+        match self.phase {
+            Phase::Holding(_) => self.phase = Phase::Travelling(now + run.plan.args.timeout),
+            Phase::LoggingIn(_) | Phase::Travelling(_) => return,
+            Phase::Closing(_) | Phase::Leaving => return self.client.close(),
         }
-        // The client answers Challenge by itself, so no event marks it.
-        if self.step.0 == Step::Hello && self.stage() == Stage::Welcome {
-            self.finish_step(Step::Login, now, tally);
+        self.late_travels += u8::from(now >= self.stays_until);
+        if self.late_travels > MAX_LATE_TRAVELS {
+            self.fail(
+                format!("sent on more than {MAX_LATE_TRAVELS} times after the hold"),
+                &mut run.tally,
+            );
         }
     }
 
     fn finish_step(&mut self, next: Step, now: Instant, tally: &mut Tally) {
-        let (step, began) = std::mem::replace(&mut self.step, (next, now));
-        tally.step(step, now - began);
+        if let Phase::LoggingIn(_) = self.phase {
+            let (step, began) = std::mem::replace(&mut self.step, (next, now));
+            tally.step(step, now - began);
+        }
     }
 
     fn stage(&self) -> Stage {
@@ -236,15 +323,14 @@ impl Player {
         match self.phase {
             Phase::LoggingIn(_) => tally.fail(reason, 1),
             Phase::Holding(_) => tally.drop_out(reason),
-            Phase::AwaitingController(_) => {}
+            Phase::Travelling(_) => tally.drop_out(format!("did not arrive: {reason}")),
             Phase::Closing(_) | Phase::Leaving => return,
         }
-        self.phase = Phase::Leaving;
-        self.client.close();
+        self.leave();
     }
 
-    fn close(&mut self, now: Instant) {
-        self.phase = Phase::Closing(now + self.client.client().config().common.timers.linger);
+    fn leave(&mut self) {
+        self.phase = Phase::Leaving;
         self.client.close();
     }
 }

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use uewire_codec::{NetworkVersion, Profile};
+use uewire_net::{Driver, Socket, Unreachable, now};
 use uewire_proto::player::ClientPlayerEvent;
+use uewire_proto::transform::{Cipher, PacketTransform};
 use uewire_proto::{ClientEvent, EndReason};
 
 use super::args::{Connect, Setting};
 use super::plan::Plan;
-use super::player::CONTROLLER_WAIT;
-use crate::net::{ClientSocket, Inbox, Reactor, Unreachable};
-use crate::note;
-use crate::probe::{self, Family, NoAnswer};
+use super::player::{CONTROLLER_WAIT, has_wrong_key};
+use crate::probe::{self, Answer, Family, NoAnswer};
+use crate::{key, note};
 
 /// How long one of several dialects is tried. It leaves time to retransmit a handshake packet.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -21,7 +22,13 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const LINGER: Duration = Duration::from_millis(250);
 
 /// The settings to log in with, after finding out those that the user has left open.
-pub fn plan(args: &Connect, server: SocketAddr) -> anyhow::Result<Result<Plan<'_>, NoAnswer>> {
+pub fn plan<'a>(
+    args: &'a Connect,
+    server: SocketAddr,
+    cipher: Option<(Cipher, &'a (dyn PacketTransform + 'static))>,
+) -> anyhow::Result<Result<Plan<'a>, NoAnswer>> {
+    let fit =
+        |profile: Profile| cipher.map_or(Ok(profile), |(cipher, _)| key::fit(profile, cipher));
     let network_version = match args.network_version() {
         Setting::Given(version) => version,
         Setting::Auto => NetworkVersion::default(),
@@ -32,17 +39,23 @@ pub fn plan(args: &Connect, server: SocketAddr) -> anyhow::Result<Result<Plan<'_
         profile,
         network_version,
         features: args.features.bits,
+        transform: cipher.map(|(_, transform)| transform),
     };
     let family = match args.engine {
         Setting::Given(profile) => {
             args.features.checked(&profile)?;
+            let profile = fit(profile)?;
             if args.network_version() != Setting::Auto {
                 return Ok(Ok(plan_for(profile)));
             }
             Family(vec![profile])
         }
         Setting::Auto => match probe::ask(server, &Family::all(), network_version, args.timeout)? {
-            Ok(answer) => answer.family,
+            Ok(Answer { family, .. }) => {
+                // If any release of the family has encryption, the newest has.
+                fit(family.newest())?;
+                Family(family.0.into_iter().flat_map(fit).collect())
+            }
             Err(failure) => return Ok(Err(failure)),
         },
     };
@@ -62,7 +75,7 @@ pub fn plan(args: &Connect, server: SocketAddr) -> anyhow::Result<Result<Plan<'_
         if trial.progress > best.0 {
             best = (trial.progress, plan);
         }
-        if trial.progress == Progress::Played {
+        if matches!(trial.progress, Progress::Played | Progress::WrongKey) {
             break;
         }
     }
@@ -87,6 +100,8 @@ enum Progress {
     None,
     /// The server has sent a Welcome, an Upgrade or a Failure that could be read.
     Understood,
+    /// The server has agreed to encrypt, and what followed does not decrypt in any release.
+    WrongKey,
     /// Join was acked, but what followed could not be read.
     Joined,
     /// The controller has arrived, or nothing unreadable has while it was awaited.
@@ -102,28 +117,21 @@ struct Trial {
 fn try_login(plan: &Plan<'_>, patience: Duration) -> anyhow::Result<Trial> {
     let mut config = plan.config();
     config.common.timers.linger = LINGER;
-    let mut client = plan.player(plan.client(config, 1)?);
-    let mut reactor = Reactor::new()?;
-    let mut socket =
-        ClientSocket::open(plan.server, &reactor, 0).context("cannot open a socket")?;
-    let mut inbox = Inbox::new();
-    let mut outgoing = Vec::new();
-    let mut deadline = reactor.now() + patience;
+    let socket = Socket::client(plan.server).context("cannot open a socket")?;
+    let mut client = Driver::new(plan.client(config, 1, false)?.0, [socket])?;
+    let mut deadline = now() + patience;
     let mut trial = Trial { progress: Progress::None, ending: None };
     let mut has_unread_bunch = false;
-    loop {
-        let now = reactor.now();
-        socket.receive(&mut inbox, |from, bytes| client.handle_datagram(now, from, bytes));
-        client.handle_timeout(now);
+    while trial.ending.is_none() || client.client().handshake_state().is_some() {
+        client.wait(trial.ending.is_none().then_some(deadline))?;
         while let Some(event) = client.poll_event() {
             let ClientPlayerEvent::Connection(event) = event else { continue };
+            plan.answer(&mut client, &event);
             match event {
-                ClientEvent::Resolve { id, .. } => _ = client.resolved(id, Some(plan.server)),
                 ClientEvent::Welcome { .. } => trial.progress = Progress::Understood,
-                ClientEvent::LoadMap { id, .. } => _ = client.map_loaded(id),
                 ClientEvent::Joined => {
                     trial.progress = Progress::Joined;
-                    deadline = now + CONTROLLER_WAIT;
+                    deadline = now() + CONTROLLER_WAIT;
                 }
                 ClientEvent::Bunch(_) => has_unread_bunch = true,
                 ClientEvent::Closed { reason, .. } => {
@@ -135,21 +143,22 @@ fn try_login(plan: &Plan<'_>, patience: Duration) -> anyhow::Result<Trial> {
                 _ => {}
             }
         }
-        let is_late = now >= deadline || socket.unreachable.is_some_and(Unreachable::is_final);
+        let is_late =
+            now() >= deadline || client.status().unreachable.is_some_and(Unreachable::is_final);
         let has_played = client.controller().is_some() || (is_late && !has_unread_bunch);
         if trial.progress == Progress::Joined && trial.ending.is_none() && has_played {
             trial.progress = Progress::Played;
         }
-        if is_late || trial.progress == Progress::Played || trial.ending.is_some() {
+        if has_wrong_key(client.client()) {
+            trial.progress = Progress::WrongKey;
+        }
+        if is_late
+            || matches!(trial.progress, Progress::Played | Progress::WrongKey)
+            || trial.ending.is_some()
+        {
             trial.ending.get_or_insert(EndReason::Local);
             client.close();
         }
-        while client.poll_transmit(now, &mut outgoing).is_some() {
-            socket.send(&outgoing);
-        }
-        if trial.ending.is_some() && client.client().handshake_state().is_none() {
-            return Ok(trial);
-        }
-        reactor.wait(client.poll_timeout())?;
     }
+    Ok(trial)
 }

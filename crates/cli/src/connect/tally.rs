@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use uewire_codec::message::Welcome;
-use uewire_proto::Instant;
-use uewire_proto::player::ClientPlayerEvent;
+use uewire_codec::secrets::hide_url;
+use uewire_proto::player::Actor;
 
 use super::args::{Connect, Setting};
 use super::plan::Plan;
@@ -35,39 +35,43 @@ pub struct Tally {
     latencies: Samples,
     steps: [Samples; STEP_NAMES.len()],
     pub round_trips: Samples,
-    last_join: Instant,
-    welcome: Option<Welcome>,
+    /// From the start of the run.
+    last_join: Duration,
+    /// The map and the game mode of the first Welcome.
+    welcome: Option<(String, String)>,
     controllers: usize,
     /// The path of the first controller's archetype.
     controller: Option<String>,
     /// Travels and kicks that the server has ordered, in words.
     orders: BTreeMap<String, usize>,
     failures: BTreeMap<String, usize>,
-    /// Players who joined and then lost their connection.
+    /// How often a player has joined again after an order to travel.
+    pub travels: usize,
+    /// Players who joined, and then were kicked, lost their connection or did not arrive.
     dropped: BTreeMap<String, usize>,
+    /// Players who stayed to the end, and whose last probe was not answered by then.
+    pub unanswered: usize,
     /// Players who stayed to the end, and whose close was never acked.
     pub unclosed: usize,
+    /// Players who are `unanswered`, `unclosed` or both.
+    pub unheard: usize,
     /// Whether a client's initial packets all went unanswered.
     pub was_ignored: bool,
 }
 
 impl Tally {
     pub fn welcome(&mut self, welcome: &Welcome) {
-        self.welcome.get_or_insert_with(|| welcome.clone());
+        self.welcome.get_or_insert_with(|| {
+            (hide_url(&welcome.map.text()), hide_url(&welcome.game_mode.text()))
+        });
     }
 
-    pub fn player_event(&mut self, event: ClientPlayerEvent) {
-        let order = match event {
-            ClientPlayerEvent::Controller { actor, .. } => {
-                self.controllers += 1;
-                self.controller = self.controller.take().or(actor.path);
-                return;
-            }
-            ClientPlayerEvent::Travel { order, .. } => format!("told to travel to {:?}", order.url),
-            ClientPlayerEvent::Kicked { reason, .. } => format!("kicked: {reason:?}"),
-            ClientPlayerEvent::ReturnToMenu { reason, .. } => format!("told to leave: {reason:?}"),
-            _ => return,
-        };
+    pub fn controller(&mut self, actor: &Actor) {
+        self.controllers += 1;
+        self.controller = self.controller.take().or_else(|| actor.path.as_deref().map(hide_url));
+    }
+
+    pub fn order(&mut self, order: String) {
         if self.orders.len() < MAX_ORDERS || self.orders.contains_key(&order) {
             *self.orders.entry(order).or_default() += 1;
         }
@@ -77,9 +81,9 @@ impl Tally {
         self.steps[step as usize].add(time);
     }
 
-    pub fn join(&mut self, latency: Duration, now: Instant) {
+    pub fn join(&mut self, latency: Duration, since_start: Duration) {
         self.latencies.add(latency);
-        self.last_join = now;
+        self.last_join = since_start;
     }
 
     pub fn fail(&mut self, reason: String, clients: usize) {
@@ -101,7 +105,7 @@ impl Tally {
     }
 
     fn seconds(&self) -> f64 {
-        (self.last_join - Instant::ZERO).as_secs_f64()
+        self.last_join.as_secs_f64()
     }
 
     fn rate(&self) -> f64 {
@@ -115,8 +119,8 @@ impl Tally {
         let mut exceeded = Vec::new();
 
         // A server acks a close only once. That one loss must not fail a test of the login alone.
-        let unclosed = if args.is_load_test() || !args.hold.is_zero() { self.unclosed } else { 0 };
-        let failures = clients - self.joined() + self.dropped.values().sum::<usize>() + unclosed;
+        let unheard = if args.is_load_test() || !args.hold.is_zero() { self.unheard } else { 0 };
+        let failures = clients - self.joined() + self.dropped.values().sum::<usize>() + unheard;
         let allowed = limits.max_failures.of(clients);
         if failures > allowed {
             exceeded
@@ -183,8 +187,8 @@ impl Tally {
             "clients": self.finished(),
             "joined": self.joined(),
             "failed": self.finished() - self.joined(),
-            "map": welcome.map(|welcome| welcome.map.text()),
-            "game_mode": welcome.map(|welcome| welcome.game_mode.text()),
+            "map": welcome.map(|(map, _)| map),
+            "game_mode": welcome.map(|(_, game_mode)| game_mode),
             "seconds": self.seconds(),
             "logins_per_second": self.rate(),
             "latency_ms": self.latencies.to_json(),
@@ -193,8 +197,10 @@ impl Tally {
             "controllers": self.controllers,
             "controller": self.controller,
             "orders": self.orders,
+            "travels": self.travels,
             "failures": self.failures,
             "dropped": self.dropped,
+            "unanswered": self.unanswered,
             "unclosed": self.unclosed,
             "exceeded": exceeded,
         })
@@ -217,7 +223,7 @@ impl Tally {
         {
             writeln!(out, "  {name:<10} {samples}")?;
         }
-        self.write_round_trips(out)?;
+        self.write_stay(out)?;
         writeln!(out, "{} controllers", self.controllers)?;
         for (what, counts) in [
             ("", &self.orders),
@@ -228,6 +234,9 @@ impl Tally {
                 .iter()
                 .try_for_each(|(reason, count)| writeln!(out, "{count} {what}{reason}"))?;
         }
+        if self.unanswered > 0 {
+            writeln!(out, "{} probes were never answered", self.unanswered)?;
+        }
         if self.unclosed > 0 {
             writeln!(out, "{} closes were never acked", self.unclosed)?;
         }
@@ -235,11 +244,12 @@ impl Tally {
     }
 
     fn write_login(&self, server: SocketAddr, out: &mut impl Write) -> io::Result<()> {
-        if let Some((millis, welcome)) = self.latencies.percentile(100).zip(self.welcome.as_ref()) {
+        if let Some((millis, (map, game_mode))) =
+            self.latencies.percentile(100).zip(self.welcome.as_ref())
+        {
             writeln!(
                 out,
-                "joined {server} in {millis:.1} ms: map {}, game mode {}",
-                welcome.map, welcome.game_mode
+                "joined {server} in {millis:.1} ms: map {map:?}, game mode {game_mode:?}"
             )?;
         }
         match &self.controller {
@@ -247,7 +257,7 @@ impl Tally {
             None if self.controllers > 0 => writeln!(out, "controller of an unknown class")?,
             None => {}
         }
-        self.write_round_trips(out)?;
+        self.write_stay(out)?;
         self.orders.keys().try_for_each(|order| writeln!(out, "{order}"))?;
         self.failures
             .keys()
@@ -255,15 +265,21 @@ impl Tally {
         self.dropped
             .keys()
             .for_each(|reason| note(format_args!("dropped after joining: {reason}")));
+        if self.unanswered > 0 {
+            note("the last probe was never answered");
+        }
         if self.unclosed > 0 {
             note("the close was never acked");
         }
         Ok(())
     }
 
-    fn write_round_trips(&self, out: &mut impl Write) -> io::Result<()> {
+    fn write_stay(&self, out: &mut impl Write) -> io::Result<()> {
         if self.round_trips.total() > 0 {
             writeln!(out, "round trip while holding: {}", self.round_trips)?;
+        }
+        if self.travels > 0 {
+            writeln!(out, "{} arrived after a travel", self.travels)?;
         }
         Ok(())
     }

@@ -3,9 +3,14 @@
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::Context as _;
 use signal_hook::{consts, flag};
+use uewire_proto::Instant;
+
+/// The longest sleep, and so the longest that an interrupt goes unnoticed.
+const NAP: Duration = Duration::from_millis(100);
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -29,4 +34,9 @@ pub fn catch_interrupts() -> anyhow::Result<()> {
 
 pub fn is_interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// Until when to wait for `due`. Not every signal ends a wait, so none is long.
+pub fn nap(due: Option<Instant>) -> Option<Instant> {
+    due.into_iter().chain([uewire_net::now() + NAP]).min()
 }

@@ -5,29 +5,42 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use uewire_codec::message::{ControlMessage, Message, Welcome};
+use uewire_codec::secrets::{Secrets, hide_url};
 use uewire_codec::{Context, Side};
+use uewire_net::now;
 use uewire_proto::player::{PlayerServer, ServerPlayerEvent};
+use uewire_proto::transform::PacketTransform;
 use uewire_proto::{ConnectionId, DropReason, Instant, Server, ServerConfig, ServerEvent};
 
 use super::log::Log;
 use crate::args::Serve;
+use crate::net;
 
-/// The least time between two notices that the server is full.
-const FULL_NOTICE_PERIOD: Duration = Duration::from_secs(10);
+/// The least time between two notices of one kind.
+const NOTICE_PERIOD: Duration = Duration::from_secs(10);
+/// How many characters of a player's name are logged.
+const NAME_CHARS: usize = 64;
+
+/// What the log needs of a connection.
+#[derive(Default)]
+struct Guest {
+    name: String,
+    secrets: Secrets,
+}
 
 pub struct Game {
-    pub server: PlayerServer,
     welcome: Welcome,
-    /// How each connection is named in the log.
-    names: HashMap<ConnectionId, String>,
+    transform: Option<Box<dyn PacketTransform>>,
+    guests: HashMap<ConnectionId, Guest>,
     pub log: Log,
-    /// When the log last said that the server is full, and how many it had turned away by then.
-    full_notice: Option<(Instant, u64)>,
+    /// When the log last mentioned each kind of drop, and how many there were by then.
+    notices: HashMap<DropReason, (Instant, u64)>,
 }
 
 impl Game {
-    pub fn new(args: &Serve, now: Instant) -> anyhow::Result<Self> {
-        let profile = args.endpoint.engine.profile;
+    pub fn new(args: &Serve) -> anyhow::Result<(Self, PlayerServer)> {
+        let mut profile = args.endpoint.engine.profile;
+        let key = args.cipher.read(&mut profile)?;
         let welcome = Welcome::new(&args.map, "/Script/Engine.GameModeBase");
         ControlMessage::new(Message::Welcome(welcome.clone()), &profile)
             .encode(&Context::new(profile, Side::Server))
@@ -35,22 +48,25 @@ impl Game {
         let mut config = ServerConfig::new(profile, args.endpoint.network_version);
         config.common.features = args.endpoint.features.checked(&profile)?;
         config.pending_logins = args.max_pending.get();
+        config.require_encryption = key.is_some();
         let mut layer = args.rpcs.player_config(&profile);
         layer.controller_class = args.controller.clone();
-        Ok(Self {
-            server: PlayerServer::new(Server::new(config, now, &mut rand::rng())?, layer),
+        let server = PlayerServer::new(Server::new(config, now(), &mut rand::rng())?, layer);
+        let game = Self {
             welcome,
-            names: HashMap::new(),
+            transform: key.map(|(cipher, key)| cipher.transform(&key, &mut rand::rng())),
+            guests: HashMap::new(),
             log: Log::start(),
-            full_notice: None,
-        })
+            notices: HashMap::new(),
+        };
+        Ok((game, server))
     }
 
-    pub fn handle_events(&mut self) {
-        while let Some((id, event)) = self.server.poll_event() {
-            let name = self.names.entry(id).or_default();
+    pub fn handle_events(&mut self, server: &mut PlayerServer) {
+        while let Some((id, event)) = server.poll_event() {
+            let Guest { name, secrets } = self.guests.entry(id).or_default();
             let ServerPlayerEvent::Connection(event) = event else {
-                if let Some(news) = describe(&event, &self.server) {
+                if let Some(news) = describe(&event, server) {
                     self.log.line(format!("{name} {news}"));
                 }
                 continue;
@@ -58,67 +74,96 @@ impl Game {
             // An answer fails only if the connection has ended since, and that has its own event.
             match event {
                 ServerEvent::Connected { address, .. } => *name = address.to_string(),
-                ServerEvent::Login(request) => {
-                    let player = request.url.option("Name").unwrap_or("");
-                    *name += &format!(" {:?}", player.chars().take(64).collect::<String>());
-                    _ = self.server.accept_login(id, self.welcome.clone());
+                ServerEvent::Hello { hello, extra, .. } => {
+                    secrets.learn(&ControlMessage { body: Message::Hello(*hello), extra });
+                    _ = match &self.transform {
+                        Some(transform) => server.encrypt(id, transform.clone()),
+                        None => server.accept_hello(id),
+                    };
                 }
-                ServerEvent::JoinRequest { .. } => _ = self.server.accept_join(id),
+                ServerEvent::Login(request) => {
+                    *name += &quoted_name(request.url.option("Name").unwrap_or(""));
+                    let body = Message::Login(request.login);
+                    secrets.learn(&ControlMessage { body, extra: request.extra });
+                    _ = server.accept_login(id, self.welcome.clone());
+                }
+                ServerEvent::JoinRequest { .. } => _ = server.accept_join(id),
                 ServerEvent::Joined => self.log.line(format!("{name} joined")),
                 ServerEvent::Moved { address, .. } => {
                     self.log.line(format!("{name} moved to {address}"))
                 }
-                ServerEvent::Bunch(bunch) => self.server.recycle(bunch),
+                ServerEvent::Bunch(bunch) => server.recycle(bunch),
                 ServerEvent::Closed { reason, .. } => {
-                    self.log.line(format!("{name} left: {reason}"))
+                    self.log.line(format!("{name} left: {}", net::ending(&reason, secrets)))
                 }
-                ServerEvent::Drained { .. } => _ = self.names.remove(&id),
+                ServerEvent::Drained { .. } => _ = self.guests.remove(&id),
                 _ => {}
             }
         }
     }
 
-    /// Says so if clients have been turned away since the last notice.
-    pub fn report_if_full(&mut self, now: Instant) {
-        let refused = self.server.server().drops().get(DropReason::TooManyPendingLogins);
-        let is_news = self.full_notice.map_or(refused > 0, |(at, reported)| {
-            refused > reported && now - at >= FULL_NOTICE_PERIOD
-        });
-        if is_news {
-            self.full_notice = Some((now, refused));
-            let cap = self.server.server().config().pending_logins;
+    /// Mentions the drops that keep players out, if there have been more since the last notice.
+    pub fn report_trouble(&mut self, server: &Server) {
+        if let Some(refused) = self.news_of(DropReason::TooManyPendingLogins, server) {
+            let cap = server.config().pending_logins;
             self.log.line(format!(
                 "full: {cap} logins are pending (--max-pending); {refused} handshakes turned away so far"
             ));
         }
+        if let Some(count) = self.news_of(DropReason::DecryptionFailed, server) {
+            self.log.line(format!(
+                "a client has a wrong key or cipher; {count} datagrams did not decrypt so far"
+            ));
+        }
     }
 
-    pub fn report_drops(&mut self) {
-        let drops = self.server.server().drops();
+    fn news_of(&mut self, reason: DropReason, server: &Server) -> Option<u64> {
+        let count = server.drops().get(reason);
+        let is_news = self
+            .notices
+            .get(&reason)
+            .map_or(count > 0, |&(at, reported)| count > reported && now() - at >= NOTICE_PERIOD);
+        is_news.then_some(count).inspect(|_| _ = self.notices.insert(reason, (now(), count)))
+    }
+
+    pub fn report_drops(&mut self, server: &Server) {
+        let drops = server.drops();
         self.log.line(format!("dropped {} datagrams", drops.total()));
         for (reason, count) in drops.iter() {
             self.log.line(format!("{count:>9}  {reason:?}: {reason}"));
         }
     }
 
-    pub fn shut_down(&mut self) {
-        self.server.set_accepting(false);
-        for &id in self.names.keys() {
-            _ = self.server.refuse(id, "The server is shutting down.");
+    pub fn shut_down(&self, server: &mut PlayerServer) {
+        server.set_accepting(false);
+        for &id in self.guests.keys() {
+            _ = server.refuse(id, "The server is shutting down.");
         }
     }
+}
+
+/// A space and a player's name in quotes, less what has been appended to it, with a mark if it is cut.
+fn quoted_name(name: &str) -> String {
+    const OPTION: &str = "?Name=";
+    let shown = hide_url(&format!("{OPTION}{name}"));
+    let mut letters = shown.chars().skip(OPTION.len());
+    let start: String = letters.by_ref().take(NAME_CHARS).collect();
+    format!(" {start:?}{}", letters.next().map_or("", |_| "…"))
 }
 
 /// What the log says of an event of the player layer.
 fn describe(event: &ServerPlayerEvent, players: &PlayerServer) -> Option<String> {
     match event {
+        // The parameters may be anything, a password included, so only their length is shown.
         ServerPlayerEvent::Rpc { call: rpc, .. } => {
             let stock = players.config().rpcs.as_ref().and_then(|table| table.rpc(rpc.index));
             let stock = stock.filter(|stock| stock.sender() == Side::Client);
             let name = stock.map_or(format!("RPC {}", rpc.index), |stock| stock.to_string());
-            Some(format!("called {name}: {} bits {}", rpc.bits.len(), rpc.bits.cursor()))
+            Some(format!("called {name}: {} bits", rpc.bits.len()))
         }
-        ServerPlayerEvent::LoadedWorld { map, .. } => Some(format!("has loaded {map:?}")),
+        ServerPlayerEvent::LoadedWorld { map, .. } => {
+            Some(format!("has loaded {:?}", hide_url(map)))
+        }
         ServerPlayerEvent::Failed { error, .. } => Some(format!("has no controller: {error}")),
         _ => None,
     }

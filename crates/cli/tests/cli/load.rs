@@ -95,6 +95,21 @@ fn a_close_that_is_never_acked_is_a_failure() {
 }
 
 #[test]
+fn probes_that_are_never_answered_fail_the_run_and_count_in_the_round_trips() {
+    for (clients, limit) in [(1, &[][..]), (3, &["--max-rtt", "100ms", "--max-failures", "3"])] {
+        let mut server = Serving::start("127.0.0.1:0", &[]);
+        let client = holding(&mut server, clients, &[&["--hold", "4s", "--json"], limit].concat());
+        server.signal("STOP");
+        let ran = finish(client);
+        let result = &ran.rows()[0];
+        assert!(ran.code == 1 && result["unanswered"] == clients, "{ran:?}");
+        assert!(result["round_trip_ms"]["max"].as_f64().unwrap() >= 1999.0, "{ran:?}");
+        let flag = limit.first().unwrap_or(&"--max-failures");
+        assert!(result["exceeded"][0].as_str().unwrap().starts_with(flag), "{ran:?}");
+    }
+}
+
+#[test]
 fn dropped_clients_are_failures_up_to_the_allowance() {
     for (allowance, code) in [("0", 1), ("74%", 1), ("4", 0), ("100%", 0)] {
         let mut server = Serving::start("127.0.0.1:0", &[]);

@@ -9,6 +9,8 @@ mod endpoints;
 mod files;
 #[cfg(unix)]
 mod load;
+mod logs;
+mod orders;
 mod sockets;
 mod usage;
 

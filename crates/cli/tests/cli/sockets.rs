@@ -32,12 +32,20 @@ impl Serving {
         (&mut self.lines).lines().next().unwrap().unwrap()
     }
 
+    #[cfg(unix)]
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    /// Kills the server, and gives what it wrote to stderr.
+    pub fn stderr(mut self) -> String {
+        self.child.kill().unwrap();
+        std::io::read_to_string(self.child.stderr.take().unwrap()).unwrap()
+    }
+
     /// Interrupts the server, and gives the rest of its log.
+    #[cfg(unix)]
     pub fn stop(mut self) -> String {
         self.signal("TERM");
         let log = std::io::read_to_string(&mut self.lines).unwrap();
@@ -223,6 +231,7 @@ fn ping_finds_each_handshake_and_connect_a_dialect_that_logs_in() {
         ("4.18", "4.14 to 4.21"),
         ("4.23", "4.22 to 4.24"),
         ("4.26", "4.25 to 5.0"),
+        ("5.1,handshake=v2", "5.1,handshake=v2"),
         ("5.1", "5.1"),
         ("5.3", "5.2 to 5.7"),
     ] {
@@ -254,12 +263,75 @@ fn ping_repeats_and_prints_json() {
 }
 
 #[test]
+fn an_echo_is_reported_as_reachable_in_every_handshake() {
+    // The second echo loses each client's first datagram, and adds text to the others.
+    for (lost, greeting) in [(0, ""), (1, "you said: ")] {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let address = socket.local_addr().unwrap().to_string();
+        std::thread::spawn(move || {
+            let (mut bytes, mut counts) = ([0; 2048], std::collections::HashMap::new());
+            loop {
+                let Ok((len, from)) = socket.recv_from(&mut bytes) else { continue };
+                if *counts.entry(from).and_modify(|count| *count += 1).or_insert(0) >= lost {
+                    _ = socket.send_to(&[greeting.as_bytes(), &bytes[..len]].concat(), from);
+                }
+            }
+        });
+        let engines = ["4.15", "4.21", "4.23", "4.26", "5.1,handshake=v2", "5.1", "5.7"];
+        let named = engines
+            .iter()
+            .skip(lost * 6)
+            .flat_map(|engine| ["ping", "connect"].map(|verb| vec![verb, "--engine", engine]));
+        for verb in named.chain([vec!["ping"], vec!["connect", "--engine", "auto"]]) {
+            let ran = run(&[&verb[..], &[&address]].concat());
+            assert!(
+                ran.code == 1 && ran.err.contains("the port is reachable, and echoes"),
+                "{ran:?}"
+            );
+            assert!(!ran.err.contains("silent") && !ran.err.contains("dialect"), "{ran:?}");
+        }
+    }
+}
+
+#[test]
+fn the_default_map_is_one_that_every_build_has() {
+    let server = Serving::start("127.0.0.1:0", &[]);
+    assert_eq!(run(&["connect", &server.address, "--json"]).rows()[0]["map"], "/Engine/Maps/Entry");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_live_recording_replaces_nothing_until_it_has_a_datagram() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["old.pcapng", "old.hex"] {
+        let path = folder.path().join(name);
+        let record = ["--record", path.to_str().unwrap()];
+        let is_whole = || std::fs::read(&path).unwrap() == b"yesterday's";
+        std::fs::write(&path, "yesterday's").unwrap();
+        Serving::start("127.0.0.1:0", &record).stop();
+        assert!(is_whole());
+        let server = Serving::start("127.0.0.1:0", &record);
+        let bad_usage = [&["connect", &server.address, "--name", "a?b"], &record[..]].concat();
+        assert!(run(&bad_usage).code == 2 && is_whole());
+        assert_eq!(run(&["connect", &server.address]).code, 0);
+        assert!(run(&["decode", record[1], "--verify"]).out.contains("Welcome"));
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+}
+
+/// A socket that is connected to itself keeps its port from other tests, and closed to everyone.
 #[cfg(target_os = "linux")]
-fn a_closed_port_is_unreachable_and_not_silent() {
-    // A socket that is connected to itself keeps its port from other tests, and closed to everyone.
+pub fn closed_port() -> (UdpSocket, String) {
     let closed = UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = closed.local_addr().unwrap().to_string();
     closed.connect(&address).unwrap();
+    (closed, address)
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_closed_port_is_unreachable_and_not_silent() {
+    let (_closed, address) = closed_port();
     for verb in [&["ping"][..], &["connect"], &["connect", "--engine", "auto"]] {
         let ran = run(&[verb, &[&address, "--timeout", "200ms"]].concat());
         assert!(

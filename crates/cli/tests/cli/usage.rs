@@ -20,6 +20,19 @@ fn every_command_has_help_with_an_example() {
 }
 
 #[test]
+fn help_shows_the_placeholder_for_a_number_as_it_is_typed() {
+    for args in [&["connect", "-h"][..], &["connect", "--help"], &["help", "connect"]] {
+        let help = run(args).out;
+        let counts = ["; {n} stands", "which {n} stands", "Player{n} for many"];
+        assert_eq!(counts.map(|text| help.matches(text).count()), [1, 1, 2], "{help}");
+    }
+    for shell in ["zsh", "fish", "powershell"] {
+        let script = run(&["completions", shell]).out;
+        assert!(script.contains("{n}") && !script.contains('\x1b'), "{shell}");
+    }
+}
+
+#[test]
 fn completions_know_every_command() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         let script = run(&["completions", shell]).out;

@@ -254,7 +254,12 @@ impl<R: Role> Handler for Driver<'_, R> {
             }
             reason => reason,
         };
-        log!(Info, "{peer}: connection ended: {reason}");
+        // The peer's own words may echo a password, so only the event has them.
+        match &reason {
+            EndReason::Refused(_) => log!(Info, "{peer}: connection ended: refused"),
+            EndReason::Peer(_) => log!(Info, "{peer}: connection ended: closed by the peer"),
+            reason => log!(Info, "{peer}: connection ended: {reason}"),
+        }
         self.session.login.on_closed();
         self.session.deadline = Deadline::Never;
         self.emit(R::Event::closed(reason));

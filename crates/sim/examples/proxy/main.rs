@@ -8,12 +8,13 @@
 
 mod joins;
 
-use std::collections::HashMap;
-use std::net::{SocketAddr, UdpSocket};
-use std::sync::{Arc, Mutex};
+use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use uewire_net::{EndpointId, Reactor, Socket, now};
 use uewire_proto::codec::Side;
+use uewire_proto::{Endpoint, Instant, Path};
 
 use joins::Joins;
 
@@ -21,17 +22,30 @@ use joins::Joins;
 const SILENCE: Duration = Duration::from_secs(60);
 const MOST_CLIENTS: usize = 512;
 
-struct Proxy {
-    joins: Joins,
-    /// Each client's own socket towards the server.
-    upstreams: HashMap<SocketAddr, Arc<UdpSocket>>,
+/// An endpoint that only queues datagrams: the proxy's front, or one client's way to the server.
+#[derive(Default)]
+struct Port {
+    received: VecDeque<(Path, Vec<u8>)>,
+    outgoing: VecDeque<(Path, Vec<u8>)>,
+    /// The client that it stands for, and when that is forgotten.
+    client: Option<(Path, Instant)>,
 }
 
-impl Proxy {
-    fn watch(&mut self, client: SocketAddr, sender: Side, bytes: &[u8]) {
-        if let Some(name) = self.joins.watch(client, sender, bytes) {
-            println!("{name:?} joins from {client}");
-        }
+impl Endpoint for Port {
+    fn handle_datagram(&mut self, _: Instant, path: Path, bytes: &[u8]) {
+        self.received.push_back((path, bytes.to_vec()));
+    }
+
+    fn handle_timeout(&mut self, _: Instant) {}
+
+    fn poll_transmit(&mut self, _: Instant, out: &mut Vec<u8>) -> Option<Path> {
+        let path;
+        (path, *out) = self.outgoing.pop_front()?;
+        Some(path)
+    }
+
+    fn poll_timeout(&self) -> Option<Instant> {
+        self.client.map(|(_, expiry)| expiry)
     }
 }
 
@@ -40,38 +54,43 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [listen, server, profile] = &args[..] else {
         return Err("usage: proxy LISTEN SERVER PROFILE".into());
     };
-    let (front, server) = (Arc::new(UdpSocket::bind(listen)?), server.parse::<SocketAddr>()?);
-    let joins = Joins { profile: profile.parse()?, ..Joins::default() };
-    let shared = Arc::new(Mutex::new(Proxy { joins, upstreams: HashMap::new() }));
-    println!("listening on {}", front.local_addr()?);
+    let (socket, server) = (Socket::bind(listen)?, server.parse::<SocketAddr>()?);
+    let mut joins = Joins { profile: profile.parse()?, ..Joins::default() };
+    println!("listening on {}", socket.local_addr());
 
-    let mut buffer = [0; 2048];
+    let mut ports = Reactor::new()?;
+    let front = ports.insert(Port::default(), [socket])?;
+    let mut upstreams: HashMap<SocketAddr, EndpointId> = HashMap::new();
     loop {
-        let Ok((len, client)) = front.recv_from(&mut buffer) else { continue };
-        let mut proxy = shared.lock().expect("no thread panics");
-        if !proxy.upstreams.contains_key(&client) && proxy.upstreams.len() < MOST_CLIENTS {
-            let upstream =
-                Arc::new(UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?);
-            upstream.connect(server)?;
-            upstream.set_read_timeout(Some(SILENCE))?;
-            proxy.upstreams.insert(client, upstream.clone());
-            let (front, shared) = (front.clone(), shared.clone());
-            std::thread::spawn(move || pass_back(&upstream, &front, client, &shared));
-        }
-        if let Some(upstream) = proxy.upstreams.get(&client).cloned() {
-            proxy.watch(client, Side::Client, &buffer[..len]);
-            _ = upstream.send(&buffer[..len]);
+        ports.wait(None)?;
+        while let Some(id) = ports.next_ready() {
+            while let Some((path, bytes)) = ports[id].received.pop_front() {
+                let (client, sender, next, destination) = match ports[id].client {
+                    Some((client, _)) if path.remote == server => {
+                        ports[id].client = Some((client, now() + SILENCE));
+                        (client.remote, Side::Server, front, client)
+                    }
+                    Some(_) => continue,
+                    None => {
+                        if !upstreams.contains_key(&path.remote) && upstreams.len() < MOST_CLIENTS {
+                            let port =
+                                Port { client: Some((path, now() + SILENCE)), ..Port::default() };
+                            upstreams.insert(path.remote, ports.insert(port, [])?);
+                        }
+                        let Some(&upstream) = upstreams.get(&path.remote) else { continue };
+                        (path.remote, Side::Client, upstream, server.into())
+                    }
+                };
+                if let Some(name) = joins.watch(client, sender, &bytes) {
+                    println!("{name:?} joins from {client}");
+                }
+                ports[next].outgoing.push_back((destination, bytes));
+            }
+            if let Some((client, _)) = ports[id].client.filter(|&(_, expiry)| expiry <= now()) {
+                ports.remove(id);
+                upstreams.remove(&client.remote);
+                joins.clients.remove(&client.remote);
+            }
         }
     }
-}
-
-fn pass_back(upstream: &UdpSocket, front: &UdpSocket, client: SocketAddr, shared: &Mutex<Proxy>) {
-    let (mut buffer, proxy) = ([0; 2048], || shared.lock().expect("no thread panics"));
-    while let Ok(len) = upstream.recv(&mut buffer) {
-        proxy().watch(client, Side::Server, &buffer[..len]);
-        _ = front.send_to(&buffer[..len], client);
-    }
-    let mut proxy = proxy();
-    proxy.upstreams.remove(&client);
-    proxy.joins.clients.remove(&client);
 }

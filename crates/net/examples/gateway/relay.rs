@@ -1,18 +1,17 @@
-//! What the gateway's two halves share.
+//! What passes between a player and a server.
 
 use std::collections::VecDeque;
-use std::sync::LazyLock;
 
 use uewire_proto::codec::message::{ControlMessage, Welcome};
-use uewire_proto::{CallError, Instant, WholeBunch};
+use uewire_proto::{CallError, WholeBunch};
 
 /// How much may wait for one slow receiver before its player is dropped.
-pub const BACKLOG: usize = 4096;
+const BACKLOG: usize = 4096;
 
-/// What one half tells the other about a player.
+/// What one side tells the other.
 pub enum Relay {
     Welcome(Box<Welcome>),
-    /// From the front, that the player asks to join; from the back, that the server agrees.
+    /// From the player, that it asks to join; from the server, that it agrees.
     Join,
     Bunch(WholeBunch),
     Message(Box<ControlMessage>),
@@ -35,17 +34,4 @@ pub fn drain(
         backlog.pop_front();
     }
     Ok(())
-}
-
-static START: LazyLock<tokio::time::Instant> = LazyLock::new(tokio::time::Instant::now);
-
-pub fn now() -> Instant {
-    START.elapsed().into()
-}
-
-pub async fn sleep_until(due: Option<Instant>) {
-    match due {
-        Some(due) => tokio::time::sleep_until(*START + due.into()).await,
-        None => std::future::pending().await,
-    }
 }

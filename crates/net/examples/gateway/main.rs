@@ -1,5 +1,5 @@
-//! A gateway on tokio. It queues logins, routes each to a server by the URL option `Shard`, and then
-//! forwards bunches both ways.
+//! A gateway. It queues logins, routes each to a server by the URL option `Shard`, and then forwards
+//! bunches both ways.
 //!
 //! ```sh
 //! uewire serve --listen 127.0.0.1:7001 --map /Game/Red &
@@ -8,28 +8,27 @@
 //! uewire connect '127.0.0.1:7777?Name=Ann?Shard=blue'
 //! ```
 
-mod back;
-mod front;
+mod gateway;
+mod node;
 mod relay;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 
-use tokio::net::UdpSocket;
+use uewire_net::Socket;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+fn main() -> Result<()> {
     const USAGE: &str = "usage: gateway LISTEN NAME=ADDRESS...";
     let mut args = std::env::args().skip(1);
     let mut shards = HashMap::new();
-    let socket = UdpSocket::bind(args.next().ok_or(USAGE)?).await?;
+    let socket = Socket::bind(args.next().ok_or(USAGE)?)?;
     for arg in args {
         let (name, address) = arg.split_once('=').ok_or(USAGE)?;
         shards.insert(name.to_owned(), address.parse()?);
     }
-    println!("listening on {}", socket.local_addr()?);
-    front::serve(socket, shards).await
+    println!("listening on {}", socket.local_addr());
+    gateway::serve(socket, shards)
 }

@@ -2,19 +2,19 @@
 //!
 //! It admits everyone, gives each player a pawn, answers one RPC of its own, and every half minute
 //! sends everyone to the next map. Try it with `uewire connect 127.0.0.1 --engine 5.7 --hold 40`,
-//! which reports its controller and the order to travel.
+//! which reports its controller and follows the order to travel.
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::net::UdpSocket;
 use std::time::Duration;
 
+use uewire_net::{Driver, Socket, now};
 use uewire_proto::codec::actor::{FieldBound, FieldIndex, NetField, Transform};
 use uewire_proto::codec::message::Welcome;
 use uewire_proto::codec::{Context, NetworkVersion, Profile, Side};
 use uewire_proto::player::{ActorId, PlayerConfig, PlayerServer, ServerPlayerEvent};
 use uewire_proto::player::{Spawn, TravelOrder};
-use uewire_proto::{ConnectionId, Instant, Server, ServerConfig, ServerEvent};
+use uewire_proto::{ConnectionId, Server, ServerConfig, ServerEvent};
 
 const MAPS: [&str; 2] = ["/Game/Maps/Desert", "/Game/Maps/Glacier"];
 const ROUND: Duration = Duration::from_secs(30);
@@ -25,22 +25,18 @@ const SERVER_PING: FieldIndex = FieldIndex(10);
 const CLIENT_PONG: FieldIndex = FieldIndex(11);
 
 struct Arena {
-    server: PlayerServer,
+    server: Driver<PlayerServer>,
     pawns: HashMap<ConnectionId, ActorId>,
     profile: Profile,
-    round: usize,
+    map: &'static str,
 }
 
 impl Arena {
-    fn map(&self) -> &'static str {
-        MAPS[self.round % MAPS.len()]
-    }
-
     fn handle(&mut self, id: ConnectionId, event: ServerPlayerEvent) -> Result<(), Box<dyn Error>> {
         match event {
             ServerPlayerEvent::Connection(event) => match event {
                 ServerEvent::Login(_) => {
-                    self.server.accept_login(id, Welcome::new(self.map(), ""))?
+                    self.server.accept_login(id, Welcome::new(self.map, ""))?
                 }
                 ServerEvent::JoinRequest { .. } => self.server.accept_join(id)?,
                 ServerEvent::Closed { .. } => _ = self.pawns.remove(&id),
@@ -74,10 +70,10 @@ impl Arena {
     }
 
     fn next_round(&mut self) {
-        self.round += 1;
+        self.map = if self.map == MAPS[0] { MAPS[1] } else { MAPS[0] };
         // With `enforce_map`, whoever is still loading the old map is sent on after joining.
-        self.server.set_map(self.map());
-        let order = TravelOrder::to_map(self.map(), true);
+        self.server.set_map(self.map);
+        let order = TravelOrder::to_map(self.map, true);
         for id in self.pawns.keys() {
             if let Err(error) = self.server.travel(*id, &order) {
                 eprintln!("{id:?} cannot travel: {error}");
@@ -88,22 +84,19 @@ impl Arena {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut args = std::env::args().skip(1);
-    let socket = UdpSocket::bind(args.next().as_deref().unwrap_or("127.0.0.1:7777"))?;
+    let socket = Socket::bind(args.next().as_deref().unwrap_or("127.0.0.1:7777"))?;
     let profile: Profile = args.next().as_deref().unwrap_or("5.7").parse()?;
-    let start = std::time::Instant::now();
-    let now = || Instant::from(start.elapsed());
 
     let config = ServerConfig::new(profile, NetworkVersion(0));
     let server = Server::new(config, now(), &mut rand::rng())?;
     let mut config = PlayerConfig::new(&profile);
     config.enforce_map = true;
-    let server = PlayerServer::new(server, config);
-    let mut arena = Arena { server, pawns: HashMap::new(), profile, round: 0 };
+    let server = Driver::new(PlayerServer::new(server, config), [socket])?;
+    let mut arena = Arena { server, pawns: HashMap::new(), profile, map: MAPS[0] };
 
     let mut round_ends = now() + ROUND;
-    let mut outgoing = Vec::new();
-    let mut incoming = [0; 2048];
     loop {
+        arena.server.wait(Some(round_ends))?;
         while let Some((id, event)) = arena.server.poll_event() {
             // One player's bad RPC or lost connection must not stop the game.
             if let Err(error) = arena.handle(id, event) {
@@ -114,16 +107,5 @@ fn main() -> Result<(), Box<dyn Error>> {
             arena.next_round();
             round_ends = now() + ROUND;
         }
-        while let Some(path) = arena.server.poll_transmit(now(), &mut outgoing) {
-            // A datagram that cannot be sent is a lost one, which the protocol retransmits.
-            _ = socket.send_to(&outgoing, path.remote);
-        }
-
-        let due = arena.server.poll_timeout().map_or(round_ends, |due| due.min(round_ends));
-        socket.set_read_timeout(Some((due - now()).max(Duration::from_millis(1))))?;
-        if let Ok((len, from)) = socket.recv_from(&mut incoming) {
-            arena.server.handle_datagram(now(), from, &incoming[..len]);
-        }
-        arena.server.handle_timeout(now());
     }
 }
