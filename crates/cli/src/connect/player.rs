@@ -8,7 +8,7 @@ use uewire_net::{Unreachable, now};
 use uewire_proto::handshake::HandshakeState;
 use uewire_proto::player::{ClientPlayerEvent, PlayerClient};
 use uewire_proto::travel::{LoadKind, TravelFailure};
-use uewire_proto::{Client, ClientEvent, DropReason, EndReason, Endpoint, Instant, Path, Stage};
+use uewire_proto::{ClientEvent, EndReason, Endpoint, Instant, Path, Stage};
 
 use super::Run;
 use super::plan::Plan;
@@ -25,8 +25,6 @@ const PROBE_WAIT: Duration = Duration::from_secs(2);
 const UNREACHABLE_SILENCE: Duration = Duration::from_secs(1);
 /// How many travels may begin once the hold is over. Servers can send a player round in a circle.
 const MAX_LATE_TRAVELS: u8 = 8;
-/// This many packets that do not decrypt, and none that does, are no accident on the path.
-const WRONG_KEY_PACKETS: u64 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -86,13 +84,6 @@ impl Endpoint for Player {
     fn poll_timeout(&self) -> Option<Instant> {
         self.client.poll_timeout().into_iter().chain(self.wakes_at).min()
     }
-}
-
-/// Whether the server has begun to encrypt, and nothing of that can be read.
-pub fn has_wrong_key(client: &Client) -> bool {
-    let failures = |drops: uewire_proto::DropCounters| drops.get(DropReason::DecryptionFailed);
-    client.info().is_some_and(|info| info.login.stage() == Stage::Challenge)
-        && client.connection_drops().map_or(0, failures) >= WRONG_KEY_PACKETS
 }
 
 impl Player {
@@ -166,8 +157,6 @@ impl Player {
     fn login_failure(&self, is_late: bool, unreachable: Option<Unreachable>) -> Option<String> {
         if self.is_echoed {
             Some(NoAnswer::Echo.to_string())
-        } else if has_wrong_key(self.client.client()) {
-            Some("wrong key or cipher: the server's packets do not decrypt".into())
         } else if let Some(cause) = unreachable.filter(|cause| is_late || cause.is_final()) {
             Some(cause.to_string())
         } else {
@@ -209,7 +198,11 @@ impl Player {
             ClientPlayerEvent::Connection(event) => {
                 return self.handle_connection_event(event, now, run);
             }
-            ClientPlayerEvent::Controller { actor, .. } => return run.tally.controller(&actor),
+            ClientPlayerEvent::Controller { actor, .. } => {
+                // The controller, and orders behind it, can come before the ack of Join is reported.
+                self.arrive(now, run);
+                return run.tally.controller(&actor);
+            }
             ClientPlayerEvent::Travel { order, .. } => {
                 self.secrets.learn_url(&order.url);
                 run.tally.order(format!("told to travel to {:?}", hide_url(&order.url)));
@@ -247,19 +240,7 @@ impl Player {
                 tally.welcome(&welcome);
                 self.finish_step(Step::Join, now, tally);
             }
-            (ClientEvent::Joined, Phase::LoggingIn(_)) => {
-                self.finish_step(Step::Join, now, tally);
-                tally.join(now - self.began, now - run.began);
-                self.stays_until = now + run.plan.args.hold;
-                (self.phase, self.probe) = (Phase::Holding(now), Probe::first(now));
-                if self.is_departing {
-                    self.depart(now, run);
-                }
-            }
-            (ClientEvent::Joined, Phase::Travelling(_)) if !self.is_departing => {
-                tally.travels += 1;
-                (self.phase, self.probe) = (Phase::Holding(now), Probe::first(now));
-            }
+            (ClientEvent::Joined, _) => self.arrive(now, run),
             (ClientEvent::LoadMap { kind: LoadKind::Seamless, .. }, _) => tally.travels += 1,
             (ClientEvent::LoadMap { kind: LoadKind::Local | LoadKind::Listen, .. }, _) => {
                 self.fail("the order names no server".into(), tally);
@@ -285,6 +266,20 @@ impl Player {
             (ClientEvent::Drained { .. }, _) => self.is_departing = false,
             _ => {}
         }
+    }
+
+    /// Notes that the client is in the game.
+    fn arrive(&mut self, now: Instant, run: &mut Run<'_>) {
+        match self.phase {
+            Phase::LoggingIn(_) => {
+                self.finish_step(Step::Join, now, &mut run.tally);
+                run.tally.join(now - self.began, now - run.began);
+                self.stays_until = now + run.plan.args.hold;
+            }
+            Phase::Travelling(_) if !self.is_departing => run.tally.travels += 1,
+            _ => return,
+        }
+        (self.phase, self.probe) = (Phase::Holding(now), Probe::first(now));
     }
 
     /// Notes that the client is following an order which ends its connection.

@@ -8,11 +8,11 @@ use uewire_codec::{NetworkVersion, Profile};
 use uewire_net::{Driver, Socket, Unreachable, now};
 use uewire_proto::player::ClientPlayerEvent;
 use uewire_proto::transform::{Cipher, PacketTransform};
-use uewire_proto::{ClientEvent, EndReason};
+use uewire_proto::{ClientEvent, EndReason, Violation};
 
 use super::args::{Connect, Setting};
 use super::plan::Plan;
-use super::player::{CONTROLLER_WAIT, has_wrong_key};
+use super::player::CONTROLLER_WAIT;
 use crate::probe::{self, Answer, Family, NoAnswer};
 use crate::{key, note};
 
@@ -138,6 +138,9 @@ fn try_login(plan: &Plan<'_>, patience: Duration) -> anyhow::Result<Trial> {
                     if matches!(reason, EndReason::Refused(_) | EndReason::VersionMismatch { .. }) {
                         trial.progress = trial.progress.max(Progress::Understood);
                     }
+                    if reason == Violation::Unwrapping.into() {
+                        trial.progress = Progress::WrongKey;
+                    }
                     trial.ending = Some(reason);
                 }
                 _ => {}
@@ -149,13 +152,7 @@ fn try_login(plan: &Plan<'_>, patience: Duration) -> anyhow::Result<Trial> {
         if trial.progress == Progress::Joined && trial.ending.is_none() && has_played {
             trial.progress = Progress::Played;
         }
-        if has_wrong_key(client.client()) {
-            trial.progress = Progress::WrongKey;
-        }
-        if is_late
-            || matches!(trial.progress, Progress::Played | Progress::WrongKey)
-            || trial.ending.is_some()
-        {
+        if is_late || trial.progress == Progress::Played || trial.ending.is_some() {
             trial.ending.get_or_insert(EndReason::Local);
             client.close();
         }

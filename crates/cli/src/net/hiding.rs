@@ -1,7 +1,7 @@
 //! Text from the peer, made fit to print.
 
 use uewire_codec::secrets::Secrets;
-use uewire_proto::EndReason;
+use uewire_proto::{EndReason, Violation};
 
 /// Why a connection has ended, in words that hold none of its secrets.
 pub fn ending(reason: &EndReason, secrets: &Secrets) -> String {
@@ -9,6 +9,9 @@ pub fn ending(reason: &EndReason, secrets: &Secrets) -> String {
     match reason {
         EndReason::Refused(text) => EndReason::Refused(secrets.hide_in(text)).to_string(),
         EndReason::Peer(Some(text)) => EndReason::Peer(Some(secrets.hide_in(text))).to_string(),
+        EndReason::Violation(Violation::Unwrapping) => {
+            "wrong key or cipher: a packet did not decrypt".into()
+        }
         reason => reason.to_string(),
     }
 }

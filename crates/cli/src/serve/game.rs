@@ -16,8 +16,8 @@ use super::log::Log;
 use crate::args::Serve;
 use crate::net;
 
-/// The least time between two notices of one kind.
-const NOTICE_PERIOD: Duration = Duration::from_secs(10);
+/// The least time between two notices that the server is full.
+const FULL_NOTICE_PERIOD: Duration = Duration::from_secs(10);
 /// How many characters of a player's name are logged.
 const NAME_CHARS: usize = 64;
 
@@ -33,8 +33,8 @@ pub struct Game {
     transform: Option<Box<dyn PacketTransform>>,
     guests: HashMap<ConnectionId, Guest>,
     pub log: Log,
-    /// When the log last mentioned each kind of drop, and how many there were by then.
-    notices: HashMap<DropReason, (Instant, u64)>,
+    /// When the log last said that the server is full, and how many it had turned away by then.
+    full_notice: Option<(Instant, u64)>,
 }
 
 impl Game {
@@ -57,7 +57,7 @@ impl Game {
             transform: key.map(|(cipher, key)| cipher.transform(&key, &mut rand::rng())),
             guests: HashMap::new(),
             log: Log::start(),
-            notices: HashMap::new(),
+            full_notice: None,
         };
         Ok((game, server))
     }
@@ -102,28 +102,19 @@ impl Game {
         }
     }
 
-    /// Mentions the drops that keep players out, if there have been more since the last notice.
-    pub fn report_trouble(&mut self, server: &Server) {
-        if let Some(refused) = self.news_of(DropReason::TooManyPendingLogins, server) {
+    /// Says so if clients have been turned away since the last notice.
+    pub fn report_if_full(&mut self, server: &Server) {
+        let refused = server.drops().get(DropReason::TooManyPendingLogins);
+        let is_news = self.full_notice.map_or(refused > 0, |(at, reported)| {
+            refused > reported && now() - at >= FULL_NOTICE_PERIOD
+        });
+        if is_news {
+            self.full_notice = Some((now(), refused));
             let cap = server.config().pending_logins;
             self.log.line(format!(
                 "full: {cap} logins are pending (--max-pending); {refused} handshakes turned away so far"
             ));
         }
-        if let Some(count) = self.news_of(DropReason::DecryptionFailed, server) {
-            self.log.line(format!(
-                "a client has a wrong key or cipher; {count} datagrams did not decrypt so far"
-            ));
-        }
-    }
-
-    fn news_of(&mut self, reason: DropReason, server: &Server) -> Option<u64> {
-        let count = server.drops().get(reason);
-        let is_news = self
-            .notices
-            .get(&reason)
-            .map_or(count > 0, |&(at, reported)| count > reported && now() - at >= NOTICE_PERIOD);
-        is_news.then_some(count).inspect(|_| _ = self.notices.insert(reason, (now(), count)))
     }
 
     pub fn report_drops(&mut self, server: &Server) {

@@ -48,7 +48,7 @@ pub fn run(args: &Serve) -> anyhow::Result<Outcome> {
     while exits_at.is_none_or(|at| now() < at && server.server().connections() > 0) {
         server.wait(net::nap(exits_at))?;
         game.handle_events(&mut server);
-        game.report_trouble(server.server());
+        game.report_if_full(server.server());
         if exits_at.is_none() && (net::is_interrupted() || recorded.is_err()) {
             exits_at = Some(now() + FAREWELL);
             game.shut_down(&mut server);

@@ -38,7 +38,7 @@ fn each_client_has_its_own_name_and_id() {
         let url = format!("{}{options}", server.address);
         let connect = ["connect", &url, "--clients", "2", "--record", &file];
         assert_eq!(run(&[&connect[..], flags].concat()).code, 0);
-        let reports = run(&["explain", &file, "--json"]).rows();
+        let reports = run(&["explain", &file, "--json", "--show-secrets"]).rows();
         let text = |report: &Value, key| report["player"][key].as_str().unwrap().to_owned();
         Vec::from_iter(
             reports.iter().map(|report| text(report, "name") + " " + &text(report, "id")),

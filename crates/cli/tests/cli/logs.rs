@@ -58,7 +58,8 @@ fn a_wrong_key_or_cipher_is_reported_as_that_by_both_sides() {
             let connect = ["connect", &server.address, "--key", key, "--cipher", cipher];
             let ran = run(&[&connect[..], &engine].concat());
             assert!(ran.code == 1 && ran.err.contains("wrong key or cipher"), "{ours}: {ran:?}");
-            assert!(server.line().contains("wrong key or cipher"));
+            let line = server.line();
+            assert!(line.contains("wrong key or cipher"), "{ours}: {line}");
         }
     }
 }
