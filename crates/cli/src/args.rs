@@ -163,6 +163,9 @@ pub struct Serve {
     /// How many logins may be under way, past which the server is full
     #[arg(long, value_name = "N", default_value = "4096")]
     pub max_pending: NonZeroUsize,
+    /// How many MiB all connections together may hold, past which the heaviest is closed [default: 512]
+    #[arg(long, value_name = "MIB")]
+    pub max_memory: Option<NonZeroUsize>,
     /// The map to name in Welcome, which each client must have; every build has the default
     #[arg(long, value_name = "M", default_value = "/Engine/Maps/Entry")]
     pub map: String,

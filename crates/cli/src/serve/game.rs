@@ -48,6 +48,9 @@ impl Game {
         let mut config = ServerConfig::new(profile, args.endpoint.network_version);
         config.common.features = args.endpoint.features.checked(&profile)?;
         config.pending_logins = args.max_pending.get();
+        if let Some(mebibytes) = args.max_memory {
+            config.memory_bytes = mebibytes.get().saturating_mul(1 << 20);
+        }
         config.require_encryption = key.is_some();
         let mut layer = args.rpcs.player_config(&profile);
         layer.controller_class = args.controller.clone();

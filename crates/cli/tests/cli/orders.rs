@@ -2,7 +2,6 @@
 
 use std::net::UdpSocket;
 
-use serde_json::json;
 use uewire_codec::actor::ControllerRpc;
 use uewire_codec::message::Welcome;
 use uewire_codec::url::TravelType;
@@ -80,7 +79,9 @@ fn every_way_to_turn_a_player_out_is_a_failure() {
         let server = game("Lobby", act);
         for hold in ["0", "1m"] {
             let (code, result) = load(&server, &["--hold", hold]);
-            assert!(code == 1 && result["dropped"] == json!({reason: 3}), "{result}");
+            // A Failure or a close can overtake the controller, and then it ends the login.
+            let count = |key: &str| result[key][reason].as_u64().unwrap_or(0);
+            assert!(code == 1 && count("dropped") + count("failures") == 3, "{result}");
         }
         let ran = run(&["connect", &server, "--engine", "5.7"]);
         assert!(ran.code == 1 && ran.err.contains(reason), "{ran:?}");
