@@ -74,7 +74,7 @@ pub enum Command {
     Ping(Ping),
     /// Test a server or a client of your own against the spec
     #[command(
-        after_help = "Examples:\n  uewire check 127.0.0.1:7777 --engine 5.3 --quick\n  uewire check --engine 5.3 --client -- ./bot --server {address}\n\nExit status: 1 if a must fails; 2 if not even a clean handshake works."
+        after_help = "Examples:\n  uewire check 127.0.0.1:7777 --engine 5.3 --quick\n  uewire check --engine 5.3 --client -- ./bot --server {address}\n\nExit status: 1 if a must fails; 2 if not even a clean handshake works; 3 if musts could not be tried."
     )]
     Check(crate::check::args::Check),
     /// Run a saved scenario against the reference model

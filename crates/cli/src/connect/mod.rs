@@ -58,7 +58,7 @@ pub fn run(args: &Connect) -> anyhow::Result<Outcome> {
 
     let mut run = Run { plan, began: now(), tally, stop: None };
     let recorded = run.drive(&mut Reactor::with_tap(recording)?, count)?;
-    let outcome = run.tally.print(args, server, Some(&plan));
+    let outcome = run.tally.print(args, server, Some(&run.plan));
     recorded?;
     outcome
 }

@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use uewire_codec::primitive::PlayerId;
 use uewire_codec::secrets::Secrets;
 use uewire_codec::{Framing, NetworkVersion, Profile, RuntimeFeatures, Side};
-use uewire_proto::player::PlayerClient;
+use uewire_proto::player::{PlayerClient, PlayerConfig};
 use uewire_proto::transform::PacketTransform;
 use uewire_proto::{Client, ClientConfig, ClientEvent};
 
@@ -19,13 +19,14 @@ const DEFAULT_PATTERN: &str = "Player{n}";
 /// What Hello asks for a key with, unless the URL has an `EncryptionToken`.
 const DEFAULT_TOKEN: &str = "uewire";
 
-#[derive(Clone, Copy)]
 pub struct Plan<'a> {
     pub args: &'a Connect,
     pub server: SocketAddr,
     pub profile: Profile,
     pub network_version: NetworkVersion,
     pub features: RuntimeFeatures,
+    /// Its clones share what is large in it.
+    pub layer: PlayerConfig,
     /// The cipher under the user's key. Its clones never share an IV.
     pub transform: Option<&'a (dyn PacketTransform + 'static)>,
 }
@@ -82,7 +83,7 @@ impl Plan<'_> {
         if let Some(id) = args.player_id.as_deref().or(default) {
             config.player_id = PlayerId::new(&fill(id), &self.profile);
         }
-        let mut layer = args.rpcs.player_config(&self.profile);
+        let mut layer = self.layer.clone();
         layer.follow_travel = follow_travel;
         let mut client = PlayerClient::new(Client::new(config, &mut rand::rng())?, layer);
         client.connect(url);

@@ -39,6 +39,7 @@ pub fn plan<'a>(
         profile,
         network_version,
         features: args.features.bits,
+        layer: args.rpcs.player_config(&profile),
         transform: cipher.map(|(_, transform)| transform),
     };
     let family = match args.engine {

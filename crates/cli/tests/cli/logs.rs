@@ -1,10 +1,13 @@
 //! `serve` and `connect` under a key, and what their logs and results must not show.
 
+use std::net::{SocketAddr, UdpSocket};
+
 use uewire_codec::actor::{FieldIndex, NetField};
 use uewire_codec::message::{ControlMessage, Message};
+use uewire_codec::packet::Record;
 use uewire_codec::primitive::{Name, NetString};
-use uewire_codec::{Context, NetworkVersion, Profile, Side};
-use uewire_net::Driver;
+use uewire_codec::{Context, Datagram, NetworkVersion, Profile, Side};
+use uewire_net::{Driver, now};
 use uewire_proto::player::{ClientPlayerEvent, PlayerClient, PlayerConfig};
 use uewire_proto::{Client, ClientConfig, ClientEvent};
 
@@ -153,4 +156,46 @@ fn serve_hides_what_a_client_sends() {
         assert!(log.contains(shown), "{log}");
     }
     assert_hidden(&(log + &server.stderr()));
+}
+
+#[test]
+fn serve_logs_a_first_reliable_number_that_is_not_the_cookies() {
+    for (engine, error) in
+        ["4.21", "4.26", "5.7"].iter().flat_map(|it| [-7, 0, 300].map(|e| (it, e)))
+    {
+        let server = Serving::start("127.0.0.1:0", &["-v", "--engine", engine]);
+        let address: SocketAddr = server.address.parse().unwrap();
+        let profile: Profile = engine.parse().unwrap();
+        let context = Context::new(profile, Side::Client);
+        let config = ClientConfig::new(profile, NetworkVersion(0));
+        let mut client = Client::new(config, &mut rand::rng()).unwrap();
+        client.connect(address);
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let (mut outgoing, mut incoming) = (Vec::new(), [0; 2048]);
+        // The first data packet holds Hello.
+        let mut packet = loop {
+            client.poll_transmit(now(), &mut outgoing).unwrap();
+            if let Datagram::Packet(packet) =
+                Datagram::decode(&outgoing, &context).unwrap().into_owned()
+            {
+                break packet;
+            }
+            socket.send_to(&outgoing, address).unwrap();
+            let len = socket.recv(&mut incoming).unwrap();
+            client.handle_datagram(now(), address, &incoming[..len]);
+        };
+        let Some(Record::Bunch(hello)) = packet.records.to_mut().last_mut() else { panic!() };
+        let due = hello.reliable.unwrap();
+        let sent = *hello.reliable.insert(due.offset(error));
+        outgoing.clear();
+        Datagram::Packet(packet).encode(&context, &mut outgoing).unwrap();
+        socket.send_to(&outgoing, address).unwrap();
+        // A reply shows that the server has read the packet.
+        socket.recv(&mut incoming).unwrap();
+
+        let log = server.stderr();
+        let line =
+            format!("the client's first reliable number is {sent}, but the cookie sets {due}");
+        assert_eq!([log.contains(&line), log.contains("first reliable")], [error != 0; 2], "{log}");
+    }
 }
