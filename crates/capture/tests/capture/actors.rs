@@ -1,11 +1,12 @@
 //! Actor channels: what they say about the dialect, and the key `actors`.
 
 use serde_json::json;
-use uewire_codec::actor::Transform;
+use uewire_codec::NetworkVersion;
+use uewire_codec::actor::{RpcTable, Transform};
 use uewire_codec::bits::BitBuf;
 use uewire_codec::bunch::{ChannelIndex, ChannelKind};
-use uewire_proto::WholeBunch;
-use uewire_proto::player::Spawn;
+use uewire_proto::player::{PlayerConfig, Spawn};
+use uewire_proto::{ClientConfig, ServerConfig, WholeBunch};
 use uewire_sim::player::PlayerHost;
 
 use crate::*;
@@ -13,8 +14,12 @@ use crate::*;
 /// A login, then this many pawns that are possessed in turn, then these bunches.
 fn game(dialect: &str, pawns: usize, bunches: &[WholeBunch]) -> String {
     let profile = dialect.parse().unwrap();
-    let mut net = player::pair(profile, 1).unwrap();
-    net.run_for(secs(0.1));
+    let mut layer = PlayerConfig::new(&profile);
+    layer.rpcs.get_or_insert(RpcTable::UE_5_7);
+    let client = ClientConfig::new(profile, NetworkVersion(0));
+    let server = ServerConfig::new(profile, NetworkVersion(0));
+    let mut net = player::pair_with(client, server, &layer, 1).unwrap();
+    net.run_for(secs(1.0));
     let PlayerHost { server, .. } = &mut net.servers[0];
     let id = server.controllers().next().unwrap().connection();
     let mut spawn = Spawn::new("/Game/Hero.Hero\u{1b}_C");
@@ -24,7 +29,7 @@ fn game(dialect: &str, pawns: usize, bunches: &[WholeBunch]) -> String {
         server.possess(pawn).unwrap();
     }
     bunches.iter().for_each(|bunch| server.send_bunch(id, bunch).unwrap());
-    net.run_for(secs(0.1));
+    net.run_for(secs(1.0));
     transcript(net.transits())
 }
 
