@@ -42,7 +42,7 @@ fn create(path: &Path, input: &Path) -> anyhow::Result<OutputFile> {
 /// Saves the output. What a failed or interrupted run has written is kept only if it replaces nothing.
 fn save(mut out: OutputFile, outcome: Outcome) -> anyhow::Result<Outcome> {
     if (outcome != Outcome::Fine || net::is_interrupted()) && out.would_replace() {
-        note("the input was not read in full, so the output file is left as it was");
+        note("the run failed or was interrupted, so the output file is left as it was");
         return Ok(Outcome::Failed);
     }
     out.commit()?;

@@ -33,8 +33,8 @@ fn game(dialect: &str, pawns: usize, bunches: &[WholeBunch]) -> String {
     transcript(net.transits())
 }
 
-/// The `actors` of every row, which must also verify and encode again.
-fn actors(file: &str) -> Vec<Value> {
+/// Rows with `actors`, which must also verify and encode again.
+fn rows_with_actors(file: &str) -> Vec<u8> {
     let mut decoder = Decoder::new(Options::default());
     let mut lines = Vec::new();
     let mut sink = |output: Output<'_>| match output {
@@ -49,6 +49,12 @@ fn actors(file: &str) -> Vec<Value> {
     }
     decoder.finish(&mut sink).unwrap();
     assert_eq!(encode(&lines).as_deref(), Ok(file));
+    lines
+}
+
+/// The `actors` of every row.
+fn actors(file: &str) -> Vec<Value> {
+    let lines = rows_with_actors(file);
     let rows = serde_json::Deserializer::from_slice(&lines).into_iter::<Value>();
     rows.filter_map(|row| row.unwrap()["actors"].as_array().cloned()).flatten().collect()
 }
@@ -104,4 +110,22 @@ fn a_bunch_that_does_not_frame_stays_raw_and_other_kinds_of_channel_are_left_out
     let why = "block 1, sub-object at bit 2: 0 has no meaning here";
     let raw = json!({"channel": 3, "blocks": null, "unframed": why});
     assert_eq!(actors(&game("5.7", 0, &bunches))[1..], [raw]);
+}
+
+#[test]
+fn an_edit_under_actors_is_refused_and_a_tool_may_respell_them() {
+    let file = game("5.7", 1, &[]);
+    let lines = String::from_utf8(rows_with_actors(&file)).unwrap();
+    for (old, new) in [
+        ("-25.5", "-26.5"),
+        ("\"path\":\"/Game/", "\"path\":\"/Mod/"),
+        ("\"player\":0", "\"player\":1"),
+    ] {
+        assert!(
+            encode(lines.replace(old, new)).unwrap_err().contains("`actors` was edited"),
+            "{old}"
+        );
+    }
+    let respelled = lines.replace("100.0", "1e2").replace(",\"player\":null", "");
+    assert!(respelled.len() < lines.len() && encode(respelled) == Ok(file));
 }

@@ -11,6 +11,7 @@ use uewire_capture::{
     Contents, ConversationId, Decoder, Notice, Options, Output, Reader, SourceError, Summary,
     Undecoded, dialect,
 };
+use uewire_proto::transform::Key;
 
 use super::args::{Input, Selection};
 use super::pipe::{Pipe, Wait};
@@ -33,7 +34,10 @@ pub fn open(path: &Path) -> anyhow::Result<Box<dyn Read + Send>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }
-    let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
+    let file = File::open(path).with_context(|| match path.to_string_lossy().parse::<Key>() {
+        Ok(_) => "cannot open the input, whose name looks like a key; give that after --key".into(),
+        Err(_) => format!("cannot open {path:?}"),
+    })?;
     let len = file.metadata().map_or(0, |metadata| metadata.len());
     if len < LONG_FILE || io::stdout().is_terminal() {
         return Ok(Box::new(file));

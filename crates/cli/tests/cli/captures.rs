@@ -306,7 +306,8 @@ fn the_cases_from_the_field_get_their_verdicts() {
     ];
     let logins = "welcome-not-captured.pcap snap96.pcap vxlan.pcap ws-hexstream-frame.txt \
         ws-hexdump-payload.txt xxd-p.txt fields-frame-number.txt tshark-x.txt tcpdump-X.txt \
-        follow-raw.txt follow-hex-gui.txt";
+        follow-raw.txt follow-hex-gui.txt pktmon-wifi-as-ethernet.pcap llc-snap.pcap \
+        stale-fragment.pcap";
     cases.extend(logins.split(' ').map(|name| (name, json!([joined]))));
     for (name, expected) in cases {
         let ran = run(&["explain", &capture(&format!("cases/{name}")), "--json"]);

@@ -200,28 +200,6 @@ fn short_views_have_a_line_for_each_datagram_or_conversation() {
 }
 
 #[test]
-fn no_view_shows_a_redacted_password() {
-    let json = piped(&["decode", "-", "--json"], recorded("a.hex", &[])).out;
-    let text =
-        piped(&["encode", "-"], json.replace("Name=Player", "Name=Player?Password=hunter2")).out;
-    for view in [
-        &["decode"][..],
-        &["decode", "--json"],
-        &["decode", "--brief"],
-        &["explain"],
-        &["explain", "--json"],
-    ] {
-        let out = piped(&[view, &["-", "--redact"]].concat(), &text).out;
-        assert!(
-            out.contains("Password=*******")
-                && !out.contains("hunter2")
-                && !out.contains("68756e746572"),
-            "{view:?}"
-        );
-    }
-}
-
-#[test]
 #[cfg(target_os = "linux")]
 fn the_tree_is_written_in_large_blocks() {
     let folder = tempfile::tempdir().unwrap();

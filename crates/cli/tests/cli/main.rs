@@ -11,6 +11,8 @@ mod files;
 mod load;
 mod logs;
 mod orders;
+mod outputs;
+mod secrets;
 mod sockets;
 mod usage;
 
