@@ -105,7 +105,9 @@ impl ChannelNames {
         if cx.sender == Side::Client {
             return;
         }
-        self.objects.learn(bunch, cx);
+        if bunch.inline_exports || !bunch.exports.is_empty() {
+            self.objects.learn(bunch, cx);
+        }
         if bunch.open && self.is_actor(bunch) {
             self.closed.retain(|&channel| channel != bunch.channel);
             self.forget(bunch.channel);

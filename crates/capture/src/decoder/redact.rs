@@ -11,7 +11,7 @@ use uewire_codec::message::{ControlMessage, Message, MessageKind, Messages};
 use uewire_codec::packet::{Packet, Record};
 use uewire_codec::primitive::PlayerId;
 use uewire_codec::secrets::Secrets;
-use uewire_codec::{Context, Datagram, Framing};
+use uewire_codec::{Context, Datagram, Framing, Side};
 use uewire_proto::WholeBunch;
 use uewire_proto::observer::Observation;
 
@@ -44,7 +44,9 @@ impl Redactor {
         // A Login behind a bunch that the capture misses is never observed, but the server has it.
         let is_in_packet =
             |it: &&Observation| matches!(it, Observation::Bunch { place: Some(_), .. });
-        if observations.iter().filter(is_in_packet).count() < packet.records.bunch_count() {
+        if cx.sender == Side::Client
+            && observations.iter().filter(is_in_packet).count() < packet.records.bunch_count()
+        {
             let read =
                 packet.bunches().filter(has_messages).map(|it| Messages::decode(&it.payload, cx));
             read.flatten()

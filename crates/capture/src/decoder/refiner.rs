@@ -12,7 +12,7 @@ use crate::plausible::{first_kind, is_plausible, reads_well};
 const MAX_REFINEMENTS: u8 = 12;
 /// How many packets with a partial or a closing bunch the ties are tested on.
 const MAX_TIE_TESTS: u8 = 16;
-/// Once no tie is left, how many actor bunches besides openings are still tested.
+/// How many actor bunches besides openings are still tested once they can break no tie.
 const MAX_BLOCK_TESTS: u8 = 32;
 
 fn decode<'a>(
@@ -144,7 +144,8 @@ impl Refiner {
 
     /// Takes a whole bunch that the server sent on an actor channel.
     pub fn read_actor(&mut self, conversation: &mut Conversation, bunch: &WholeBunch) {
-        if !bunch.open && conversation.also.is_empty() {
+        let Conversation { profile, also, .. } = &*conversation;
+        if !bunch.open && also.iter().all(|tie| tie.has_same_blocks_as(profile)) {
             if self.block_tests == MAX_BLOCK_TESTS {
                 return;
             }

@@ -47,7 +47,7 @@ pub(super) fn payloads<'a>(
     });
     let is_echo = |captured: &Captured| {
         let first = || window.iter().find(|first| first.bytes == captured.bytes);
-        may_be_initial(&captured.bytes) && first().is_some_and(|it| it.route != captured.route)
+        first().is_some_and(|it| it.route != captured.route) && may_be_initial(&captured.bytes)
     };
     originals.retain(|captured| !is_echo(captured));
     let payload = |captured: &'a Captured| Payload {

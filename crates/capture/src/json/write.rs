@@ -5,11 +5,11 @@ use std::io;
 
 use serde::Serialize;
 use serde_json::Value;
-use uewire_codec::Datagram;
-use uewire_codec::bits::{Bits, Cursor};
+use uewire_codec::bits::{Bits, Cursor, Writer};
 use uewire_codec::bunch::Bunch;
 use uewire_codec::handshake::{Handshake, Step};
-use uewire_codec::packet::{Packet, Record};
+use uewire_codec::packet::{FrameTime, Packet, PacketInfo, Record};
+use uewire_codec::{Datagram, Side};
 use uewire_proto::observer::Observation;
 
 use super::encryption::EncryptionKeys;
@@ -24,24 +24,26 @@ macro_rules! key {
     };
 }
 
-/// Each byte as two hex digits.
-const HEX_PAIRS: [[u8; 2]; 256] = {
-    let digits = b"0123456789abcdef";
-    let mut pairs = [[0; 2]; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        pairs[byte] = [digits[byte >> 4], digits[byte & 15]];
-        byte += 1;
-    }
-    pairs
-};
+/// About how long the keys of a row are, and those of each bunch.
+const ROW_BYTES: usize = 400;
+const BUNCH_BYTES: usize = 320;
 
-struct Json(Vec<u8>);
+/// The hex digits of a block. It has no table and no branch, so that it compiles to vector instructions.
+fn hex_block(bytes: &[u8; 16]) -> [[u8; 2]; 16] {
+    let digit = |nibble: u8| nibble + b'0' + u8::from(nibble > 9) * (b'a' - b'0' - 10);
+    std::array::from_fn(|at| [digit(bytes[at] >> 4), digit(bytes[at] & 15)])
+}
+
+struct Json {
+    text: Vec<u8>,
+    /// Room for bits that are being shifted to whole bytes.
+    aligned: Vec<u8>,
+}
 
 impl Json {
     #[inline]
     fn raw(&mut self, text: &str) {
-        self.0.extend_from_slice(text.as_bytes());
+        self.text.extend_from_slice(text.as_bytes());
     }
 
     #[inline]
@@ -58,7 +60,7 @@ impl Json {
 
     fn value(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
         self.raw(key);
-        Ok(value.serialize(&mut serde_json::Serializer::with_formatter(&mut self.0, Inert))?)
+        Ok(value.serialize(&mut serde_json::Serializer::with_formatter(&mut self.text, Inert))?)
     }
 
     fn optional(&mut self, key: &str, value: Option<impl Serialize>) -> io::Result<()> {
@@ -66,25 +68,27 @@ impl Json {
     }
 
     /// Text that is known to need no escape.
+    #[inline]
     fn word(&mut self, key: &str, word: &str) {
-        [key, "\"", word, "\""].into_iter().for_each(|part| self.raw(part));
+        self.raw(key);
+        self.raw("\"");
+        self.raw(word);
+        self.raw("\"");
     }
 
-    fn hex(&mut self, key: &str, mut bits: Cursor<'_>) {
+    fn hex(&mut self, key: &str, bits: Cursor<'_>) {
+        self.aligned.clear();
+        Writer::new(&mut self.aligned).copy(bits);
         self.raw(key);
-        self.0.push(b'"');
-        while let Some((rest, word)) =
-            bits.uint(bits.len().min(56) as u32).filter(|_| !bits.is_empty())
-        {
-            // Appending a whole word and cutting it back is quicker than appending a part.
-            let end = self.0.len() + 2 * (bits.len() - rest.len()).div_ceil(8);
-            self.0.extend_from_slice(
-                word.to_le_bytes().map(|byte| HEX_PAIRS[usize::from(byte)]).as_flattened(),
-            );
-            self.0.truncate(end);
-            bits = rest;
+        self.raw("\"");
+        // Appending a whole block and cutting it back is quicker than appending a part.
+        let end = self.text.len() + 2 * self.aligned.len();
+        self.aligned.extend_from_slice(&[0; 15]);
+        for block in self.aligned.as_chunks().0 {
+            self.text.extend_from_slice(hex_block(block).as_flattened());
         }
-        self.0.push(b'"');
+        self.text.truncate(end);
+        self.raw("\"");
     }
 
     fn hex_if_any(&mut self, key: &str, bytes: &[u8]) {
@@ -96,7 +100,11 @@ impl Json {
 
 /// A row as one line. A packet gets `actors` if they are given.
 pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
-    let mut json = Json(Vec::with_capacity(1000));
+    let len = row.captured.bytes.len();
+    let bunches =
+        if let Ok(Datagram::Packet(it)) = &row.datagram { it.records.bunch_count() } else { 0 };
+    let text = Vec::with_capacity(ROW_BYTES + bunches * BUNCH_BYTES + 2 * len);
+    let mut json = Json { text, aligned: Vec::with_capacity(len + 32) };
     json.number("{\"n\":", row.n);
     if row.conversation.ends.is_some() {
         json.number(key!("conversation"), row.conversation.id.0);
@@ -104,7 +112,7 @@ pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
         json.optional(key!("time"), row.captured.time.map(|time| time.as_nanos() as f64 / 1e9))?;
         json.optional(key!("duplicate_of"), row.duplicate_of)?;
     }
-    json.value(key!("from"), &row.cx.sender)?;
+    json.word(key!("from"), if row.cx.sender == Side::Client { "client" } else { "server" });
     json.word(key!("engine"), row.engine);
     match &row.datagram {
         Ok(datagram @ Datagram::Handshake(packet)) => {
@@ -142,7 +150,7 @@ pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
         }
     }
     json.raw("}\n");
-    Ok(json.0)
+    Ok(json.text)
 }
 
 fn envelope(
@@ -198,12 +206,15 @@ fn packet_header(json: &mut Json, packet: &Packet<'_>, row: &Row<'_>) -> io::Res
     json.number(key!("seq"), header.seq.get());
     if let Some(feedback) = &header.feedback {
         json.number(key!("acked"), feedback.acked.get());
-        json.value(key!("history"), &feedback.history)?;
+        for (index, &word) in feedback.history.words().iter().enumerate() {
+            json.number(if index == 0 { concat!(key!("history"), "[") } else { "," }, word);
+        }
+        json.raw("]");
     }
     if row.cx.profile.header_bits() > 0 {
         json.word(key!("header_bits"), &format!("{:x}", header.extra_bits));
     }
-    json.optional(key!("info"), header.feedback.as_ref().map(|feedback| &feedback.info))?;
+    header.feedback.iter().try_for_each(|feedback| packet_info(json, feedback.info))?;
     json.optional(key!("terminator_gap"), Some(packet.terminator_gap).filter(|&gap| gap > 0))?;
     if row.cx.profile.packet().has_inline_acks() {
         let mut acks = Vec::new();
@@ -220,6 +231,33 @@ fn packet_header(json: &mut Json, packet: &Packet<'_>, row: &Row<'_>) -> io::Res
         }
         json.value(key!("acks"), &acks)?;
     }
+    Ok(())
+}
+
+/// Writes what serde would.
+fn packet_info(json: &mut Json, info: PacketInfo) -> io::Result<()> {
+    let frame_time = |json: &mut Json, time: FrameTime| match time {
+        FrameTime::Absent => json.raw("\"absent\""),
+        FrameTime::Requested => json.raw("\"requested\""),
+        FrameTime::Millis(millis) => {
+            json.number("{\"millis\":", millis);
+            json.raw("}");
+        }
+    };
+    match info {
+        PacketInfo::Rate { frame_time: time, incoming_kibps } => {
+            json.raw(concat!(key!("info"), "{\"rate\":{\"frame_time\":"));
+            frame_time(json, time);
+            json.number(key!("incoming_kibps"), incoming_kibps);
+        }
+        PacketInfo::Clock { jitter_clock, frame_time: time } => {
+            json.number(concat!(key!("info"), "{\"clock\":{\"jitter_clock\":"), jitter_clock);
+            json.raw(key!("frame_time"));
+            frame_time(json, time);
+        }
+        other => return json.value(key!("info"), &other),
+    }
+    json.raw("}}");
     Ok(())
 }
 
@@ -254,6 +292,10 @@ fn packet_contents(json: &mut Json, packet: &Packet<'_>, row: &Row<'_>) -> io::R
         json.raw("}");
     }
     json.raw("]");
+    if messages.is_empty() {
+        json.raw(concat!(key!("messages"), "[]"));
+        return Ok(());
+    }
     json.value(key!("messages"), &messages)?;
     json.optional(key!("joined_crc"), message::checksum(reassembled, &row.cx))
 }
@@ -271,16 +313,28 @@ fn bunch_header(json: &mut Json, bunch: &Bunch<'_>, name: Option<&str>) -> io::R
         }
         name => json.optional(key!("name"), name)?,
     }
+    macro_rules! flags {
+        ($($key:literal => $flag:expr,)*) => {
+            // Most bunches have none of these, and so take one copy.
+            if $($flag)||* {
+                $(json.flag(key!($key), $flag);)*
+            } else {
+                json.raw(concat!($(key!($key), "false",)*));
+            }
+        };
+    }
     json.flag(key!("reliable"), bunch.reliable.is_some());
-    json.flag(key!("open"), bunch.open);
-    json.flag(key!("close"), bunch.close.is_some());
-    json.flag(key!("partial"), bunch.partial.is_some());
-    json.flag(key!("partial_initial"), partial.first);
-    json.flag(key!("partial_final"), partial.last);
-    json.flag(key!("partial_custom_exports_final"), partial.ends_custom_exports);
-    json.flag(key!("paused"), bunch.paused);
-    json.flag(key!("exports"), bunch.exports);
-    json.flag(key!("must_be_mapped"), bunch.must_be_mapped);
+    flags! {
+        "open" => bunch.open,
+        "close" => bunch.close.is_some(),
+        "partial" => bunch.partial.is_some(),
+        "partial_initial" => partial.first,
+        "partial_final" => partial.last,
+        "partial_custom_exports_final" => partial.ends_custom_exports,
+        "paused" => bunch.paused,
+        "exports" => bunch.exports,
+        "must_be_mapped" => bunch.must_be_mapped,
+    }
     if bunch.idle_control {
         json.flag(key!("idle_control"), true);
     }

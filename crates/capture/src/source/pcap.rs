@@ -135,7 +135,13 @@ impl<R: BufRead> Blocks<R> {
             return Err(self.damaged(what));
         }
         let missing = len.saturating_sub(self.block.len());
-        if self.input.by_ref().take(missing as u64).read_to_end(&mut self.block)? < missing {
+        if missing == 0 {
+            return Ok(());
+        }
+        if let Some(buffered) = self.input.fill_buf()?.get(..missing) {
+            self.block.extend_from_slice(buffered);
+            self.input.consume(missing);
+        } else if self.input.by_ref().take(missing as u64).read_to_end(&mut self.block)? < missing {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
         Ok(())

@@ -306,9 +306,11 @@ fn the_cases_from_the_field_get_their_verdicts() {
     ];
     let logins = "welcome-not-captured.pcap snap96.pcap vxlan.pcap ws-hexstream-frame.txt \
         ws-hexdump-payload.txt xxd-p.txt fields-frame-number.txt tshark-x.txt tcpdump-X.txt \
-        follow-raw.txt follow-hex-gui.txt pktmon-wifi-as-ethernet.pcap llc-snap.pcap \
-        stale-fragment.pcap";
+        follow-raw.txt follow-hex-gui.txt";
     cases.extend(logins.split(' ').map(|name| (name, json!([joined]))));
+    let others = ["pktmon-wifi-as-ethernet.pcap", "llc-snap.pcap", "stale-fragment.pcap"];
+    let as_player = json!([{ "verdict": "joined", "player": { "name": "Player" } }]);
+    cases.extend(others.map(|name| (name, as_player.clone())));
     for (name, expected) in cases {
         let ran = run(&["explain", &capture(&format!("cases/{name}")), "--json"]);
         assert!(holds(&ran.rows().into(), &expected), "{name}: {ran:?}");

@@ -7,6 +7,13 @@ use crate::Profile;
 const UE4_BRANCH: u32 = 26;
 
 impl Profile {
+    /// Whether a bunch that opens no channel splits into the same blocks under both profiles.
+    pub const fn has_same_blocks_as(&self, other: &Self) -> bool {
+        self.has_subobject_outer() == other.has_subobject_outer()
+            && self.has_subobject_destroy() == other.has_subobject_destroy()
+            && self.net_guid_bits() == other.net_guid_bits()
+    }
+
     /// Whether text with no history may hold a culture-invariant string.
     pub(crate) const fn has_invariant_text(&self) -> bool {
         self.net_version() >= 11
