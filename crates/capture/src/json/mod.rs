@@ -32,6 +32,18 @@ pub fn write_row_with_actors(
     out.write_all(&write::row(row, Some(actors::of_row(row, table)))?)
 }
 
+/// Adds the key `input_error` to the row that ends `lines`, to say that the input goes on and could not
+/// be read. [`Datagrams`] refuses such a row, so a pipeline does not save a part in place of the whole.
+pub fn mark_last_row(lines: &mut Vec<u8>, error: &str) -> io::Result<()> {
+    if lines.ends_with(b"}\n") {
+        lines.truncate(lines.len() - 2);
+        lines.extend(b",\"input_error\":");
+        write_line(&error, lines)?;
+        lines.insert(lines.len() - 1, b'}');
+    }
+    Ok(())
+}
+
 /// Writes any value as one line, with every character that a terminal could act on escaped.
 pub fn write_line(value: &impl serde::Serialize, out: &mut impl Write) -> io::Result<()> {
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;

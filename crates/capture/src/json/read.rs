@@ -82,6 +82,11 @@ impl<'a> Datagrams<'a> {
             line.engine.or(self.profile).unwrap_or_default(),
             required(line.from, "from")?,
         );
+        if let Some(error) = &line.input_error {
+            let what =
+                "the rows stop short of their input; delete `input_error` to encode them anyway";
+            return Err(format!("{what} ({error})").into());
+        }
         refuse_idle_edits(&line)?;
         let ids = match line.session_id.zip(line.client_id) {
             Some((4.., _) | (_, 8..)) => {

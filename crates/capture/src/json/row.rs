@@ -63,6 +63,7 @@ line! {
         engine: Profile,
         kind: Kind,
         error: String,
+        input_error: String,
         problems: Vec<String>,
     }
     Kind::Opaque | Kind::Undecoded => {

@@ -13,10 +13,13 @@ use crate::{Outcome, note, tree};
 
 /// How many failed datagrams are named on stderr.
 const NAMED_FAILURES: u64 = 20;
+const BLOCK_BYTES: usize = 1 << 16;
 
 struct RowView<'a> {
     args: &'a Decode,
     out: Stdout,
+    /// JSON rows that are yet to be written. The latest stays here, in case it must be marked as the last.
+    lines: Vec<u8>,
     failures: u64,
     verified: u64,
 }
@@ -41,12 +44,19 @@ impl RowView<'_> {
         }
     }
 
+    fn write_lines(&mut self) -> io::Result<()> {
+        self.out.write_all(self.lines.drain(..).as_slice())
+    }
+
     fn write(&mut self, row: &Row<'_>) -> io::Result<()> {
-        let Self { args, out, .. } = self;
+        if self.lines.len() >= BLOCK_BYTES {
+            self.write_lines()?;
+        }
+        let Self { args, out, lines, .. } = self;
         let rpcs = args.rpcs.table.as_ref();
         match args.input.json {
-            true if args.actors => json::write_row_with_actors(row, rpcs, out),
-            true => json::write_row(row, out),
+            true if args.actors => json::write_row_with_actors(row, rpcs, lines),
+            true => json::write_row(row, lines),
             false if args.brief => write_line(row, out),
             false => tree::write_row(row, "", &args.channel, rpcs, out),
         }
@@ -82,13 +92,19 @@ impl View for RowView<'_> {
     }
 
     fn wait(&mut self, _: Wait) -> io::Result<()> {
+        self.write_lines()?;
         self.out.flush()
     }
 }
 
 pub fn decode(args: &Decode) -> anyhow::Result<Outcome> {
-    let mut view = RowView { args, out: stdout(args.input.json), failures: 0, verified: 0 };
+    let mut view =
+        RowView { args, out: stdout(args.input.json), lines: Vec::new(), failures: 0, verified: 0 };
     let outcome = read(&args.input, args.input.options()?, &mut view);
+    if let Err(error) = &outcome {
+        json::mark_last_row(&mut view.lines, &error.to_string())?;
+    }
+    view.write_lines()?;
     view.out.flush()?;
     if view.failures > NAMED_FAILURES {
         note(format_args!("and {} more failures", view.failures - NAMED_FAILURES));

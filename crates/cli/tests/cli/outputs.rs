@@ -53,6 +53,17 @@ fn a_pipeline_may_write_the_file_that_it_reads() {
 }
 
 #[test]
+fn a_pipeline_does_not_replace_a_file_with_the_part_before_a_typing_error() {
+    let transcript = [&recorded("a.hex", &[])[..], b"C 0g\nC 07\n"].concat();
+    let target = Target::holding(&transcript);
+    let decoded = run(&["decode", &target.path, "--json"]);
+    assert_eq!((decoded.code, decoded.rows().len()), (2, rows().lines().count()));
+    let encoded = piped(&["encode", "-", "-o", &target.path], decoded.out);
+    assert!(encoded.code == 2 && encoded.err.contains("'g' is not a hex digit"), "{encoded:?}");
+    assert_eq!(target.contents(), transcript);
+}
+
+#[test]
 fn annotating_onto_a_hard_link_of_the_input_leaves_the_input_whole() {
     let capture = recorded("a.pcapng", &[]);
     let target = Target::holding(&capture);
