@@ -19,6 +19,8 @@ const CHANNEL_BYTES: usize = 64;
 #[derive(Clone, Debug)]
 struct OpenActor {
     name: Option<Box<str>>,
+    /// Whether the name is only letters, digits and `_`, which no view needs to escape.
+    is_plain: bool,
     is_controller: bool,
 }
 
@@ -56,6 +58,11 @@ impl ChannelNames {
     /// The class of a spawned actor, or the name of one that is part of the map.
     pub fn get(&self, channel: ChannelIndex) -> Option<&str> {
         self.actors.get(&channel)?.name.as_deref()
+    }
+
+    /// As [`get`](Self::get), if the name is only ASCII letters, digits and `_`, and so needs no escaping.
+    pub fn get_plain(&self, channel: ChannelIndex) -> Option<&str> {
+        self.actors.get(&channel).filter(|actor| actor.is_plain)?.name.as_deref()
     }
 
     /// Whether the capture shows that this channel was opened for a player controller.
@@ -121,8 +128,11 @@ impl ChannelNames {
     fn describe(&self, bunch: &WholeBunch, cx: &Context) -> OpenActor {
         let opening = bunch.actor_opening(cx);
         let name = opening.and_then(|it| self.name_of(&it.archetype.unwrap_or(it.actor)));
+        let name = name.map(|name| class_name(&name));
+        let mut bytes = name.iter().flat_map(|name| name.bytes());
         OpenActor {
-            name: name.map(|name| class_name(&name)),
+            is_plain: bytes.all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'),
+            name,
             is_controller: bunch.frame(cx).is_ok_and(|content| content.player.is_some()),
         }
     }
@@ -135,5 +145,9 @@ impl ChannelNames {
 /// The archetype of most actors is their class's default object.
 fn class_name(archetype: &str) -> Box<str> {
     let name = archetype.strip_prefix("Default__").unwrap_or(archetype);
-    name.chars().take(MAX_NAME).collect::<String>().into()
+    if name.len() <= MAX_NAME {
+        name.into()
+    } else {
+        name.chars().take(MAX_NAME).collect::<String>().into()
+    }
 }

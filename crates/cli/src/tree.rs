@@ -198,12 +198,10 @@ pub fn write_row(
         let title = &mut branch.title;
         title.reserve(80);
         _ = write!(title, "bunch {}, channel {}", branch.item, bunch.channel);
-        match row.names.get(bunch.channel) {
-            Some(name) if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') => {
-                title.extend([": ", name])
-            }
-            Some(name) => _ = write!(title, ": {}", name.escape_debug()),
-            None => {}
+        if let Some(name) = row.names.get_plain(bunch.channel) {
+            title.extend([": ", name]);
+        } else if let Some(name) = row.names.get(bunch.channel) {
+            _ = write!(title, ": {}", name.escape_debug());
         }
         if row.observations.contains(&Observation::Resent(place)) {
             title.push_str(" (resent)");

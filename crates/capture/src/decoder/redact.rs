@@ -40,13 +40,14 @@ impl Redactor {
 
     /// Notes the secrets of a packet, which a later Failure may echo.
     pub fn learn(&mut self, packet: &Packet<'_>, observations: &[Observation], cx: &Context) {
-        observations.iter().flat_map(Observation::messages).for_each(|it| self.secrets.learn(it));
+        let mut observed = 0;
+        for observation in observations {
+            observed +=
+                usize::from(matches!(observation, Observation::Bunch { place: Some(_), .. }));
+            observation.messages().iter().for_each(|it| self.secrets.learn(it));
+        }
         // A Login behind a bunch that the capture misses is never observed, but the server has it.
-        let is_in_packet =
-            |it: &&Observation| matches!(it, Observation::Bunch { place: Some(_), .. });
-        if cx.sender == Side::Client
-            && observations.iter().filter(is_in_packet).count() < packet.records.bunch_count()
-        {
+        if cx.sender == Side::Client && observed < packet.records.bunch_count() {
             let read =
                 packet.bunches().filter(has_messages).map(|it| Messages::decode(&it.payload, cx));
             read.flatten()

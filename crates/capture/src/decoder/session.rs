@@ -225,7 +225,9 @@ impl Session {
         let datagram = self.decode(bytes, captured.is_cut, sender);
         let is_data_packet = matches!(datagram, Ok(Datagram::Packet(_)));
         let duplicate_of = self.duplicates.check(captured, fingerprint, sender, is_data_packet);
-        let mut observations = Vec::new();
+        let bunch_count =
+            if let Ok(Datagram::Packet(it)) = &datagram { it.records.bunch_count() } else { 0 };
+        let mut observations = Vec::with_capacity(bunch_count);
         self.names.begin_datagram();
         if let Some(provisional) = &mut self.provisional {
             provisional.searched_ahead = provisional.searched_ahead.saturating_sub(1);

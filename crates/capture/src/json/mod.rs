@@ -18,9 +18,11 @@ pub use read::{Datagrams, JsonError};
 
 use crate::Row;
 
-/// Writes a row as one line.
+/// Writes a row as one line. For many rows, [`Lines`] is quicker.
 pub fn write_row(row: &Row<'_>, out: &mut impl Write) -> io::Result<()> {
-    out.write_all(&write::row(row, None)?)
+    let mut lines = Lines::default();
+    lines.push(row)?;
+    lines.drain_to(out)
 }
 
 /// As [`write_row`], and a packet gains the key `actors`. `table` is as for [`Row::calls`].
@@ -29,19 +31,49 @@ pub fn write_row_with_actors(
     table: Option<&RpcTable>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    out.write_all(&write::row(row, Some(actors::of_row(row, table)))?)
+    let mut lines = Lines::default();
+    lines.push_with_actors(row, table)?;
+    lines.drain_to(out)
 }
 
-/// Adds the key `input_error` to the row that ends `lines`, to say that the input goes on and could not
-/// be read. [`Datagrams`] refuses such a row, so a pipeline does not save a part in place of the whole.
-pub fn mark_last_row(lines: &mut Vec<u8>, error: &str) -> io::Result<()> {
-    if lines.ends_with(b"}\n") {
-        lines.truncate(lines.len() - 2);
-        lines.extend(b",\"input_error\":");
-        write_line(&error, lines)?;
-        lines.insert(lines.len() - 1, b'}');
+/// Rows as JSON Lines, gathered so that they can be written in large blocks.
+#[derive(Debug, Default)]
+pub struct Lines(write::Json);
+
+impl Lines {
+    /// Adds a row, as [`write_row`] writes it.
+    pub fn push(&mut self, row: &Row<'_>) -> io::Result<()> {
+        write::row(&mut self.0, row, None)
     }
-    Ok(())
+
+    /// Adds a row, as [`write_row_with_actors`] writes it.
+    pub fn push_with_actors(&mut self, row: &Row<'_>, table: Option<&RpcTable>) -> io::Result<()> {
+        write::row(&mut self.0, row, Some(actors::of_row(row, table)))
+    }
+
+    /// Adds the key `input_error` to the latest row, if that is still here, to say that the input goes on
+    /// and could not be read. [`Datagrams`] refuses such a row, so a pipeline does not save a part in
+    /// place of the whole.
+    pub fn mark_last(&mut self, error: &str) -> io::Result<()> {
+        let text = &mut self.0.text;
+        if text.ends_with(b"}\n") {
+            text.truncate(text.len() - 2);
+            text.extend(b",\"input_error\":");
+            write_line(&error, text)?;
+            text.insert(text.len() - 1, b'}');
+        }
+        Ok(())
+    }
+
+    /// How many bytes wait.
+    pub fn buffered_bytes(&self) -> usize {
+        self.0.text.len()
+    }
+
+    /// Writes all that waits.
+    pub fn drain_to(&mut self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(self.0.text.drain(..).as_slice())
+    }
 }
 
 /// Writes any value as one line, with every character that a terminal could act on escaped.

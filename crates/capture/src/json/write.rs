@@ -2,6 +2,7 @@
 //! for escapes every time, so the keys are written here as they stand.
 
 use std::io;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -15,7 +16,7 @@ use uewire_proto::observer::Observation;
 use super::encryption::EncryptionKeys;
 use super::row::AckKeys;
 use super::{Inert, actors, bunch, message};
-use crate::Row;
+use crate::{ChannelNames, Row};
 
 /// The text that starts the value of a key other than the first.
 macro_rules! key {
@@ -24,35 +25,39 @@ macro_rules! key {
     };
 }
 
-/// About how long the keys of a row are, and those of each bunch.
-const ROW_BYTES: usize = 400;
-const BUNCH_BYTES: usize = 320;
-
-/// The hex digits of a block. It has no table and no branch, so that it compiles to vector instructions.
+/// The hex digits of a block. Each byte is a 16-bit lane with no table and no branch, so that this
+/// compiles to vector instructions.
 fn hex_block(bytes: &[u8; 16]) -> [[u8; 2]; 16] {
-    let digit = |nibble: u8| nibble + b'0' + u8::from(nibble > 9) * (b'a' - b'0' - 10);
-    std::array::from_fn(|at| [digit(bytes[at] >> 4), digit(bytes[at] & 15)])
+    let mut digits = [[0; 2]; 16];
+    for (pair, &byte) in digits.iter_mut().zip(bytes) {
+        let nibbles = u16::from(byte) >> 4 | (u16::from(byte) & 15) << 8;
+        let letters = (nibbles + 0x0606) >> 4 & 0x0101;
+        *pair = (nibbles + 0x3030 + letters * u16::from(b'a' - b'0' - 10)).to_le_bytes();
+    }
+    digits
 }
 
-struct Json {
-    text: Vec<u8>,
+/// Lines of JSON in the making.
+#[derive(Debug, Default)]
+pub(super) struct Json {
+    pub text: Vec<u8>,
     /// Room for bits that are being shifted to whole bytes.
     aligned: Vec<u8>,
 }
 
 impl Json {
-    #[inline]
+    #[inline(always)]
     fn raw(&mut self, text: &str) {
         self.text.extend_from_slice(text.as_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, key: &str, number: impl itoa::Integer) {
         self.raw(key);
         self.raw(itoa::Buffer::new().format(number));
     }
 
-    #[inline]
+    #[inline(always)]
     fn flag(&mut self, key: &str, flag: bool) {
         self.raw(key);
         if flag { self.raw("true") } else { self.raw("false") }
@@ -67,8 +72,21 @@ impl Json {
         value.map_or(Ok(()), |value| self.value(key, &value))
     }
 
+    /// A time in decimal, without the zeros at its end.
+    fn seconds(&mut self, key: &str, time: Duration) {
+        const NANOS: u32 = 1_000_000_000;
+        self.number(key, time.as_secs());
+        // The leading 1 keeps the zeros after the point, and gives its place to the point.
+        let point = self.text.len();
+        self.number("", NANOS + time.subsec_nanos());
+        self.text[point] = b'.';
+        while self.text.len() > point + 2 && self.text.ends_with(b"0") {
+            self.text.pop();
+        }
+    }
+
     /// Text that is known to need no escape.
-    #[inline]
+    #[inline(always)]
     fn word(&mut self, key: &str, word: &str) {
         self.raw(key);
         self.raw("\"");
@@ -76,10 +94,15 @@ impl Json {
         self.raw("\"");
     }
 
+    #[inline(always)]
     fn hex(&mut self, key: &str, bits: Cursor<'_>) {
+        self.raw(key);
+        self.quoted_hex(bits);
+    }
+
+    fn quoted_hex(&mut self, bits: Cursor<'_>) {
         self.aligned.clear();
         Writer::new(&mut self.aligned).copy(bits);
-        self.raw(key);
         self.raw("\"");
         // Appending a whole block and cutting it back is quicker than appending a part.
         let end = self.text.len() + 2 * self.aligned.len();
@@ -98,29 +121,24 @@ impl Json {
     }
 }
 
-/// A row as one line. A packet gets `actors` if they are given.
-pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
-    let len = row.captured.bytes.len();
-    let bunches =
-        if let Ok(Datagram::Packet(it)) = &row.datagram { it.records.bunch_count() } else { 0 };
-    let text = Vec::with_capacity(ROW_BYTES + bunches * BUNCH_BYTES + 2 * len);
-    let mut json = Json { text, aligned: Vec::with_capacity(len + 32) };
+/// Appends a row as one line. A packet gets `actors` if they are given.
+pub(super) fn row(json: &mut Json, row: &Row<'_>, actors: Option<Value>) -> io::Result<()> {
     json.number("{\"n\":", row.n);
     if row.conversation.ends.is_some() {
         json.number(key!("conversation"), row.conversation.id.0);
         json.number(key!("frame"), row.captured.frame);
-        json.optional(key!("time"), row.captured.time.map(|time| time.as_nanos() as f64 / 1e9))?;
+        row.captured.time.into_iter().for_each(|time| json.seconds(key!("time"), time));
         json.optional(key!("duplicate_of"), row.duplicate_of)?;
     }
     json.word(key!("from"), if row.cx.sender == Side::Client { "client" } else { "server" });
     json.word(key!("engine"), row.engine);
     match &row.datagram {
         Ok(datagram @ Datagram::Handshake(packet)) => {
-            envelope(&mut json, "handshake", datagram, packet.ids, row);
-            handshake(&mut json, packet)?;
+            envelope(json, "handshake", datagram, packet.ids, row);
+            handshake(json, packet)?;
         }
         Ok(datagram @ Datagram::Packet(packet)) => {
-            envelope(&mut json, "packet", datagram, packet.ids, row);
+            envelope(json, "packet", datagram, packet.ids, row);
             json.optional(
                 key!("encryption"),
                 row.captured
@@ -128,15 +146,14 @@ pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
                     .as_deref()
                     .map(|it| EncryptionKeys::of(it, &row.cx.profile)),
             )?;
-            packet_header(&mut json, packet, row)?;
-            packet_contents(&mut json, packet, row)?;
+            packet_header(json, packet, row)?;
+            packet_contents(json, packet, row)?;
             json.optional(key!("actors"), actors.as_ref())?;
             json.optional(key!("actors_crc"), actors.as_ref().map(actors::checksum))?;
-            let problems: Vec<String> = row.errors().chain(row.warnings()).collect();
-            json.optional(
-                key!("problems"),
-                Some(problems).filter(|problems| !problems.is_empty()),
-            )?;
+            let mut problems = row.errors().chain(row.warnings()).peekable();
+            if problems.peek().is_some() {
+                json.value(key!("problems"), &problems.collect::<Vec<String>>())?;
+            }
         }
         // The `hex` of these kinds is the whole UDP payload, framing included.
         Ok(Datagram::Opaque(_)) => {
@@ -150,7 +167,7 @@ pub(super) fn row(row: &Row<'_>, actors: Option<Value>) -> io::Result<Vec<u8>> {
         }
     }
     json.raw("}\n");
-    Ok(json.text)
+    Ok(())
 }
 
 fn envelope(
@@ -284,7 +301,7 @@ fn packet_contents(json: &mut Json, packet: &Packet<'_>, row: &Row<'_>) -> io::R
         if place > 0 {
             json.raw(",");
         }
-        bunch_header(json, &bunch, row.names.get(bunch.channel))?;
+        bunch_header(json, &bunch, row.names)?;
         match as_messages.iter().find(|it| it.0 == place) {
             Some((_, payload, unread)) => payload_as_messages(json, payload, unread),
             None => json.hex(key!("payload"), bunch.payload.cursor()),
@@ -300,18 +317,12 @@ fn packet_contents(json: &mut Json, packet: &Packet<'_>, row: &Row<'_>) -> io::R
     json.optional(key!("joined_crc"), message::checksum(reassembled, &row.cx))
 }
 
-fn bunch_header(json: &mut Json, bunch: &Bunch<'_>, name: Option<&str>) -> io::Result<()> {
+fn bunch_header(json: &mut Json, bunch: &Bunch<'_>, names: &ChannelNames) -> io::Result<()> {
     let partial = bunch.partial.unwrap_or_default();
     json.number("{\"channel\":", bunch.channel.0);
-    match name {
-        Some(name)
-            if name
-                .bytes()
-                .fold(true, |all, byte| all & (byte.is_ascii_alphanumeric() | (byte == b'_'))) =>
-        {
-            json.word(key!("name"), name)
-        }
-        name => json.optional(key!("name"), name)?,
+    match names.get_plain(bunch.channel) {
+        Some(name) => json.word(key!("name"), name),
+        None => json.optional(key!("name"), names.get(bunch.channel))?,
     }
     macro_rules! flags {
         ($($key:literal => $flag:expr,)*) => {

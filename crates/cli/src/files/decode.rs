@@ -19,7 +19,7 @@ struct RowView<'a> {
     args: &'a Decode,
     out: Stdout,
     /// JSON rows that are yet to be written. The latest stays here, in case it must be marked as the last.
-    lines: Vec<u8>,
+    lines: json::Lines,
     failures: u64,
     verified: u64,
 }
@@ -44,19 +44,15 @@ impl RowView<'_> {
         }
     }
 
-    fn write_lines(&mut self) -> io::Result<()> {
-        self.out.write_all(self.lines.drain(..).as_slice())
-    }
-
     fn write(&mut self, row: &Row<'_>) -> io::Result<()> {
-        if self.lines.len() >= BLOCK_BYTES {
-            self.write_lines()?;
+        if self.lines.buffered_bytes() >= BLOCK_BYTES {
+            self.lines.drain_to(&mut self.out)?;
         }
         let Self { args, out, lines, .. } = self;
         let rpcs = args.rpcs.table.as_ref();
         match args.input.json {
-            true if args.actors => json::write_row_with_actors(row, rpcs, lines),
-            true => json::write_row(row, lines),
+            true if args.actors => lines.push_with_actors(row, rpcs),
+            true => lines.push(row),
             false if args.brief => write_line(row, out),
             false => tree::write_row(row, "", &args.channel, rpcs, out),
         }
@@ -92,19 +88,24 @@ impl View for RowView<'_> {
     }
 
     fn wait(&mut self, _: Wait) -> io::Result<()> {
-        self.write_lines()?;
+        self.lines.drain_to(&mut self.out)?;
         self.out.flush()
     }
 }
 
 pub fn decode(args: &Decode) -> anyhow::Result<Outcome> {
-    let mut view =
-        RowView { args, out: stdout(args.input.json), lines: Vec::new(), failures: 0, verified: 0 };
+    let mut view = RowView {
+        args,
+        out: stdout(args.input.json),
+        lines: json::Lines::default(),
+        failures: 0,
+        verified: 0,
+    };
     let outcome = read(&args.input, args.input.options()?, &mut view);
     if let Err(error) = &outcome {
-        json::mark_last_row(&mut view.lines, &error.to_string())?;
+        view.lines.mark_last(&error.to_string())?;
     }
-    view.write_lines()?;
+    view.lines.drain_to(&mut view.out)?;
     view.out.flush()?;
     if view.failures > NAMED_FAILURES {
         note(format_args!("and {} more failures", view.failures - NAMED_FAILURES));

@@ -129,6 +129,7 @@ impl<'a> NetStr<'a> {
         let mut bytes = self.units();
         bytes.truncate(bytes.len().saturating_sub(self.encoding.unit_bytes()));
         match self.encoding {
+            Encoding::Latin1 if bytes.is_ascii() => String::from_utf8(bytes).unwrap_or_default(),
             Encoding::Latin1 => bytes.into_iter().map(char::from).collect(),
             Encoding::Utf8 => String::from_utf8_lossy(&bytes).into_owned(),
             Encoding::Utf16 => {
