@@ -1,8 +1,10 @@
 //! No command replaces a file before it has succeeded.
 
 use std::fs;
+use std::net::UdpSocket;
 use std::path::PathBuf;
 
+use crate::sockets::Serving;
 use crate::*;
 
 const OLD: &[u8] = b"the only copy\n";
@@ -72,11 +74,45 @@ fn annotating_onto_a_hard_link_of_the_input_leaves_the_input_whole() {
 }
 
 #[test]
+fn a_command_that_fails_leaves_the_old_file_whole() {
+    let target = Target::holding(OLD);
+    let (out, capture) = (target.path.as_str(), recorded("a.pcapng", &[]));
+    let silent = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let taken = silent.local_addr().unwrap().to_string();
+    let bad_rows = rows() + "{\"from\":";
+    for (args, input, code) in [
+        (&["encode", "-", "-o", out][..], &b""[..], 2),
+        (&["encode", "-", "-o", out], bad_rows.as_bytes(), 2),
+        (&["encode", "no such file", "-o", out], b"", 2),
+        (&["annotate", "-", "-o", out], &capture[..capture.len() - 5], 1),
+        (&["annotate", "-", "-o", out, "--redact"], b"C 0g", 2),
+        (&["serve", "--listen", &taken, "--strict-port", "--record", out], b"", 2),
+        (&["demo", "--features", "iris", "--record", out], b"", 2),
+        (&["check", &taken, "--junit", out], b"", 2),
+        (&["check", &taken, "--record", out], b"", 2),
+    ] {
+        let ran = piped(args, input);
+        assert_eq!(
+            (ran.code, &target.contents()[..], target.is_alone()),
+            (code, OLD, true),
+            "{args:?}: {ran:?}"
+        );
+    }
+}
+
+#[test]
 fn what_was_read_of_a_cut_capture_is_saved_if_it_replaces_nothing() {
     let (target, capture) = (Target::holding(OLD), recorded("a.pcapng", &[]));
     let new = target.beside("new");
     assert_eq!(piped(&["annotate", "-", "-o", &new], &capture[..capture.len() - 5]).code, 1);
     assert!(run(&["decode", &new, "--brief"]).out.contains("Login"));
+}
+
+#[test]
+fn a_server_that_is_killed_before_any_datagram_has_replaced_nothing() {
+    let target = Target::holding(OLD);
+    drop(Serving::start("127.0.0.1:0", &["--record", &target.path]));
+    assert!(target.contents() == OLD && target.is_alone());
 }
 
 #[test]
@@ -104,6 +140,46 @@ fn a_command_that_is_stopped_while_it_reads_leaves_the_old_file_whole() {
         assert!(!child.wait_with_output().unwrap().status.success(), "{name} {signal}");
         assert_eq!(target.contents(), OLD, "{name} {signal}");
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_command_that_is_killed_in_its_first_write_leaves_the_old_file_whole() {
+    let target = Target::holding(OLD);
+    let (out, json, capture) =
+        (target.path.as_str(), target.beside("rows"), target.beside("capture"));
+    fs::write(&json, rows()).unwrap();
+    fs::write(&capture, recorded("a.pcapng", &[])).unwrap();
+    let server = Serving::start("127.0.0.1:0", &[]);
+    // With no room for any file, the system kills a process that writes to one.
+    let limited = |args: &[&str]| {
+        let mut shell = Command::new("sh");
+        shell.args([
+            "-c",
+            r#"ulimit -c 0; ulimit -f 0; exec "$0" "$@""#,
+            env!("CARGO_BIN_EXE_uewire"),
+        ]);
+        shell.args(args).stdout(Stdio::piped()).stderr(Stdio::piped());
+        shell
+    };
+    for args in [
+        &["encode", &json, "-o", out][..],
+        &["annotate", &capture, "-o", out],
+        &["annotate", &capture, "-o", out, "--redact"],
+        &["demo", "--record", out],
+        &["connect", &server.address, "--record", out],
+        &["check", &server.address, "--case", "initial_repeated", "--junit", out],
+    ] {
+        let output = limited(args).output().unwrap();
+        assert_eq!(
+            (output.status.code(), &target.contents()[..]),
+            (None, OLD),
+            "{args:?}: {output:?}"
+        );
+    }
+    let recording = Serving::spawn(limited(&["serve", "--listen", "127.0.0.1:0", "--record", out]));
+    assert_eq!(run(&["connect", &recording.address, "--timeout", "1s"]).code, 1);
+    assert_eq!(target.contents(), OLD);
 }
 
 #[test]
