@@ -267,7 +267,7 @@ impl Peer {
     }
 
     /// Sends a message reliably, in fragments if it is long.
-    pub fn say(&mut self, message: Message) -> Outcome {
+    pub fn send_message(&mut self, message: Message) -> Outcome {
         let payload = self.payload(message)?;
         self.fragments(&payload, self.room()).into_iter().try_for_each(|bunch| self.send(&[bunch]))
     }

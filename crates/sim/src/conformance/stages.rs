@@ -83,7 +83,7 @@ impl Tester {
         Message::Welcome(Welcome::new(&self.suite.map, "/Script/Engine.GameModeBase"))
     }
 
-    /// The message that a [`greeted`](Self::greeted) subject waits for: Login or Challenge.
+    /// The message that the subject waits for after Hello: Login or Challenge.
     pub fn prompt(&self) -> Message {
         match self.subject {
             Side::Server => self.login(),
@@ -92,7 +92,7 @@ impl Tester {
     }
 
     /// A message that is no step of the login, and that the engine takes at any step.
-    pub fn aside(&self) -> Message {
+    pub fn other_message(&self) -> Message {
         match self.subject {
             Side::Server => Message::GameSpecific { subtype: 0, text: "uewire check".into() },
             Side::Client => Message::DebugText { text: "uewire check".into() },
@@ -123,15 +123,15 @@ impl Tester {
     }
 
     /// After the subject's first message: a server's Challenge, or a client's Hello.
-    pub async fn greeted(&self) -> Outcome<Peer> {
+    pub async fn after_hello(&self) -> Outcome<Peer> {
         let mut peer = self.connected().await?;
-        prepared(peer.greet().await)?;
+        prepared(peer.exchange_hello().await)?;
         Ok(peer)
     }
 
-    /// As [`greeted`](Self::greeted), with a first packet number of `side` that is close to the
+    /// As [`after_hello`](Self::after_hello), with a first packet number of `side` that is close to the
     /// wrap if such a cookie can be had.
-    pub async fn greeted_near_wrap(&self, side: Side, within: i32) -> Outcome<Peer> {
+    pub async fn after_hello_near_wrap(&self, side: Side, within: i32) -> Outcome<Peer> {
         let mut peer = self.peer()?;
         let connected = match (self.subject, side) {
             (Side::Client, Side::Server) => peer.admit(cookie_for(16_378, 2200)).await,
@@ -144,21 +144,21 @@ impl Tester {
             }
         };
         prepared(connected)?;
-        prepared(peer.greet().await)?;
+        prepared(peer.exchange_hello().await)?;
         Ok(peer)
     }
 
     /// After the subject's second message: a server's Welcome, or a client's Login.
     pub async fn logged_in(&self) -> Outcome<Peer> {
-        let mut peer = self.greeted().await?;
+        let mut peer = self.after_hello().await?;
         prepared(peer.log_in().await)?;
         Ok(peer)
     }
 
     /// Fails unless the login goes on after a message that is no step of it.
-    pub async fn log_in_after_aside(&self) -> Outcome {
-        let mut peer = self.greeted().await?;
-        peer.say(self.aside())?;
+    pub async fn log_in_after_other_message(&self) -> Outcome {
+        let mut peer = self.after_hello().await?;
+        peer.send_message(self.other_message())?;
         peer.log_in().await
     }
 
@@ -372,16 +372,16 @@ impl Peer {
     }
 
     /// Gets the subject's first message, and agrees on encryption if there is a key.
-    pub async fn greet(&mut self) -> Outcome {
+    pub async fn exchange_hello(&mut self) -> Outcome {
         let is_opaque = self.tester.profile().is_opaque();
         Obstacle::Blocked.unless(!is_opaque, "the dialect's packets are opaque")?;
         if self.tester.subject == Side::Server {
-            self.say(Message::Hello(self.tester.hello()))?;
+            self.send_message(Message::Hello(self.tester.hello()))?;
             return self.expect_message(MessageKind::Challenge).await;
         }
         self.expect_message(MessageKind::Hello).await?;
         if self.tester.suite.cipher.is_some() && self.link.messages.iter().any(asks_for_key) {
-            self.say(Message::EncryptionAck)?;
+            self.send_message(Message::EncryptionAck)?;
             prepared(self.expect_acks("an ack of EncryptionAck").await)?;
             self.is_encrypting = true;
         }
@@ -390,7 +390,7 @@ impl Peer {
 
     /// Sends the prompt, and waits for the reply.
     pub async fn log_in(&mut self) -> Outcome {
-        self.say(self.tester.prompt())?;
+        self.send_message(self.tester.prompt())?;
         self.expect_reply().await
     }
 
@@ -409,11 +409,11 @@ impl Peer {
     /// Goes from the reply to Join, and fails if that reply came more than once.
     pub async fn join(&mut self) -> Outcome {
         if self.tester.subject == Side::Server {
-            self.say(NETSPEED)?;
-            self.say(Message::Join)?;
+            self.send_message(NETSPEED)?;
+            self.send_message(Message::Join)?;
             self.expect_admission().await?;
         } else {
-            self.say(self.tester.welcome())?;
+            self.send_message(self.tester.welcome())?;
             self.expect_message(MessageKind::Join).await?;
         }
         let reply = self.tester.reply();
@@ -454,12 +454,12 @@ impl Peer {
             if self.heard_at - start >= self.tester.patience() {
                 return fail(expected, "a connection that goes on");
             }
-            self.poke()?;
+            self.send_probe()?;
         }
     }
 
     /// Sends a packet that changes nothing but must be acked, and gives its number.
-    pub fn poke(&mut self) -> Outcome<PacketSeq> {
+    pub fn send_probe(&mut self) -> Outcome<PacketSeq> {
         self.send_once(&[self.link.old_bunch()])
     }
 
@@ -473,10 +473,10 @@ impl Peer {
     /// newest that it is known to have taken.
     pub async fn synchronize(&mut self) -> Outcome<PacketSeq> {
         let deadline = self.tester.now() + self.tester.patience();
-        let mut pokes = Vec::new();
+        let mut probes = Vec::new();
         while self.tester.now() < deadline {
-            pokes.push(self.poke()?);
-            let acked = |peer: &Self| pokes.iter().copied().rfind(|&seq| peer.link.is_acked(seq));
+            probes.push(self.send_probe()?);
+            let acked = |peer: &Self| probes.iter().copied().rfind(|&seq| peer.link.is_acked(seq));
             self.wait(self.retransmit_time(), |peer| acked(peer).is_some()).await;
             if let Some(seq) = acked(self) {
                 return Ok(seq);

@@ -39,7 +39,7 @@ pub(super) enum Progress {
 pub(super) struct Admission {
     /// When each ticket was last in a challenge, by its cookie and the bits of its timestamp.
     challenges: BTreeMap<(Cookie, u64), Instant>,
-    /// The cookies of the acks that a watched client received.
+    /// The cookies of the acks that a client under test received.
     acks: Vec<Cookie>,
     /// The cookie of the connection, where that is certain.
     cookie: Option<Cookie>,
@@ -51,7 +51,7 @@ pub(super) struct Admission {
     /// The latest response that was not valid: its datagram, and what was wrong with it.
     invalid_response: Option<(u64, &'static str)>,
     is_verified: bool,
-    /// Whether a watched client has sent an initial packet, other than to restart.
+    /// Whether a client under test has sent an initial packet, other than to restart.
     has_asked: bool,
     /// Whether the next data packet is the first of the first connection here.
     awaits_first_packet: bool,
@@ -79,19 +79,19 @@ impl Admission {
         }
     }
 
-    /// Notes any datagram to the watched side, since each may draw one reply.
+    /// Notes any datagram to the subject, since each may draw one reply.
     pub fn note_request(&mut self, number: u64, len: usize) {
         self.unanswered += 1;
         self.latest_request = Some(number);
         self.largest_request = self.largest_request.max(len);
     }
 
-    /// Notes the ids of a handshake packet to the watched side, even of one that we cannot read.
+    /// Notes the ids of a handshake packet to the subject, even of one that we cannot read.
     pub fn note_ids(&mut self, ids: Ids, sender: Side) {
         self.peer_ids |= 1 << id_chosen_by(sender, ids);
     }
 
-    /// Notes a handshake packet to the watched side.
+    /// Notes a handshake packet to the subject.
     pub fn note(
         &mut self,
         now: Instant,
@@ -154,7 +154,7 @@ impl Admission {
         false
     }
 
-    /// Judges a handshake packet of `len` bytes from the watched side.
+    /// Judges a handshake packet of `len` bytes from the subject.
     pub fn judge_handshake(
         &mut self,
         packet: &Handshake<'_>,
@@ -247,7 +247,7 @@ impl Admission {
         }
     }
 
-    /// Judges a data packet from the watched side. It is `None` if it is encrypted or compressed.
+    /// Judges a data packet from the subject. It is `None` if it is encrypted or compressed.
     pub fn judge_data(&mut self, packet: Option<&Packet<'_>>, judge: &mut Judge<'_>) {
         if !judge.is_complete {
             return;

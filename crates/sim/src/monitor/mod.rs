@@ -1,7 +1,7 @@
 //! The wire monitor: it holds one side of a conversation to the rules, from the datagrams alone.
 //!
-//! It knows no secret and no internal state, so it judges any implementation, and captures too.
-//! It reports only what the datagrams prove.
+//! That side is the *subject*. The monitor knows no secret and no internal state, so it judges any
+//! implementation, and captures too. It reports only what the datagrams prove.
 //!
 //! ```
 //! use std::time::Duration;
@@ -47,7 +47,7 @@ const MOST_CLIENTS: usize = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Coverage {
-    /// From the handshake on, every datagram that reached the watched side, before what it sent in
+    /// From the handshake on, every datagram that reached the subject, before what it sent in
     /// answer, and every challenge. Datagrams that were lost on the way may be shown too.
     Complete,
     /// A capture, which may start late, and miss, repeat or reorder datagrams. Nothing is concluded
@@ -58,7 +58,7 @@ pub enum Coverage {
 /// Judges what one side sends: one server, or the clients of one server.
 #[derive(Clone, Debug)]
 pub struct Monitor {
-    /// For reading what the watched side sends, and what it receives.
+    /// For reading what the subject sends, and what it receives.
     outgoing: Context,
     incoming: Context,
     coverage: Coverage,
@@ -79,11 +79,11 @@ struct Conversation {
 }
 
 impl Monitor {
-    /// A monitor that judges `watched`. What the other side sends is evidence, and may be anything.
-    pub fn new(profile: Profile, watched: Side, coverage: Coverage) -> Self {
+    /// A monitor that judges `subject`. What the other side sends is evidence, and may be anything.
+    pub fn new(profile: Profile, subject: Side, coverage: Coverage) -> Self {
         Self {
-            outgoing: Context::new(profile, watched),
-            incoming: Context::new(profile, watched.peer()),
+            outgoing: Context::new(profile, subject),
+            incoming: Context::new(profile, subject.peer()),
             coverage,
             conversations: BTreeMap::new(),
             datagrams: 0,
@@ -117,7 +117,7 @@ impl Monitor {
         }
     }
 
-    /// Keeps what a datagram to the watched side entitles that side to do.
+    /// Keeps what a datagram to the subject entitles that side to do.
     fn note(&mut self, now: Instant, client: SocketAddr, bytes: &[u8]) {
         let cx = &self.incoming;
         let Conversation { admission, received, sent, early_join, .. } =
@@ -146,7 +146,7 @@ impl Monitor {
                 }
             }
             Err(_) if handshake.is_some() => {}
-            // The watched side may read more of these than we can.
+            // The subject may read more of these than we can.
             Ok(Datagram::Opaque(_)) | Err(_) => {
                 received.has_unreadable = true;
                 early_join.is_over = true;

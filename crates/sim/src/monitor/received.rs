@@ -1,4 +1,4 @@
-//! What the watched side may have received.
+//! What the subject may have received.
 //!
 //! We cannot know which packets it dropped, so this only grows, and errs on the side of too much.
 //! After 16,384 packets every number has been seen, and no ack can be faulted any more.

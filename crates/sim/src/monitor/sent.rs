@@ -1,4 +1,4 @@
-//! The rules for the data packets that the watched side sends.
+//! The rules for the data packets that the subject sends.
 
 use std::collections::BTreeMap;
 

@@ -19,7 +19,7 @@ pub(super) const CASES: &[Case] = &[
     case!(CLIENT join_lost "R4" "A lost Netspeed or Join is retransmitted").needs(&["join"]),
     case!(SERVER hello_duplicate "R2" "A retransmitted Hello is acked, and delivered once"),
     case!(BOTH bunch_duplicate "R2" "A retransmitted bunch is acked, and delivered once"
-        |t| expect_one_delivery(&mut t.greeted().await?, t.prompt(), t.reply()).await),
+        |t| expect_one_delivery(&mut t.after_hello().await?, t.prompt(), t.reply()).await),
     case!(BOTH bunch_number_reused "R2" "A bunch with an old number is dropped"),
     case!(BOTH bunch_ahead_of_gap "R2" "A bunch ahead of a gap is not delivered"),
     case!(BOTH bunch_empty "S17" "An empty control bunch only takes its number"),
@@ -103,7 +103,7 @@ async fn expect_one_delivery(peer: &mut Peer, message: Message, answer: MessageK
 async fn challenge_lost(t: Tester) -> Outcome {
     let mut peer = t.connected().await?;
     peer.lose = 1;
-    peer.say(Message::Hello(t.hello()))?;
+    peer.send_message(Message::Hello(t.hello()))?;
     expect_retransmission(&mut peer, 1, MessageKind::Challenge).await
 }
 
@@ -115,17 +115,17 @@ async fn hello_lost(t: Tester) -> Outcome {
 }
 
 async fn lose_reply(t: &Tester, losses: u32) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.synchronize().await?;
     peer.lose = losses;
-    peer.say(t.prompt())?;
+    peer.send_message(t.prompt())?;
     expect_retransmission(&mut peer, losses, t.reply()).await
 }
 
 async fn join_lost(t: Tester) -> Outcome {
     let mut peer = t.logged_in().await?;
     peer.lose = 1;
-    peer.say(t.welcome())?;
+    peer.send_message(t.welcome())?;
     expect_retransmission(&mut peer, 1, MessageKind::Join).await
 }
 
@@ -135,7 +135,7 @@ async fn hello_duplicate(t: Tester) -> Outcome {
 }
 
 async fn bunch_number_reused(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let payload = peer.payload(t.prompt())?;
     let old = peer.link.old_bunch().with_payload(payload);
     peer.send(&[old])?;
@@ -143,23 +143,23 @@ async fn bunch_number_reused(t: Tester) -> Outcome {
 }
 
 async fn bunch_ahead_of_gap(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let missing = peer.closing_bunch();
-    peer.say(t.prompt())?;
+    peer.send_message(t.prompt())?;
     peer.forbid_reply("while an earlier bunch is missing").await?;
     // Our close could not be delivered across the gap, so it fills it.
     peer.send_once(&[missing]).map(drop)
 }
 
 async fn bunch_empty(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let empty = peer.link.control_bunch(BitBuf::new());
     peer.send(&[empty])?;
     peer.log_in().await
 }
 
 async fn gap_filled(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let [missing, held] = [(); 2].map(|()| peer.link.control_bunch(BitBuf::new()));
     let prompt = peer.bunch(t.prompt())?;
     send_each(&mut peer, [prompt, held])?;
@@ -170,7 +170,7 @@ async fn gap_filled(t: Tester) -> Outcome {
 
 async fn bunch_number_wraps(t: Tester) -> Outcome {
     assume(t.profile().reliable_bits() <= 12, "the wrap is too far away")?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let before_wrap = (1 << t.profile().reliable_bits()) - usize::from(peer.link.next_bunch.get());
     let fillers: Vec<Bunch<'static>> =
         (0..=before_wrap).map(|_| peer.link.control_bunch(BitBuf::new())).collect();
@@ -183,15 +183,15 @@ async fn bunch_number_wraps(t: Tester) -> Outcome {
 }
 
 async fn bunches_in_one_packet(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let bunches = [peer.link.control_bunch(BitBuf::new()), peer.bunch(t.prompt())?];
     peer.send(&bunches)?;
     peer.expect_reply().await
 }
 
 async fn messages_in_one_bunch(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
-    let mut payload = peer.payload(t.aside())?;
+    let mut peer = t.after_hello().await?;
+    let mut payload = peer.payload(t.other_message())?;
     bits::append(&mut payload, (&peer.payload(t.prompt())?).into());
     let bunch = peer.link.control_bunch(payload);
     peer.send(&[bunch])?;
@@ -199,28 +199,28 @@ async fn messages_in_one_bunch(t: Tester) -> Outcome {
 }
 
 async fn fragments(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let fragments = split_prompt(&mut peer)?;
     send_each(&mut peer, fragments)?;
     peer.expect_reply().await
 }
 
 async fn fragments_in_one_packet(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let fragments = split_prompt(&mut peer)?;
     peer.send(&fragments)?;
     peer.expect_reply().await
 }
 
 async fn fragments_reordered(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let fragments = split_prompt(&mut peer)?;
     send_each(&mut peer, fragments.into_iter().rev())?;
     peer.expect_reply().await
 }
 
 async fn fragment_duplicate(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let mut fragments = split_prompt(&mut peer)?;
     fragments.insert(1, fragments[1].clone());
     send_each(&mut peer, fragments)?;
@@ -229,7 +229,7 @@ async fn fragment_duplicate(t: Tester) -> Outcome {
 
 /// Sends the whole prompt, marked as a fragment, and fails if it is answered.
 async fn forbid_delivery_of(t: &Tester, partial: Partial, reason: &str) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let mut bunch = peer.bunch(t.prompt())?;
     bunch.partial = Some(partial);
     peer.send(&[bunch])?;
@@ -242,7 +242,7 @@ async fn fragment_without_start(t: Tester) -> Outcome {
 
 async fn fragments_over_limit(t: Tester) -> Outcome {
     assume(t.profile().net_version() >= 13, "the dialect has no such limit")?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let mut login = t.login_with(&format!("?Pad={}", "x".repeat(40_000)));
     if let Message::Login(login) = &mut login {
         login.response = "0".repeat(30_000).as_str().into();
@@ -258,7 +258,7 @@ async fn fragments_over_limit(t: Tester) -> Outcome {
 }
 
 async fn channels_count_apart(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let first = first_bunch(&peer, ChannelIndex::VOICE, ChannelKind::Voice);
     let mut second = first.clone();
     second.reliable = first.reliable.map(|number| number.offset(1));
@@ -270,7 +270,7 @@ async fn channels_count_apart(t: Tester) -> Outcome {
 }
 
 async fn message_on_other_channel(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let payload = peer.payload(t.prompt())?;
     // One of the two numbers is the one that is due on channel 0.
     let first = first_bunch(&peer, ChannelIndex::VOICE, ChannelKind::Voice);
@@ -282,14 +282,14 @@ async fn message_on_other_channel(t: Tester) -> Outcome {
 }
 
 async fn unreliable_on_closed_channel(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let seq = peer.send_once(&[Bunch::new(UNUSED, BitBuf::from_slice(&[0]))])?;
     peer.synchronize().await?;
     require(!peer.link.is_acked(seq), format_args!("no ack of packet {seq}"), "an ack")
 }
 
 async fn channel_changes_kind(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let mut bunch = peer.link.control_bunch(BitBuf::new());
     bunch.kind = Some(ChannelKind::Actor);
     peer.send(&[bunch])?;
@@ -298,13 +298,13 @@ async fn channel_changes_kind(t: Tester) -> Outcome {
 
 async fn channel_index_too_large(t: Tester) -> Outcome {
     assume(t.profile().has_packed_channel_index(), "the dialect cannot carry such an index")?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.send(&[first_bunch(&peer, ChannelIndex(1_000_000), ChannelKind::Actor)])?;
     peer.expect_end("an end to the connection after a bunch on channel 1,000,000").await
 }
 
 async fn client_opens_actor(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.send(&[first_bunch(&peer, UNUSED, ChannelKind::Actor)])?;
     peer.expect_end("an end to the connection after the client opened an actor channel").await
 }
@@ -313,7 +313,7 @@ async fn channel_before_hello(t: Tester) -> Outcome {
     let mut peer = t.connected().await?;
     peer.send(&[first_bunch(&peer, UNUSED, ChannelKind::Actor)])?;
     peer.pause().await;
-    peer.say(Message::Hello(t.hello()))?;
+    peer.send_message(Message::Hello(t.hello()))?;
     let expected = "no Challenge after a bunch on another channel";
     peer.forbid(expected, |peer| peer.has(MessageKind::Challenge)).await
 }

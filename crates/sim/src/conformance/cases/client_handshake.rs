@@ -55,7 +55,7 @@ async fn answered(t: &Tester, cookie: Cookie) -> Outcome<Peer> {
 async fn log_in_with(t: &Tester, cookie: Cookie) -> Outcome {
     let mut peer = answered(t, cookie).await?;
     peer.accept(cookie)?;
-    peer.greet().await?;
+    peer.exchange_hello().await?;
     peer.log_in().await
 }
 
@@ -72,7 +72,7 @@ async fn silent_until_ack(t: Tester) -> Outcome {
 }
 
 async fn challenge_late(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.synchronize().await?;
     peer.send_step(Step::Challenge(t.ticket(cookie_for(5000, 6000))))?;
     peer.pause().await;
@@ -81,7 +81,7 @@ async fn challenge_late(t: Tester) -> Outcome {
 
 async fn ack_repeated(t: Tester) -> Outcome {
     assume(t.profile().handshake().has_ack(), "the dialect has no ack")?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.synchronize().await?;
     peer.send_step(Step::Ack(Ticket::accepted(peer.cookie, t.profile())))?;
     peer.pause().await;
@@ -137,7 +137,7 @@ async fn challenge_stamped_zero(t: Tester) -> Outcome {
 async fn first_numbers_from_ack(t: Tester) -> Outcome {
     let mut peer = answered(&t, cookie_for(1100, 2200)).await?;
     peer.accept(cookie_for(9000, 12_000))?;
-    peer.greet().await?;
+    peer.exchange_hello().await?;
     peer.log_in().await
 }
 
@@ -156,6 +156,6 @@ async fn session_id_adopted(t: Tester) -> Outcome {
     peer.accept(cookie)?;
     let expected = "session id 2, and the client's own id";
     require(response.ids == peer.ids, expected, "others in the response")?;
-    peer.greet().await?;
+    peer.exchange_hello().await?;
     require(peer.packets.iter().all(|packet| packet.ids == peer.ids), expected, "others in data")
 }

@@ -14,7 +14,7 @@ pub(super) const CASES: &[Case] = &[
 
 async fn encrypted(t: &Tester) -> Outcome<Peer> {
     assume(t.suite.cipher.is_some(), "the dialect is spoken in clear, since there is no key")?;
-    let peer = t.greeted().await?;
+    let peer = t.after_hello().await?;
     Obstacle::Blocked
         .unless(peer.is_encrypting, "the endpoint goes on in clear, despite the key")?;
     Ok(peer)

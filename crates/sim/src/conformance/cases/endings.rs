@@ -24,26 +24,26 @@ pub(super) const CASES: &[Case] = &[
 const LONG: Duration = Duration::from_secs(63);
 
 async fn close(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let close = peer.closing_bunch();
     peer.send(&[close])?;
     peer.expect_end("silence or a close, after our close").await
 }
 
 async fn bunch_after_close(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let close = peer.closing_bunch();
     peer.send(&[close])?;
     peer.pause().await;
-    peer.say(t.prompt())?;
+    peer.send_message(t.prompt())?;
     peer.forbid_reply("after a close").await
 }
 
 async fn close_spares_others(t: Tester) -> Outcome {
-    let mut stayer = t.greeted().await?;
-    drop(t.greeted().await?);
-    stayer.pause().await;
-    stayer.log_in().await
+    let mut other = t.after_hello().await?;
+    drop(t.after_hello().await?);
+    other.pause().await;
+    other.log_in().await
 }
 
 async fn idle_connection(t: Tester) -> Outcome {
@@ -71,13 +71,13 @@ async fn timeout(t: Tester) -> Outcome {
     let mut peer = t.joined().await?;
     peer.is_mute = true;
     peer.idle(LONG).await;
-    let seq = peer.poke()?;
+    let seq = peer.send_probe()?;
     let is_kept = |peer: &Peer| peer.link.is_acked(seq) && !peer.link.has_ended();
     peer.forbid("no connection after 63 s of silence", is_kept).await
 }
 
 async fn bunch_cut_short(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let bunch = peer.link.old_bunch().with_payload(BitBuf::from_slice(&[0xff; 100]));
     let packet = peer.packet(&[bunch]);
     // The last byte that is left is all ones, so both terminators are found.

@@ -38,11 +38,15 @@ pub(super) const CASES: &[Case] = &[
     case!(BOTH keep_alive "L14" "An idle endpoint sends keep-alives"),
 ];
 
-/// Sends the prompt in a packet that `spoil` makes one to drop, and then as it should be.
-async fn expect_drop(peer: &mut Peer, what: &str, spoil: impl FnOnce(&mut Packet<'_>)) -> Outcome {
+/// Sends the prompt in a packet that `corrupt` makes one to drop, and then as it should be.
+async fn expect_drop(
+    peer: &mut Peer,
+    what: &str,
+    corrupt: impl FnOnce(&mut Packet<'_>),
+) -> Outcome {
     let prompt = [peer.bunch(peer.tester.prompt())?];
     let mut packet = peer.packet(&prompt);
-    spoil(&mut packet);
+    corrupt(&mut packet);
     peer.send_packet(packet)?;
     peer.forbid_reply(&format!("for {what}")).await?;
     peer.send(&prompt)?;
@@ -56,11 +60,11 @@ fn assume_history(t: &Tester) -> Outcome {
 /// Sends packets that must each be acked, with nothing between or after them.
 fn burst(peer: &mut Peer, count: usize) -> Outcome<Vec<PacketSeq>> {
     peer.is_mute = true;
-    (0..count).map(|_| peer.poke()).collect()
+    (0..count).map(|_| peer.send_probe()).collect()
 }
 
 async fn packet_acked(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.is_mute = true;
     let prompt = peer.bunch(t.prompt())?;
     let seq = peer.send_once(&[prompt])?;
@@ -69,7 +73,7 @@ async fn packet_acked(t: Tester) -> Outcome {
 }
 
 async fn burst_acked(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.synchronize().await?;
     // The network loses other packets in each burst, and a faulty endpoint omits the same ones.
     let mut unacked: Vec<usize> = (0..8).collect();
@@ -84,7 +88,7 @@ async fn burst_acked(t: Tester) -> Outcome {
 }
 
 async fn gap_not_acked(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let missing = [peer.skip_packet(), peer.skip_packet(), peer.skip_packet()];
     peer.synchronize().await?;
     let acked = missing.into_iter().find(|&seq| peer.link.is_acked(seq));
@@ -94,7 +98,7 @@ async fn gap_not_acked(t: Tester) -> Outcome {
 
 async fn history_reaches_back(t: Tester) -> Outcome {
     assume_history(&t)?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let sent = burst(&mut peer, 40)?;
     prepared(peer.expect("an ack", |peer| peer.link.is_acked(sent[39])).await)?;
     let feedback = peer.packets.last().and_then(|packet| packet.header.feedback);
@@ -104,7 +108,7 @@ async fn history_reaches_back(t: Tester) -> Outcome {
 
 async fn inline_ack_twice(t: Tester) -> Outcome {
     assume(t.profile().packet().has_inline_acks(), "the dialect has no inline acks")?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let sent = [peer.synchronize().await?, peer.synchronize().await?];
     peer.synchronize().await?;
     let is_acked_twice = |peer: &Peer| sent.iter().any(|&seq| peer.link.ack_count(seq) >= 2);
@@ -112,7 +116,7 @@ async fn inline_ack_twice(t: Tester) -> Outcome {
 }
 
 async fn packet_number_reused(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     // No keep-alive may come between, since the number would then be old and not the last.
     peer.is_mute = true;
     let last = peer.synchronize().await?;
@@ -121,20 +125,20 @@ async fn packet_number_reused(t: Tester) -> Outcome {
 }
 
 async fn packet_overtaken(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let late = peer.skip_packet();
     peer.synchronize().await?;
     expect_drop(&mut peer, "a packet that was overtaken", |packet| packet.header.seq = late).await
 }
 
 async fn packet_gap(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.link.next_packet = peer.link.next_packet.offset(100);
     peer.log_in().await
 }
 
 async fn packet_number_wraps(t: Tester) -> Outcome {
-    let mut peer = t.greeted_near_wrap(t.subject.peer(), 2000).await?;
+    let mut peer = t.after_hello_near_wrap(t.subject.peer(), 2000).await?;
     // Each gap is well within an ack history, as on a bad network.
     while until_wrap(peer.link.next_packet) > 4 {
         let gap = (until_wrap(peer.link.next_packet) - 5).min(100);
@@ -150,18 +154,18 @@ async fn packet_number_wraps(t: Tester) -> Outcome {
 
 async fn ack_of_unsent_packet(t: Tester) -> Outcome {
     assume_history(&t)?;
-    let spoil = |packet: &mut Packet<'_>| {
+    let corrupt = |packet: &mut Packet<'_>| {
         packet
             .header
             .feedback
             .iter_mut()
             .for_each(|feedback| feedback.acked = feedback.acked.offset(2000));
     };
-    expect_drop(&mut t.greeted().await?, "a packet that acks one not yet sent", spoil).await
+    expect_drop(&mut t.after_hello().await?, "a packet that acks one not yet sent", corrupt).await
 }
 
 async fn ack_settles(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.synchronize().await?;
     peer.pause().await;
     // One retransmission may have crossed our ack.
@@ -172,13 +176,13 @@ async fn ack_settles(t: Tester) -> Outcome {
 
 async fn ack_number_wraps(t: Tester) -> Outcome {
     assume(t.profile().handshake().has_ack(), "the dialect always starts far from the wrap")?;
-    let mut peer = t.greeted_near_wrap(t.subject, 500).await?;
+    let mut peer = t.after_hello_near_wrap(t.subject, 500).await?;
     let is_reachable = |peer: &Peer| until_wrap(peer.link.newest) <= 500;
     let is_near = is_reachable(&peer) || peer.link.newest.get() < 8;
     Obstacle::Setup.unless(is_near, "no cookie led near the wrap")?;
     for _ in 0..1200 {
         if is_reachable(&peer) {
-            peer.poke()?;
+            peer.send_probe()?;
             peer.idle(Duration::from_millis(4)).await;
         }
     }
@@ -189,13 +193,13 @@ async fn ack_number_wraps(t: Tester) -> Outcome {
 
 async fn history_of_eight_words(t: Tester) -> Outcome {
     assume_history(&t)?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.link.history_words = 8;
     peer.log_in().await
 }
 
 async fn frame_time(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let frame_time = match t.subject {
         Side::Server => FrameTime::Requested,
         Side::Client => FrameTime::Millis(33),
@@ -226,15 +230,15 @@ async fn frame_time(t: Tester) -> Outcome {
 
 async fn expect_drop_of_ids(t: &Tester, session: u8, client: u8) -> Outcome {
     assume(t.profile().handshake().has_ids(), "the dialect has no ids")?;
-    let spoil = |packet: &mut Packet<'_>| {
+    let corrupt = |packet: &mut Packet<'_>| {
         packet.ids =
             packet.ids.map(|ids| Ids::wrapping(ids.session() + session, ids.client() + client));
     };
-    expect_drop(&mut t.greeted().await?, "a packet with another id", spoil).await
+    expect_drop(&mut t.after_hello().await?, "a packet with another id", corrupt).await
 }
 
 async fn keep_alive(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.pause().await;
     // With nothing to ack, whatever comes now is sent on a timer.
     peer.is_mute = true;

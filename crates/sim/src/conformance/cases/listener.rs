@@ -60,16 +60,16 @@ async fn expect_refusal(peer: &mut Peer, tickets: &[Ticket], what: &str) -> Outc
     // In the era with no ack, only an answer to Hello shows a connection.
     if !peer.tester.profile().handshake().has_ack() {
         peer.begin(Cookie::default());
-        peer.say(Message::Hello(peer.tester.hello()))?;
+        peer.send_message(Message::Hello(peer.tester.hello()))?;
     }
     let is_accepted = |peer: &Peer| peer.handshakes.iter().any(is_ack) || !peer.packets.is_empty();
     peer.forbid(&format!("no connection for {what}"), is_accepted).await
 }
 
 /// Shows a ticket, and fails unless a connection results.
-async fn redeem(peer: &mut Peer, ticket: Ticket) -> Outcome {
+async fn expect_connection(peer: &mut Peer, ticket: Ticket) -> Outcome {
     peer.respond(ticket).await?;
-    if peer.tester.profile().handshake().has_ack() { Ok(()) } else { peer.greet().await }
+    if peer.tester.profile().handshake().has_ack() { Ok(()) } else { peer.exchange_hello().await }
 }
 
 fn restamped(ticket: Ticket, seconds: f64, t: &Tester) -> Outcome<Ticket> {
@@ -97,7 +97,7 @@ async fn initial_repeated(t: Tester) -> Outcome {
     let (mut peer, _) = challenged(&t).await?;
     peer.get_ticket().await?;
     let ticket = peer.get_ticket().await?;
-    redeem(&mut peer, ticket).await
+    expect_connection(&mut peer, ticket).await
 }
 
 async fn clients_side_by_side(t: Tester) -> Outcome {
@@ -106,8 +106,8 @@ async fn clients_side_by_side(t: Tester) -> Outcome {
     let second_ticket = second.get_ticket().await?;
     first.respond(first_ticket).await?;
     second.respond(second_ticket).await?;
-    first.greet().await?;
-    second.greet().await
+    first.exchange_hello().await?;
+    second.exchange_hello().await
 }
 
 async fn cookie_altered(t: Tester) -> Outcome {
@@ -121,22 +121,22 @@ async fn cookie_altered(t: Tester) -> Outcome {
 
 async fn cookie_invented(t: Tester) -> Outcome {
     // Another port learns the server's clock and session, as an attacker would.
-    let (scout, ticket) = challenged(&t).await?;
-    let mut peer = t.peer()?.like(&scout);
+    let (observer, ticket) = challenged(&t).await?;
+    let mut peer = t.peer()?.like(&observer);
     let invented = [0, 0x5a].map(|byte| Ticket { cookie: Cookie([byte; 20]), ..ticket });
     expect_refusal(&mut peer, &invented, "an invented cookie").await
 }
 
 async fn cookie_from_another_port(t: Tester) -> Outcome {
     let (owner, ticket) = challenged(&t).await?;
-    let mut thief = t.peer()?.like(&owner);
-    expect_refusal(&mut thief, &[ticket], "another port's cookie").await
+    let mut attacker = t.peer()?.like(&owner);
+    expect_refusal(&mut attacker, &[ticket], "another port's cookie").await
 }
 
 async fn cookie_from_another_host(t: Tester) -> Outcome {
     let (owner, ticket) = challenged(&t).await?;
-    let mut thief = t.twin_of(&owner)?.like(&owner);
-    expect_refusal(&mut thief, &[ticket], "another host's cookie").await
+    let mut attacker = t.twin_of(&owner)?.like(&owner);
+    expect_refusal(&mut attacker, &[ticket], "another host's cookie").await
 }
 
 async fn cookie_restamped(t: Tester) -> Outcome {
@@ -176,7 +176,7 @@ async fn cookie_superseded(t: Tester) -> Outcome {
     let (mut peer, older) = challenged(&t).await?;
     peer.idle(Duration::from_millis(1100)).await;
     prepared(peer.get_ticket().await)?;
-    redeem(&mut peer, older).await
+    expect_connection(&mut peer, older).await
 }
 
 async fn cookie_after_rotation(t: Tester) -> Outcome {
@@ -187,7 +187,7 @@ async fn cookie_after_rotation(t: Tester) -> Outcome {
         peer.idle(Duration::from_secs(10)).await;
         let next = challenged(&t).await?;
         peer.idle(Duration::from_secs(1)).await;
-        redeem(&mut peer, ticket).await?;
+        expect_connection(&mut peer, ticket).await?;
         (peer, ticket) = next;
     }
     Ok(())
@@ -206,13 +206,13 @@ async fn secret_rotates(t: Tester) -> Outcome {
 
 async fn expect_no_data(peer: &mut Peer, cookie: Cookie) -> Outcome {
     peer.begin(cookie);
-    peer.say(Message::Hello(peer.tester.hello()))?;
+    peer.send_message(Message::Hello(peer.tester.hello()))?;
     peer.forbid("no data without a valid response", |peer| !peer.packets.is_empty()).await
 }
 
 async fn data_without_handshake(t: Tester) -> Outcome {
-    let (scout, _) = challenged(&t).await?;
-    expect_no_data(&mut t.peer()?.like(&scout), Cookie::default()).await
+    let (observer, _) = challenged(&t).await?;
+    expect_no_data(&mut t.peer()?.like(&observer), Cookie::default()).await
 }
 
 async fn data_without_response(t: Tester) -> Outcome {
@@ -229,8 +229,8 @@ async fn amplification(t: Tester) -> Outcome {
 }
 
 async fn amplification_by_data(t: Tester) -> Outcome {
-    let (scout, _) = challenged(&t).await?;
-    let mut peer = t.peer()?.like(&scout);
+    let (observer, _) = challenged(&t).await?;
+    let mut peer = t.peer()?.like(&observer);
     peer.send_once(&[])?;
     peer.idle(t.quiet()).await;
     Obstacle::Blocked.unless(peer.packets.is_empty(), "the server needs no handshake")
@@ -245,7 +245,7 @@ async fn ack_lost(t: Tester) -> Outcome {
     let ack = peer.ask(response, "the ack again", is_ack).await?;
     let again = ack.step.ticket().unwrap_or(&ticket).cookie;
     require(again == cookie, "an ack with the connection's cookie", again)?;
-    peer.greet().await
+    peer.exchange_hello().await
 }
 
 async fn two_responses(t: Tester) -> Outcome {
@@ -255,11 +255,11 @@ async fn two_responses(t: Tester) -> Outcome {
     prepared(peer.respond(first).await)?;
     // A client whose first ack was lost takes its numbers from the second.
     peer.respond(second).await?;
-    peer.greet().await
+    peer.exchange_hello().await
 }
 
 async fn initial_on_connection(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     peer.send_handshake(peer.initial())?;
     peer.pause().await;
     peer.log_in().await
@@ -268,7 +268,7 @@ async fn initial_on_connection(t: Tester) -> Outcome {
 async fn response_on_connection(t: Tester) -> Outcome {
     let (mut peer, ticket) = challenged(&t).await?;
     prepared(peer.respond(ticket).await)?;
-    prepared(peer.greet().await)?;
+    prepared(peer.exchange_hello().await)?;
     peer.send_step(Step::Response(ticket))?;
     peer.pause().await;
     peer.log_in().await
@@ -288,7 +288,7 @@ async fn first_numbers(t: Tester) -> Outcome {
         };
         let ticket = prepared(peer.search_ticket(fits).await)?;
         prepared(peer.respond(ticket).await)?;
-        peer.say(Message::Hello(t.hello()))?;
+        peer.send_message(Message::Hello(t.hello()))?;
         let [server, client] = first(peer.cookie);
         let expected =
             format!("an ack of Hello, with the server from {server} and the client from {client}");
@@ -302,7 +302,7 @@ async fn client_id_echoed(t: Tester) -> Outcome {
     let mut peer = t.peer()?;
     peer.ids = Some(Ids::wrapping(0, 6));
     peer.connect().await?;
-    peer.greet().await?;
+    peer.exchange_hello().await?;
     let other = peer.packets.iter().find(|packet| packet.ids != peer.ids);
     let got = other.and_then(|packet| packet.ids).unwrap_or_default();
     let got = format!("session {}, client {}", got.session(), got.client());
@@ -311,9 +311,9 @@ async fn client_id_echoed(t: Tester) -> Outcome {
 
 async fn initial_of_any_session(t: Tester) -> Outcome {
     assume(t.profile().handshake().has_ids(), "the dialect has no ids")?;
-    let (scout, _) = challenged(&t).await?;
+    let (observer, _) = challenged(&t).await?;
     let mut peer = t.peer()?;
-    peer.ids = scout.ids.map(|ids| Ids::wrapping(ids.session() + 1, ids.client()));
+    peer.ids = observer.ids.map(|ids| Ids::wrapping(ids.session() + 1, ids.client()));
     peer.connect().await
 }
 
@@ -330,9 +330,9 @@ async fn padding(t: Tester) -> Outcome {
 
 async fn handshake_version_newer(t: Tester) -> Outcome {
     assume(t.profile().handshake().has_ids(), "the dialect has no version to agree on")?;
-    let (scout, _) = challenged(&t).await?;
+    let (observer, _) = challenged(&t).await?;
     let mut peer = t.peer()?;
-    peer.version = scout.version.map(|_| 100);
+    peer.version = observer.version.map(|_| 100);
     peer.get_ticket().await?;
     let agreed = peer.version.unwrap_or_default();
     require(agreed < 100, "a challenge in the server's version", format_args!("version {agreed}"))

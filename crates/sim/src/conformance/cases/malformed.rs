@@ -33,18 +33,18 @@ pub(in crate::conformance) const STILL_SERVING: Case =
     case!(SERVER still_serving "E11" "After all other cases the server still answers").alone();
 
 /// A pause that keeps a batch of datagrams from filling the server's socket.
-const BREATH: Duration = Duration::from_millis(10);
+const BATCH_GAP: Duration = Duration::from_millis(10);
 
 /// Fails unless a connection from before the garbage is alive, and a new client is served.
 async fn expect_unharmed(t: &Tester, mut bystander: Peer) -> Outcome {
-    bystander.idle(BREATH * 5).await;
+    bystander.idle(BATCH_GAP * 5).await;
     t.peer()?.connect().await?;
     bystander.expect_alive().await
 }
 
 /// A connection that is known to ack, so that its silence later means something.
 async fn bystander(t: &Tester) -> Outcome<Peer> {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     prepared(peer.expect_alive().await)?;
     Ok(peer)
 }
@@ -52,7 +52,7 @@ async fn bystander(t: &Tester) -> Outcome<Peer> {
 async fn send_all(peer: &mut Peer, datagrams: &[Vec<u8>]) {
     for batch in datagrams.chunks(16) {
         batch.iter().for_each(|bytes| peer.send_bytes(bytes));
-        peer.idle(BREATH).await;
+        peer.idle(BATCH_GAP).await;
     }
 }
 
@@ -94,7 +94,7 @@ async fn amplification_by_short_initial(t: Tester) -> Outcome {
 }
 
 async fn message_cut_short(t: Tester) -> Outcome {
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let mut payload = peer.payload(t.login())?;
     // This ends inside the URL, after the id, the response and the URL's length.
     payload.truncate(8 * 12);
@@ -125,14 +125,14 @@ async fn garbage_handshakes(t: Tester) -> Outcome {
 
 async fn garbage_on_connection(t: Tester) -> Outcome {
     let bystander = bystander(&t).await?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     send_all(&mut peer, &garbage()).await;
     expect_unharmed(&t, bystander).await
 }
 
 async fn garbage_packets(t: Tester) -> Outcome {
     let bystander = bystander(&t).await?;
-    let mut peer = t.greeted().await?;
+    let mut peer = t.after_hello().await?;
     let login = peer.bunch(t.login())?;
     let packet = peer.packet(&[login]);
     let mut datagrams = damaged(&peer.encode(Datagram::Packet(packet))?);
@@ -145,11 +145,11 @@ async fn garbage_packets(t: Tester) -> Outcome {
 async fn garbage_strings(t: Tester) -> Outcome {
     let bystander = bystander(&t).await?;
     for len in [i32::MAX, i32::MIN] {
-        let mut peer = t.greeted().await?;
+        let mut peer = t.after_hello().await?;
         let login = [&[MessageKind::Login.id()][..], &len.to_le_bytes(), b"x"].concat();
         let bunch = peer.link.control_bunch(BitBuf::from_vec(login));
         peer.send(&[bunch])?;
-        peer.idle(BREATH * 5).await;
+        peer.idle(BATCH_GAP * 5).await;
     }
     expect_unharmed(&t, bystander).await
 }
@@ -158,13 +158,13 @@ async fn garbage_fragments(t: Tester) -> Outcome {
     let bystander = bystander(&t).await?;
     // A middle fragment with no first, and a first that is not whole bytes and is begun again.
     for is_first in [false, true] {
-        let mut peer = t.greeted().await?;
+        let mut peer = t.after_hello().await?;
         for _ in 0..2 {
             let mut bunch = peer.link.control_bunch(BitBuf::repeat(true, 13));
             bunch.partial = Some(Partial::new(is_first, false));
             peer.send_once(&[bunch])?;
         }
-        peer.idle(BREATH * 5).await;
+        peer.idle(BATCH_GAP * 5).await;
     }
     expect_unharmed(&t, bystander).await
 }
@@ -172,6 +172,6 @@ async fn garbage_fragments(t: Tester) -> Outcome {
 async fn still_serving(t: Tester) -> Outcome {
     // A server that works in frames has yet to act on the last datagrams of the case before.
     let mut peer = t.peer()?;
-    peer.idle(BREATH * 6).await;
+    peer.idle(BATCH_GAP * 6).await;
     peer.get_ticket().await.map(drop)
 }

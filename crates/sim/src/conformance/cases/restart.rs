@@ -22,9 +22,9 @@ pub(super) const CASES: &[Case] = &[
 ];
 
 /// A peer in the middle of its login.
-async fn settled(t: &Tester) -> Outcome<Peer> {
+async fn mid_login(t: &Tester) -> Outcome<Peer> {
     assume(t.profile().handshake().has_restart(), "the dialect has no restart")?;
-    t.greeted().await
+    t.after_hello().await
 }
 
 /// Asks for a cookie as a client does that restarts.
@@ -34,23 +34,23 @@ async fn get_restart_ticket(peer: &mut Peer) -> Outcome<Ticket> {
     peer.get_ticket_with(initial).await
 }
 
-/// Fails if a claim, which `spoil` makes invalid, takes the connection from its owner.
-async fn expect_no_move(t: &Tester, spoil: fn(&mut Ticket, &mut Cookie)) -> Outcome {
-    let mut owner = settled(t).await?;
-    let mut thief = t.peer()?.like(&owner);
-    let Ok(mut ticket) = get_restart_ticket(&mut thief).await else {
+/// Fails if a claim, which `corrupt` makes invalid, takes the connection from its owner.
+async fn expect_no_move(t: &Tester, corrupt: fn(&mut Ticket, &mut Cookie)) -> Outcome {
+    let mut owner = mid_login(t).await?;
+    let mut attacker = t.peer()?.like(&owner);
+    let Ok(mut ticket) = get_restart_ticket(&mut attacker).await else {
         return assume(false, "the server answers no restart");
     };
     let mut original = owner.cookie;
-    spoil(&mut ticket, &mut original);
-    thief.send_step(Step::RestartResponse { ticket, original })?;
+    corrupt(&mut ticket, &mut original);
+    attacker.send_step(Step::RestartResponse { ticket, original })?;
     // An ack proves nothing, since a server may send it before it looks for the connection.
-    thief.forbid("no data for a false claim", |thief| !thief.packets.is_empty()).await?;
+    attacker.forbid("no data for a false claim", |attacker| !attacker.packets.is_empty()).await?;
     owner.log_in().await
 }
 
 async fn restart_requested(t: Tester) -> Outcome {
-    let mut peer = settled(&t).await?;
+    let mut peer = mid_login(&t).await?;
     let mut spare = t.peer()?;
     peer.swap_ports(&mut spare);
     peer.handshakes.clear();
@@ -63,7 +63,7 @@ async fn restart_requested(t: Tester) -> Outcome {
 }
 
 async fn restart_moves(t: Tester) -> Outcome {
-    let mut peer = settled(&t).await?;
+    let mut peer = mid_login(&t).await?;
     peer.swap_ports(&mut t.peer()?);
     // A client sends no data while it restarts.
     peer.is_mute = true;
@@ -82,14 +82,14 @@ async fn restart_with_wrong_original(t: Tester) -> Outcome {
 }
 
 async fn restart_too_early(t: Tester) -> Outcome {
-    let mut peer = settled(&t).await?;
+    let mut peer = mid_login(&t).await?;
     peer.handshakes.clear();
     peer.send_step(Step::RestartRequest)?;
     peer.forbid("no restart so soon", |peer| peer.handshakes.iter().any(is_initial)).await
 }
 
 async fn restart_heeded(t: Tester) -> Outcome {
-    let mut peer = settled(&t).await?;
+    let mut peer = mid_login(&t).await?;
     peer.idle(Duration::from_secs(11)).await;
     let is_there = !peer.link.has_ended() && peer.synchronize().await.is_ok();
     assume(is_there, "the client did not wait 11 s for Challenge")?;

@@ -12,8 +12,12 @@ use crate::conformance::tester::{
 };
 
 pub(super) const CASES: &[Case] = &[
-    case!(SERVER hello "S1" "Hello draws Challenge" |t| t.connected().await?.greet().await).clean(),
-    case!(SERVER login "S4" "Login draws Welcome" |t| t.greeted().await?.log_in().await).clean(),
+    case!(SERVER hello "S1" "Hello draws Challenge"
+        |t| t.connected().await?.exchange_hello().await)
+    .clean(),
+    case!(SERVER login "S4" "Login draws Welcome"
+        |t| t.after_hello().await?.log_in().await)
+    .clean(),
     case!(SERVER join "S14" "Join is acked, and the connection goes on").clean(),
     case!(SERVER silent_until_hello "E2" "No data goes out before the client's first bunch"),
     case!(SERVER version_mismatch "S1" "Another network version draws Upgrade"),
@@ -27,23 +31,23 @@ pub(super) const CASES: &[Case] = &[
     case!(SERVER join_before_hello "S2" "Join as the first message ends the connection"
         |t| expect_violation(t.connected().await?, Message::Join).await),
     case!(SERVER join_before_login "S2" "Join with no Login ends the connection"
-        |t| expect_violation(t.greeted().await?, Message::Join).await),
+        |t| expect_violation(t.after_hello().await?, Message::Join).await),
     case!(SERVER second_hello "S2" "A second Hello draws no second Challenge"),
     case!(SERVER second_login "S2" "A second Login draws no second Welcome"
         |t| forbid_second(t.logged_in().await?, t.login(), MessageKind::Welcome).await),
     case!(SERVER netspeed_before_hello "S13" "Netspeed as the first message ends the connection"
         |t| expect_violation(t.connected().await?, NETSPEED).await),
     case!(SERVER netspeed_before_login "S13" "Netspeed before Welcome ends the connection"
-        |t| expect_violation(t.greeted().await?, NETSPEED).await),
+        |t| expect_violation(t.after_hello().await?, NETSPEED).await),
     case!(SERVER second_hello_closes "S13" "A second Hello ends the connection"
-        |t| expect_violation(t.greeted().await?, Message::Hello(t.hello())).await)
+        |t| expect_violation(t.after_hello().await?, Message::Hello(t.hello())).await)
     .needs(&["second_hello"]),
     case!(SERVER second_login_closes "S13" "A second Login ends the connection"
         |t| expect_violation(t.logged_in().await?, t.login()).await)
     .needs(&["second_login"]),
     case!(SERVER unknown_message "S13" "A message with an unknown id ends the connection"),
     case!(SERVER other_message "S13" "GameSpecific is allowed before Login"
-        |t| t.log_in_after_aside().await),
+        |t| t.log_in_after_other_message().await),
     case!(SERVER join_without_netspeed "S14" "Netspeed is optional"),
     case!(SERVER second_join "S6" "A second Join is ignored"),
 ];
@@ -61,9 +65,9 @@ fn of_another_version(t: &Tester) -> Hello {
 /// Sends a Hello of another build, and fails unless Upgrade alone answers it.
 async fn upgraded(t: &Tester, hello: Hello) -> Outcome<Peer> {
     // Only a server that takes our own Hello tells us what its Upgrade must name.
-    drop(t.greeted().await?);
+    drop(t.after_hello().await?);
     let mut peer = t.connected().await?;
-    peer.say(Message::Hello(hello))?;
+    peer.send_message(Message::Hello(hello))?;
     let is_answered = |peer: &Peer| peer.link.has_ended() || peer.has(MessageKind::Challenge);
     peer.wait(t.patience(), is_answered).await;
     let upgrade = peer.link.messages.iter().find_map(|message| match message {
@@ -83,7 +87,7 @@ async fn upgraded(t: &Tester, hello: Hello) -> Outcome<Peer> {
 async fn expect_violation(mut peer: Peer, message: Message) -> Outcome {
     let name = message.kind().map_or("unknown message", MessageKind::name);
     let welcomes = peer.link.count(MessageKind::Welcome);
-    peer.say(message)?;
+    peer.send_message(message)?;
     let outcome = peer.expect_end(&format!("an end to the connection after this {name}")).await;
     let is_welcomed = peer.link.count(MessageKind::Welcome) > welcomes;
     require(!is_welcomed, format_args!("no Welcome after this {name}"), "Welcome")?;
@@ -92,7 +96,7 @@ async fn expect_violation(mut peer: Peer, message: Message) -> Outcome {
 
 /// Sends a message once more, and fails if its answer comes once more.
 async fn forbid_second(mut peer: Peer, message: Message, answer: MessageKind) -> Outcome {
-    peer.say(message)?;
+    peer.send_message(message)?;
     peer.forbid(&format!("no second {answer}"), |peer| peer.link.count(answer) > 1).await
 }
 
@@ -109,7 +113,7 @@ async fn two_players(t: Tester) -> Outcome {
 
 /// Fails unless an unusual Login is read. A game may refuse it and still let others in.
 async fn expect_decision(mut peer: Peer, login: Message) -> Outcome {
-    peer.say(login)?;
+    peer.send_message(login)?;
     let outcome = peer.expect_reply().await;
     outcome.map_err(|stop| match stop {
         Stop::Skip(_, reason) if peer.has(MessageKind::Failure) => {
@@ -145,7 +149,7 @@ async fn features_mismatch(t: Tester) -> Outcome {
 
 async fn login_after_upgrade(t: Tester) -> Outcome {
     let mut peer = prepared(upgraded(&t, of_another_version(&t)).await)?;
-    peer.say(t.login())?;
+    peer.send_message(t.login())?;
     peer.forbid_reply("for another build").await
 }
 
@@ -155,7 +159,7 @@ async fn upgrade_closes(t: Tester) -> Outcome {
 }
 
 async fn login_long(t: Tester) -> Outcome {
-    let peer = t.greeted().await?;
+    let peer = t.after_hello().await?;
     let plain = peer.payload(t.login_with("?Pad="))?.len();
     // Up to 4.21 a string has 1,024 units at most.
     let len = (peer.room().saturating_sub(plain) / 8).min(1000_usize.saturating_sub(plain / 8));
@@ -163,11 +167,11 @@ async fn login_long(t: Tester) -> Outcome {
 }
 
 async fn login_not_ascii(t: Tester) -> Outcome {
-    expect_decision(t.greeted().await?, t.login_with("?Motto=\u{e9}\u{4e16}\u{1f3ae}")).await
+    expect_decision(t.after_hello().await?, t.login_with("?Motto=\u{e9}\u{4e16}\u{1f3ae}")).await
 }
 
 async fn second_hello(t: Tester) -> Outcome {
-    forbid_second(t.greeted().await?, Message::Hello(t.hello()), MessageKind::Challenge).await
+    forbid_second(t.after_hello().await?, Message::Hello(t.hello()), MessageKind::Challenge).await
 }
 
 async fn unknown_message(t: Tester) -> Outcome {
@@ -176,7 +180,7 @@ async fn unknown_message(t: Tester) -> Outcome {
 
 async fn join_without_netspeed(t: Tester) -> Outcome {
     let mut peer = t.logged_in().await?;
-    peer.say(Message::Join)?;
+    peer.send_message(Message::Join)?;
     peer.expect_admission().await?;
     peer.expect_to_stay().await
 }
@@ -193,7 +197,7 @@ async fn second_join(t: Tester) -> Outcome {
         peer.idle(t.quiet()).await;
         prepared(peer.expect_alive().await)?;
         Obstacle::Setup.unless(signs(&peer) == before, busy)?;
-        peer.say(Message::Join)?;
+        peer.send_message(Message::Join)?;
         peer.expect_acks("an ack of the second Join, on a connection that goes on").await?;
         peer.idle(t.quiet()).await;
         peer.expect_alive().await?;
