@@ -2,7 +2,6 @@
 
 mod echo;
 mod hiding;
-mod plain;
 mod recording;
 mod signals;
 
@@ -13,7 +12,6 @@ use uewire_codec::url::Url;
 
 pub use echo::EchoDetector;
 pub use hiding::ending;
-pub use plain::{Reactor, client_socket, receive};
 pub use recording::Recording;
 pub use signals::{catch_interrupts, is_interrupted, nap};
 

@@ -4,11 +4,11 @@ use std::fs;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use uewire_capture::{Reader, Route};
 use uewire_codec::Side;
-use uewire_sim::Endpoint;
+use uewire_net::{Driver, Socket};
 use uewire_sim::monitor::{Coverage, Monitor};
 
 use crate::endpoints::{Fault, PlainServer, Settings};
@@ -23,28 +23,20 @@ struct Plain {
 
 impl Plain {
     fn start(fault: Option<Fault>) -> Self {
-        let socket = Arc::new(UdpSocket::bind("127.0.0.1:0").unwrap());
-        socket.set_read_timeout(Some(Duration::from_millis(10))).unwrap();
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
         let address = socket.local_addr().unwrap().to_string();
+        // The port stays ours after a panic, so that the check reaches nobody else.
+        std::mem::forget(socket.try_clone().unwrap());
         let stop = Arc::new(AtomicBool::new(false));
         let is_stopped = stop.clone();
-        let serve = move |socket: Arc<UdpSocket>| {
+        std::thread::spawn(move || {
             let settings = Settings { profile: "4.21".parse().unwrap(), fault };
-            let mut server = PlainServer::new(settings, &[7; 64]);
-            let start = Instant::now();
-            let (mut incoming, mut outgoing) = ([0; 2048], Vec::new());
+            let server = PlainServer::new(settings, &[7; 64]);
+            let mut driver = Driver::new(server, [Socket::plain(socket).unwrap()]).unwrap();
             while !is_stopped.load(Ordering::Relaxed) {
-                if let Ok((len, from)) = socket.recv_from(&mut incoming) {
-                    server.handle_datagram(start.elapsed().into(), from.into(), &incoming[..len]);
-                }
-                while let Some(path) = server.poll_transmit(start.elapsed().into(), &mut outgoing) {
-                    socket.send_to(&outgoing, path.remote).unwrap();
-                }
+                driver.wait(Some(uewire_net::now() + Duration::from_millis(50))).unwrap();
             }
-        };
-        // The port stays ours after a panic, so that the check reaches nobody else.
-        std::mem::forget(socket.clone());
-        std::thread::spawn(move || serve(socket));
+        });
         Self { address, stop }
     }
 }
@@ -140,6 +132,75 @@ fn a_crash_is_blamed_on_the_case_that_caused_it_and_the_rest_are_skipped() {
         (1, vec!["garbage_from_stranger E11".into()])
     );
     assert_eq!(with_result(&ran, "skip").len(), ran.rows().len() - 1);
+}
+
+#[test]
+fn a_run_whose_musts_cannot_be_tried_exits_with_3_unless_they_are_left_out() {
+    let server = Plain::start(None);
+    let folder = tempfile::tempdir().unwrap();
+    let junit = folder.path().join("out.xml").display().to_string();
+    // This release has no room for so long a string, so no Login goes out.
+    let url = format!("{}?Ticket={}", server.address, "x".repeat(70_000));
+    let ran = run(&["check", &url, "--case", "login,cookie_altered", "--json", "--junit", &junit]);
+    assert!(ran.code == 3 && ran.err.contains("inconclusive: the must login"), "{ran:?}");
+    assert_eq!(ran.rows().len(), 2);
+    assert!(fs::read_to_string(junit).unwrap().contains(r#"errors="1""#));
+    assert_eq!(run(&["check", &url, "--case", "cookie_altered"]).code, 0);
+}
+
+#[test]
+fn a_key_file_is_read_as_people_save_it_and_no_message_shows_the_key() {
+    let key = "00112233445566778899aabbccddeeff".repeat(2);
+    let server = Serving::start("127.0.0.1:0", &["--engine", "5.7", "--key", &key]);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("key.txt").display().to_string();
+    let check = |more: &[&str]| {
+        let args = ["check", &server.address, "--engine", "5.7", "--case", "X6", "--patience", "1"];
+        let ran = run(&[&args, more].concat());
+        assert!(!format!("{ran:?}").to_lowercase().contains("8899aabb"), "{ran:?}");
+        ran
+    };
+    let text = format!("\u{feff}\r\n{}\r\n\r\n", key.to_uppercase());
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let files: [Vec<u8>; 4] = [
+        text.clone().into(),
+        utf16(&text, u16::to_le_bytes),
+        utf16(&text, u16::to_be_bytes),
+        utf16(&key, u16::to_le_bytes),
+    ];
+    for file in files {
+        fs::write(&path, file).unwrap();
+        let ran = check(&["--key-file", &path]);
+        assert!(ran.code == 0 && ran.out.contains("1 passed"), "{ran:?}");
+    }
+    fs::write(&path, &key[1..]).unwrap();
+    for (args, code, complaint) in [
+        (&["--key-file", &path][..], 2, "this has 63"),
+        (&["--key", &format!("{key}z")], 2, "other characters"),
+        (&["--key-file", &key], 2, "looks like a key"),
+        (&["--key", &key[..32], &key[32..]], 2, "looks like a key"),
+        (&["--key", &key, "--cipher", &key], 2, "gcm-bytes"),
+        (&["--cipher", "ecb"], 2, "--key"),
+        (&["--key", &key.replace('0', "1")], 3, "the key or the cipher is wrong"),
+    ] {
+        let ran = check(args);
+        assert!(ran.code == code && ran.err.contains(complaint), "{ran:?}");
+    }
+}
+
+#[test]
+fn the_prefix_and_the_suffix_stand_around_every_datagram() {
+    let listener = UdpSocket::bind("127.0.0.1:0").unwrap();
+    listener.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let args = ["check", &address, "--patience", "0.1", "--prefix", "aabb", "--suffix", "cc"];
+    let ran = run(&args);
+    assert!(ran.code == 2 && ran.err.contains("--engine needs client-prefix=2"), "{ran:?}");
+    run(&[&args[..], &["--engine", "5.3,client-prefix=2,client-suffix=1"]].concat());
+    let mut datagram = [0; 2048];
+    let len = listener.recv(&mut datagram).unwrap();
+    assert_eq!((&datagram[..2], datagram[len - 1]), (&[0xaa, 0xbb][..], 0xcc));
 }
 
 #[test]
