@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod command;
 mod connect;
 mod demo;
 mod files;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use args::{Cli, Command};
+use command::{Cli, Command};
 
 /// How a command ended when nothing kept it from running. An error exits with 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
