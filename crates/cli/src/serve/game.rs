@@ -69,7 +69,7 @@ impl Game {
         while let Some((id, event)) = server.poll_event() {
             let Guest { name, secrets } = self.guests.entry(id).or_default();
             let ServerPlayerEvent::Connection(event) = event else {
-                if let Some(news) = describe(&event, server) {
+                if let Some(news) = describe(&event) {
                     self.log.line(format!("{name} {news}"));
                 }
                 continue;
@@ -146,14 +146,12 @@ fn quoted_name(name: &str) -> String {
 }
 
 /// What the log says of an event of the player layer.
-fn describe(event: &ServerPlayerEvent, players: &PlayerServer) -> Option<String> {
+fn describe(event: &ServerPlayerEvent) -> Option<String> {
     match event {
         // The parameters may be anything, a password included, so only their length is shown.
-        ServerPlayerEvent::Rpc { call: rpc, .. } => {
-            let stock = players.config().rpcs.as_ref().and_then(|table| table.rpc(rpc.index));
-            let stock = stock.filter(|stock| stock.sender() == Side::Client);
-            let name = stock.map_or(format!("RPC {}", rpc.index), |stock| stock.to_string());
-            Some(format!("called {name}: {} bits", rpc.bits.len()))
+        ServerPlayerEvent::Rpc { call, name, .. } => {
+            let name = name.clone().unwrap_or_else(|| format!("RPC {}", call.index));
+            Some(format!("called {name}: {} bits", call.bits.len()))
         }
         ServerPlayerEvent::LoadedWorld { map, .. } => {
             Some(format!("has loaded {:?}", hide_url(map)))

@@ -124,6 +124,14 @@ fn dropped_clients_are_failures_up_to_the_allowance() {
 }
 
 #[test]
+fn a_server_past_its_memory_budget_closes_connections() {
+    let server = Serving::start("127.0.0.1:0", &["--max-memory", "1"]);
+    let ran =
+        run(&["connect", &server.address, "--clients", "600", "--hold", "2s", "--timeout", "5s"]);
+    assert!(ran.code == 1 && server.stop().contains("over its memory budget"), "{ran:?}");
+}
+
+#[test]
 fn clients_that_get_no_socket_are_tallied_and_the_others_close() {
     let server = Serving::start("127.0.0.1:0", &[]);
     let connect = ["connect", &server.address, "--clients", "30", "--json"];

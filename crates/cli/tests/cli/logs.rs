@@ -120,7 +120,7 @@ fn serve_hides_what_a_client_sends() {
     let context = Context::new(profile, Side::Client);
     let client = Client::new(ClientConfig::new(profile, NetworkVersion(0)), &mut rand::rng());
     let config = PlayerConfig::new(&profile);
-    let table = config.rpcs.unwrap();
+    let table = uewire_codec::actor::RpcTable::known(&profile).unwrap();
     let mut client = Driver::new(PlayerClient::new(client.unwrap(), config), []).unwrap();
     let url = format!("{}?Name=Ann&Pin={SECRET}", server.address);
     client.connect(url.parse::<uewire_codec::url::Url>().unwrap());
@@ -134,6 +134,9 @@ fn serve_hides_what_a_client_sends() {
                 ClientPlayerEvent::Controller { actor, .. } => {
                     let password = Some(NetString::new(SECRET));
                     let rpc = NetField::rpc(FieldIndex(90), &password, &context).unwrap();
+                    client.call(actor.id, &rpc).unwrap();
+                    let timeout = table.index(uewire_codec::actor::StockRpc::ServerShortTimeout);
+                    let rpc = NetField::rpc(timeout.unwrap(), &(), &context).unwrap();
                     client.call(actor.id, &rpc).unwrap();
                     let text = format!("Town?Pin={SECRET}");
                     let world = Some(Name::Text { text: text.as_str().into(), number: 0 });
@@ -150,11 +153,12 @@ fn serve_hides_what_a_client_sends() {
             }
         }
     }
-    let log = [(); 4].map(|()| server.line()).join("\n");
+    let log = [(); 5].map(|()| server.line()).join("\n");
     for shown in ["\"Ann&***", " called RPC 90: 105 bits\n", " has loaded \"Town?***", "\"Bye ***"]
     {
         assert!(log.contains(shown), "{log}");
     }
+    assert!(log.contains(" called ServerShortTimeout: 0 bits\n"), "{log}");
     assert_hidden(&(log + &server.stderr()));
 }
 
