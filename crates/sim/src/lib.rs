@@ -18,9 +18,11 @@ pub use uewire_proto as proto;
 
 pub use apps::{Bot, Host};
 pub use conditions::Conditions;
-pub use network::{Middlebox, Network, Transit};
+pub use network::{Middlebox, Network};
 pub use rules::{Level, Rule};
 pub use uewire_proto::Endpoint;
+#[doc(inline)]
+pub use wire::Transit;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -9,37 +9,12 @@ use uewire_proto::{
     Client, ClientConfig, ConfigError, Endpoint, InsecureRng, Instant, Path, Server, ServerConfig,
 };
 
-use crate::wire::{self, Flight, Wire};
+use crate::wire::{self, Flight, Transit, Wire};
 use crate::{Bot, Conditions, Host};
 
 /// More steps than this at one moment mean that an endpoint's timer does not move forward, or that
 /// two endpoints answer each other without end.
 const MOST_STEPS_AT_ONCE: u32 = 1_000_000;
-
-/// A datagram on its way.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Transit {
-    /// When it was sent.
-    pub time: Instant,
-    /// Which end sent it.
-    pub sender: Side,
-    /// The client's address.
-    pub client: SocketAddr,
-    /// The server's address.
-    pub server: SocketAddr,
-    /// The payload.
-    pub bytes: Vec<u8>,
-    /// In the log: whether the network dropped it, or the middlebox did not pass it on at once.
-    pub lost: bool,
-}
-
-impl Transit {
-    /// A datagram between the client at this address and [`Network::SERVER`].
-    pub fn new(time: Instant, sender: Side, client: SocketAddr, bytes: Vec<u8>) -> Self {
-        Self { time, sender, client, server: Network::SERVER, bytes, lost: false }
-    }
-}
 
 /// Something between the two ends, such as a proxy. A closure that says whether to pass a datagram
 /// on is one, and `()` passes all.
@@ -94,7 +69,7 @@ pub struct Network<C = Bot, S = Host, M = ()> {
 
 impl Network {
     /// The address of the server of a [`pair`](Self::pair).
-    pub const SERVER: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7777);
+    pub const SERVER: SocketAddr = wire::SERVER;
     /// The address that its client starts at.
     pub const CLIENT: SocketAddr =
         SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 50_000);
@@ -352,12 +327,12 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
         for transit in transits {
             if !self.happens(self.conditions.loss) {
                 let copy = self.happens(self.conditions.duplication).then(|| transit.clone());
-                [transit].into_iter().chain(copy).for_each(|transit| self.buffet(transit));
+                [transit].into_iter().chain(copy).for_each(|transit| self.impair(transit));
             }
         }
     }
 
-    fn buffet(&mut self, mut transit: Transit) {
+    fn impair(&mut self, mut transit: Transit) {
         if self.happens(self.conditions.corruption) && !transit.bytes.is_empty() {
             wire::flip(&mut transit.bytes, self.rng.next_u64() as usize);
         }

@@ -94,7 +94,7 @@ macro_rules! require_eq {
 pub use {broken, require, require_eq};
 
 /// Runs a check, and makes a failure of a panic in it.
-pub fn catch_panic(check: impl FnOnce() -> Checked) -> Checked {
+pub fn catch_panic<T>(check: impl FnOnce() -> Checked<T>) -> Checked<T> {
     catch_unwind(AssertUnwindSafe(check)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();

@@ -4,15 +4,41 @@
 //! them by their place, to deliver, lose, swap, corrupt or duplicate.
 
 use std::collections::VecDeque;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use uewire_proto::Instant;
+use uewire_proto::codec::Side;
 
-use crate::Transit;
-
+pub(crate) const SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7777);
 /// How many datagrams a scenario can duplicate.
 const HISTORY: usize = 256;
 /// Past this many datagrams on the wire of a scenario, the oldest is lost.
 const MOST_FOR_STEPS: usize = 20_000;
+
+/// A datagram on its way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Transit {
+    /// When it was sent.
+    pub time: Instant,
+    /// Which end sent it.
+    pub sender: Side,
+    /// The client's address.
+    pub client: SocketAddr,
+    /// The server's address.
+    pub server: SocketAddr,
+    /// The payload.
+    pub bytes: Vec<u8>,
+    /// In the log: whether the network dropped it, or the middlebox did not pass it on at once.
+    pub lost: bool,
+}
+
+impl Transit {
+    /// A datagram between the client at this address and [`Network::SERVER`](crate::Network::SERVER).
+    pub fn new(time: Instant, sender: Side, client: SocketAddr, bytes: Vec<u8>) -> Self {
+        Self { time, sender, client, server: SERVER, bytes, lost: false }
+    }
+}
 
 /// A datagram on its way, with what its sender's side knows of it.
 #[derive(Clone, Debug)]
@@ -30,9 +56,8 @@ pub struct Wire<Origin> {
     history: Option<Vec<Flight<Origin>>>,
 }
 
-#[allow(clippy::new_without_default, clippy::len_without_is_empty)]
 impl<Origin: Clone> Wire<Origin> {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { flights: VecDeque::new(), history: None }
     }
 
@@ -54,7 +79,7 @@ impl<Origin: Clone> Wire<Origin> {
         self.flights.insert(place, (arrival, flight));
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.flights.len()
     }
 
@@ -108,7 +133,7 @@ impl<Origin: Clone> Wire<Origin> {
 }
 
 /// Flips one bit, whose number wraps at the end of the bytes.
-pub fn flip(bytes: &mut [u8], bit: usize) {
+pub(crate) fn flip(bytes: &mut [u8], bit: usize) {
     if let Some(bit) = bit.checked_rem(bytes.len() * 8) {
         bytes[bit / 8] ^= 1 << (bit % 8);
     }

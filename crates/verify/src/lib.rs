@@ -2,6 +2,7 @@
 
 pub mod differential;
 pub mod fuzz;
+mod heap;
 mod model;
 mod observer;
 pub mod player;

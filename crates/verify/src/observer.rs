@@ -11,7 +11,7 @@ use uewire_proto::codec::packet::{Packet, Record};
 use uewire_proto::codec::{ChannelSeq, Context, Datagram, Profile, Side, generate};
 use uewire_proto::observer::{Observation, Observer};
 
-use crate::world::heap::Metered;
+use crate::heap::Metered;
 use uewire_sim::report::{Checked, broken, require, require_eq};
 use uewire_sim::{Conditions, Network, Transit};
 
@@ -34,14 +34,14 @@ pub(crate) fn check(data: &[u8]) -> Checked {
 }
 
 /// An observer whose heap is checked after each datagram.
-struct Watcher {
+struct Tap {
     observer: Metered<Observer>,
     /// What it has shown, in a list that never grows inside a call.
     news: Vec<Observation>,
     seen: Vec<Observation>,
 }
 
-impl Watcher {
+impl Tap {
     fn new(profile: Profile) -> Self {
         let observer = Metered::new(Observer::new(profile));
         Self { observer, news: Vec::new(), seen: Vec::new() }
@@ -149,7 +149,7 @@ impl Stream {
     fn check_whole_tap(&self) -> Checked {
         for copies in [1, 2] {
             let transits = self.log.iter().flat_map(|transit| std::iter::repeat_n(transit, copies));
-            let seen = Watcher::new(self.profile).watch(transits)?;
+            let seen = Tap::new(self.profile).watch(transits)?;
             for (&channel, sent) in &self.sent {
                 let all = Vec::from_iter(0..sent.len());
                 require_eq!(
@@ -172,7 +172,7 @@ impl Stream {
         let start = usize::from(faults[0].saturating_sub(127)) % self.log.len();
         let tapped = self.log.iter().zip(faults.iter().cycle()).skip(start);
         let tapped: Vec<_> = tapped.filter(|(_, fault)| *fault % 8 != 1).map(|it| it.0).collect();
-        let seen = Watcher::new(self.profile).watch(tapped.iter().copied())?;
+        let seen = Tap::new(self.profile).watch(tapped.iter().copied())?;
         require_eq!("O1", "the fault", None, first_fault(&seen));
         for &channel in self.sent.keys() {
             let shown = self.shown(&seen, channel)?;
@@ -228,7 +228,7 @@ impl Stream {
             let bit = usize::from(fault[1]) % (transit.bytes.len() * 8);
             transit.bytes[bit / 8] ^= u8::from(fault[0] % 4 == 1) << (bit % 8);
         }
-        Watcher::new(self.profile).watch(&damaged).map(drop)
+        Tap::new(self.profile).watch(&damaged).map(drop)
     }
 
     /// So may a sender that goes on to pile bunches up behind gaps, or in fragments, on channel after channel.
@@ -244,7 +244,7 @@ impl Stream {
         let numbers =
             [0].into_iter().chain(2..2 + per_channel).chain((choices[3] < 192).then_some(1));
 
-        let mut watcher = Watcher::new(self.profile);
+        let mut watcher = Tap::new(self.profile);
         let cx = Context::new(self.profile, Side::Server);
         let mut header = last.header;
         for (channel, number) in

@@ -65,7 +65,7 @@ fn exit_codes_follow_the_contract() {
         (&["encode", "-"], b"\n{", 2, "line 2"),
         (&["connect", "?Name=Ann"], b"", 2, "names no host"),
         (&["replay", "-"], b"uewire-scenario 1\n{}\n{\"flush\":9}", 0, ""),
-        (&["replay", "-"], b"uewire-scenario 3\n{}", 2, "line 1"),
+        (&["replay", "-"], b"uewire-scenario 4\n{}", 2, "line 1"),
         (&["replay", "-"], b"uewire-scenario 1\n{}\n\n{\"jump\":9}", 2, "line 4"),
         (&["completions", "bash"], b"", 0, ""),
     ] {

@@ -8,25 +8,23 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use uewire_proto::codec::bunch::ChannelIndex;
-use uewire_proto::codec::{Context, Datagram, Profile, Side};
-use uewire_proto::{Client, ClientConfig, InsecureRng, Instant, Path, Server, ServerConfig};
+use uewire_proto::codec::{Context, Datagram, Side};
+use uewire_proto::{
+    CallError, Client, ClientConfig, InsecureRng, Instant, Path, Server, ServerConfig, WholeBunch,
+};
 
 use super::chart::Chart;
 use super::monitored::Monitored;
 use super::suite::Suite;
 use crate::report::{Checked, Failure, broken, catch_panic};
-use crate::scenario::adversary::{Adversary, Loot, Numbers};
-use crate::scenario::payloads::Payloads;
-use crate::scenario::steps::Place;
 use crate::scenario::{
-    Call, End, ForgedHandshake, ForgedPacket, Scenario, Sending, Setup, Start, Step,
+    Call, Handle, Interpreter, LinkNumbers, Overheard, Place, Scenario, Setup, Testbed, TravelKind,
 };
-use crate::wire::Wire;
+use crate::wire::{Flight, Wire};
 use crate::{Bot, Endpoint, Host, Level, Network, Rule, Transit};
 
 /// After the last step, the monitor needs this long to see that a connection goes on.
 const AFTERMATH: Duration = Duration::from_secs(6);
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// A scenario in which an endpoint breaks a must or panics. It displays with the rule and a chart.
 #[derive(Clone, Debug)]
@@ -87,7 +85,7 @@ impl Suite {
         let mut scenario = scenario.clone();
         scenario.setup.profile = self.profile;
         let Err(first) = play(&scenario) else { return Ok(()) };
-        let mut smallest = scenario.upgraded().shrunk(|smaller| {
+        let mut smallest = scenario.clone().shrunk(|smaller| {
             smaller.setup.profile == self.profile
                 && play(smaller).is_err_and(|failure| failure.rule == first.rule)
         });
@@ -144,7 +142,6 @@ struct Attack<'a, E> {
     suite: &'a Suite,
     subject: Side,
     network: Network<Party<E>, Party<E>>,
-    payloads: Payloads,
 }
 
 /// Where a client is. Only IPv4 is used, since an endpoint need not speak more.
@@ -167,7 +164,7 @@ impl<'a, E: Endpoint> Attack<'a, E> {
         network.wire = Wire::for_steps();
         if subject == Side::Server {
             network.add_server(Network::SERVER, monitored);
-            for index in 0..=usize::from(setup.other_clients.min(2)) {
+            for index in 0..setup.clients() {
                 let mut config = ClientConfig::new(suite.profile, suite.network_version);
                 config.common.features = suite.features;
                 config.common.framing = suite.framing_for(Side::Client);
@@ -185,8 +182,7 @@ impl<'a, E: Endpoint> Attack<'a, E> {
             network.add_server(Network::SERVER, Party::Host(Box::new(host)));
             network.add_client(address(0, Place::Home), monitored);
         }
-        let payloads = Payloads::new(suite.profile, suite.network_version);
-        Ok(Self { suite, subject, network, payloads })
+        Ok(Self { suite, subject, network })
     }
 
     fn subject(&self) -> &Monitored<E> {
@@ -200,16 +196,11 @@ impl<'a, E: Endpoint> Attack<'a, E> {
 
     fn play(mut self, scenario: &Scenario) -> Checked {
         let result = catch_panic(|| {
-            self.network.collect();
-            self.flush(match scenario.setup.start {
-                Start::Asking => 0,
-                Start::After(exchanges) => exchanges.into(),
-                Start::Joined => 12,
-            });
+            let mut interpreter = Interpreter::new(self.suite.profile, self.suite.network_version);
+            self.start(scenario.setup.start)?;
             for step in &scenario.steps {
                 self.check()?;
-                self.step(step.upgraded(&self.suite.profile))?;
-                self.network.collect();
+                interpreter.play(step, &mut self)?;
             }
             self.check()?;
             self.network.run_for(AFTERMATH);
@@ -237,96 +228,16 @@ impl<'a, E: Endpoint> Attack<'a, E> {
         Err(broken!(finding.rule.id, "{expected}", "{got}"))
     }
 
-    fn deliver(&mut self, transit: &Transit) {
-        self.network.deliver(transit);
-        self.network.collect();
-    }
-
-    fn flush(&mut self, exchanges: usize) {
-        for _ in 0..exchanges {
-            self.network.wire.take_all().for_each(|flight| self.deliver(&flight.transit));
-        }
-    }
-
-    /// The index of the client that a step's number picks.
-    fn client(&self, client: u8) -> usize {
-        usize::from(client) % self.network.clients.len()
-    }
-
-    fn party(&mut self, side: Side, client: u8) -> &mut Party<E> {
-        let index = self.client(client);
+    fn party(&mut self, side: Side, client: usize) -> &mut Party<E> {
         match side {
             Side::Server => &mut self.network.servers[0],
-            Side::Client => &mut self.network.clients[index],
+            Side::Client => &mut self.network.clients[client],
         }
     }
 
-    fn step(&mut self, step: Step) -> Checked {
-        let suite = self.suite;
-        let wire = &mut self.network.wire;
-        match step {
-            Step::Deliver(pick) => wire.take(pick).iter().for_each(|it| self.deliver(&it.transit)),
-            Step::Repeat(pick) => {
-                wire.duplicate(pick).iter().for_each(|it| self.deliver(&it.transit))
-            }
-            Step::Flush(more) => self.flush(usize::from(more) + 1),
-            Step::Drop(pick) => _ = wire.take(pick),
-            Step::Swap(pick) => wire.swap(pick),
-            Step::Corrupt(pick, bit) => wire.corrupt(pick, bit),
-            Step::Wait(millis) => {
-                self.network.jump(Duration::from_millis(millis.into()).min(LONGEST_WAIT))
-            }
-            Step::Run(seconds) => self.network.run_for(Duration::from_secs(seconds.into())),
-            Step::Relocate(relocation) => {
-                let index = self.client(relocation.client);
-                self.network.move_client(index, address(index, relocation.to));
-            }
-            Step::Call(End(side, client), call) => match (self.party(side, client), call) {
-                (Party::Bot(bot), Call::Close) => bot.client.close(),
-                (Party::Host(host), Call::Close | Call::CloseAll) => host.server.close_all(),
-                _ => {}
-            },
-            Step::Browse(browse) => {
-                if let Party::Bot(bot) = self.party(Side::Client, browse.client) {
-                    connect(bot, suite);
-                }
-            }
-            Step::SendBunch(sending) => self.send(&sending),
-            Step::ForgePacket(forged) => return self.forge_packets(&forged),
-            Step::ForgeHandshake(forged) => return self.forge_handshakes(&forged),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Has an honest peer send bunches, until one is refused.
-    fn send(&mut self, sending: &Sending) {
-        for channel in sending.repeat.channels(sending.bunch.channel) {
-            for nth in 0..=sending.repeat.more {
-                let bunch = self.payloads.whole_bunch(sending, channel, nth);
-                let is_sent = match self.party(sending.from.into(), sending.client) {
-                    Party::Bot(bot) => bot.client.send(&bunch).is_ok(),
-                    Party::Host(host) => {
-                        host.players().iter().any(|&id| host.server.send(id, &bunch).is_ok())
-                    }
-                    Party::Subject(_) => false,
-                };
-                if !is_sent {
-                    return;
-                }
-            }
-        }
-    }
-
-    fn inject(&mut self, client: SocketAddr, mut datagram: Datagram<'_>) -> Checked {
-        let sender = self.subject.peer();
-        *datagram.framing_mut() = self.suite.framing_for(sender);
-        let mut bytes = Vec::new();
-        if datagram.encode(&Context::new(self.suite.profile, sender), &mut bytes).is_ok() {
-            let (time, server) = (self.network.now(), Network::SERVER);
-            self.deliver(&Transit { time, sender, client, server, bytes, lost: false });
-        }
-        Ok(())
+    /// The client's address on this end's connection, if the end is the one under test.
+    fn victim(&self, (side, client): (Side, usize)) -> Option<SocketAddr> {
+        (side == self.subject).then(|| self.network.client_address(client))
     }
 }
 
@@ -335,46 +246,108 @@ fn connect(bot: &mut Bot, suite: &Suite) {
     bot.client.travel(&url, uewire_proto::codec::url::TravelType::Absolute);
 }
 
-/// The adversary knows what the wire has shown, and forges only for the endpoint under test.
-impl<E: Endpoint> Adversary for Attack<'_, E> {
-    type Victim = SocketAddr;
+/// The misbehaving peer knows what the wire has shown, and forges only for the endpoint under test.
+impl<E: Endpoint> Testbed for Attack<'_, E> {
+    type Origin = ();
+    type End = (Side, usize);
 
-    fn profile(&self) -> Profile {
-        self.suite.profile
+    fn wire(&mut self) -> &mut Wire<()> {
+        &mut self.network.wire
     }
 
-    fn payloads(&mut self) -> &mut Payloads {
-        &mut self.payloads
+    fn clients(&self) -> usize {
+        self.network.clients.len()
     }
 
-    fn victim(&mut self, side: Side, client: u8) -> Option<SocketAddr> {
-        (side == self.subject).then(|| self.network.client_address(self.client(client)))
+    fn move_client(&mut self, client: usize, to: Place) {
+        self.network.move_client(client, address(client, to));
     }
 
-    fn due_bunch(&mut self, victim: SocketAddr, channel: ChannelIndex) -> Option<i64> {
-        self.subject().due_bunch(victim, channel)
+    fn settle(&mut self) -> Checked {
+        self.network.collect();
+        Ok(())
     }
 
-    fn numbers(&mut self, victim: SocketAddr) -> Option<Numbers> {
-        self.subject().numbers(victim)
+    fn deliver(&mut self, flight: Flight<()>) -> Checked {
+        self.network.deliver(&flight.transit);
+        self.settle()
     }
 
-    fn loot(&self, forged: &ForgedHandshake) -> Loot {
-        let client = self.network.client_address(self.client(forged.client));
-        self.subject().loot(client, forged.cookie_age.into())
+    fn jump(&mut self, duration: Duration) -> Checked {
+        self.network.jump(duration);
+        self.settle()
     }
 
-    fn send_packet(
+    fn run(&mut self, duration: Duration) -> Checked {
+        self.network.run_for(duration);
+        self.settle()
+    }
+
+    fn end(&self, side: Side, client: usize) -> Option<Self::End> {
+        Some((side, client))
+    }
+
+    fn due_bunch(&self, end: Self::End, channel: ChannelIndex) -> Option<i64> {
+        self.subject().due_bunch(self.victim(end)?, channel)
+    }
+
+    fn link_numbers(&self, end: Self::End) -> Option<LinkNumbers> {
+        self.subject().link_numbers(self.victim(end)?)
+    }
+
+    fn overheard(&self, client: usize, cookie_age: usize) -> Overheard {
+        self.subject().overheard(self.network.client_address(client), cookie_age)
+    }
+
+    fn inject(
         &mut self,
-        victim: SocketAddr,
-        _: &ForgedPacket,
-        packet: Datagram<'_>,
+        to: Side,
+        client: usize,
+        mut datagram: Datagram<'_>,
+        _: Option<Self::End>,
     ) -> Checked {
-        self.inject(victim, packet)
+        let cx = Context::new(self.suite.profile, to.peer());
+        *datagram.framing_mut() = self.suite.framing_for(cx.sender);
+        let mut bytes = Vec::new();
+        match (self.victim((to, client)), datagram.encode(&cx, &mut bytes)) {
+            (Some(address), Ok(_)) => {
+                let transit = Transit::new(self.network.now(), cx.sender, address, bytes);
+                self.deliver(Flight { transit, origin: None })
+            }
+            _ => Ok(()),
+        }
     }
 
-    fn send_handshake(&mut self, forged: &ForgedHandshake, packet: Datagram<'_>) -> Checked {
-        let victim = self.victim(forged.to.into(), forged.client);
-        victim.map_or(Ok(()), |victim| self.inject(victim, packet))
+    fn send(
+        &mut self,
+        (side, client): Self::End,
+        _: Handle,
+        bunch: &WholeBunch,
+        _: bool,
+    ) -> Checked<Result<(), CallError>> {
+        Ok(match self.party(side, client) {
+            Party::Bot(bot) => bot.client.send(bunch),
+            Party::Host(host) => {
+                let player = host.players().last().copied().ok_or(CallError::Closed);
+                player.and_then(|id| host.server.send(id, bunch))
+            }
+            Party::Subject(_) => Err(CallError::Closed),
+        })
+    }
+
+    fn call(&mut self, by: Side, client: usize, _: Handle, call: Call) -> Checked {
+        match (self.party(by, client), call) {
+            (Party::Bot(bot), Call::Close) => bot.client.close(),
+            (Party::Host(host), Call::Close | Call::CloseAll) => host.server.close_all(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// There is one server, so every travel connects to it again.
+    fn travel(&mut self, client: usize, _: &str, _: TravelKind) {
+        if let Party::Bot(bot) = &mut self.network.clients[client] {
+            connect(bot, self.suite);
+        }
     }
 }

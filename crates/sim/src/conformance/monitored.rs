@@ -11,7 +11,7 @@ use uewire_proto::codec::{ChannelSeq, Context, Datagram, Ids, PacketSeq, Profile
 use uewire_proto::{Instant, Path};
 
 use crate::monitor::{Coverage, Monitor};
-use crate::scenario::adversary::{Loot, Numbers};
+use crate::scenario::{LinkNumbers, Overheard};
 use crate::{Endpoint, Network, Transit};
 
 /// A chart shows nothing past this many datagrams.
@@ -132,8 +132,8 @@ impl<E> Monitored<E> {
         Some(connection.due_bunches.get(&channel).unwrap_or(&connection.first_bunch).get().into())
     }
 
-    pub fn numbers(&self, client: SocketAddr) -> Option<Numbers> {
-        self.connections.get(&self.key(client)).map(|connection| Numbers {
+    pub fn link_numbers(&self, client: SocketAddr) -> Option<LinkNumbers> {
+        self.connections.get(&self.key(client)).map(|connection| LinkNumbers {
             ids: connection.ids,
             last_in: connection.last_in.get().into(),
             next_out: connection.last_out.offset(1).get().into(),
@@ -141,9 +141,9 @@ impl<E> Monitored<E> {
         })
     }
 
-    pub fn loot(&self, client: SocketAddr, cookie_age: usize) -> Loot {
+    pub fn overheard(&self, client: SocketAddr, cookie_age: usize) -> Overheard {
         let mut cookies = self.cookies.iter().rev().copied();
-        Loot {
+        Overheard {
             ticket: self.tickets.iter().rev().nth(cookie_age).or(self.tickets.first()).copied(),
             cookie: cookies.next().unwrap_or_default(),
             earlier_cookie: cookies.next(),

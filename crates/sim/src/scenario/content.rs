@@ -1,8 +1,6 @@
 //! What the bunch of a step holds.
 
-use std::fmt;
-
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::message::{
     ControlMessage, Hello, Login, Message, MessageKind, Upgrade, Welcome,
@@ -10,66 +8,25 @@ use uewire_proto::codec::message::{
 use uewire_proto::codec::primitive::{Guid, NetGuid, NetString, PlayerId};
 use uewire_proto::codec::{Context, NetworkVersion, Profile, RuntimeFeatures};
 
-/// A short text. It is kept inline, since a step is `Copy`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Text {
-    bytes: [u8; Self::CAPACITY],
-    len: u8,
-}
+/// The longest text in a step.
+const MAX_TEXT_BYTES: usize = 200;
 
-impl Text {
-    const CAPACITY: usize = 47;
-
-    /// As much of `text` as fits.
-    pub fn new(text: &str) -> Self {
-        let fits = |len: &usize| text.is_char_boundary(*len);
-        let len = (0..=Self::CAPACITY).rev().find(fits).unwrap_or(0);
-        let mut bytes = [0; Self::CAPACITY];
-        bytes[..len].copy_from_slice(&text.as_bytes()[..len]);
-        Self { bytes, len: len as u8 }
+pub(super) fn short_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(de::Error::custom(format!("a text has {MAX_TEXT_BYTES} bytes at most")));
     }
-
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.bytes[..self.len.into()]).unwrap_or_default()
-    }
-}
-
-impl Default for Text {
-    fn default() -> Self {
-        Self::new("")
-    }
-}
-
-impl fmt::Debug for Text {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
-    }
-}
-
-impl Serialize for Text {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
-
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        if text.len() > Self::CAPACITY {
-            return Err(de::Error::custom(format!("a text has {} bytes at most", Self::CAPACITY)));
-        }
-        Ok(Self::new(&text))
-    }
+    Ok(text)
 }
 
 /// The payload of a bunch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Content {
+pub(super) enum Content {
     /// This many bits, which no earlier payload of four bytes or more has had.
     Bits(u32),
     /// These bytes.
-    Hex(#[serde(deserialize_with = "hex_digits")] Text),
+    Hex(#[serde(deserialize_with = "hex_digits")] String),
     Message(MessageSpec),
 }
 
@@ -79,15 +36,15 @@ impl Default for Content {
     }
 }
 
-fn hex_digits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
-    let text = Text::deserialize(deserializer)?;
+fn hex_digits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let text = short_text(deserializer)?;
     hex::decode(text.as_str()).map(|_| text).map_err(de::Error::custom)
 }
 
 /// A kind of control message, by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "&str", try_from = "String")]
-pub struct Kind(pub MessageKind);
+pub(super) struct Kind(pub MessageKind);
 
 impl From<Kind> for &'static str {
     fn from(kind: Kind) -> Self {
@@ -105,15 +62,15 @@ impl TryFrom<String> for Kind {
 }
 
 /// A control message. Its first text field gets `text`, and its numeric fields get `number`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct MessageSpec {
+pub(super) struct MessageSpec {
     #[serde(rename = "type")]
     pub kind: Kind,
     #[serde(default)]
     pub number: i32,
-    #[serde(default)]
-    pub text: Text,
+    #[serde(default, deserialize_with = "short_text")]
+    pub text: String,
     /// The runtime features of a Hello or an Upgrade.
     #[serde(default)]
     pub features: u16,
@@ -133,7 +90,7 @@ impl MessageSpec {
         Self {
             kind: Kind(kind),
             number,
-            text: Text::new(text),
+            text: text.into(),
             features: 0,
             big_endian: false,
             more_options: 0,
@@ -156,7 +113,7 @@ impl MessageSpec {
         use {Message as M, MessageKind as K};
         let number = self.number;
         let unsigned = number.cast_unsigned();
-        let text = NetString::new(self.text.as_str());
+        let text = NetString::new(&self.text);
         let version = NetworkVersion(unsigned);
         let features = RuntimeFeatures(self.features);
         let player_id = PlayerId::new("", profile);
@@ -172,9 +129,9 @@ impl MessageSpec {
             K::Login => {
                 let options: String =
                     (0..self.more_options).map(|key| format!("?{key:x}")).collect();
-                M::Login(Login::new(&format!("{}{options}", self.text.as_str()), profile))
+                M::Login(Login::new(&format!("{}{options}", self.text), profile))
             }
-            K::Welcome => M::Welcome(Welcome::new(self.text.as_str(), "")),
+            K::Welcome => M::Welcome(Welcome::new(&self.text, "")),
             K::Upgrade => M::Upgrade(Upgrade::new(version, features, profile)),
             K::Challenge => M::Challenge { challenge: text },
             K::Netspeed => M::Netspeed { rate: number },

@@ -2,8 +2,6 @@
 
 use uewire_proto::InsecureRng;
 
-use super::Text;
-
 /// What texts are made of: the parts of URLs, and what a terminal or a parser may trip on.
 const WORDS: [&str; 24] = [
     "",
@@ -78,7 +76,7 @@ impl<'a> Dice<'a> {
     }
 
     /// Up to three words, or characters of any value.
-    pub fn text(&mut self) -> Text {
+    pub fn text(&mut self) -> String {
         let mut text = String::new();
         for _ in 0..=self.byte() % 3 {
             if self.one_in(8) {
@@ -87,6 +85,6 @@ impl<'a> Dice<'a> {
                 text.push_str(self.pick(&WORDS));
             }
         }
-        Text::new(&text)
+        text
     }
 }

@@ -3,18 +3,77 @@
 use uewire_proto::codec::Side;
 use uewire_proto::codec::message::MessageKind;
 
-use super::content::{self, MessageSpec};
+use super::content::{self, Content, MessageSpec};
 use super::dice::Dice;
-use super::steps::{self, Ack, BunchSpec, Fragment, Greeting, How, Party, Place, Repeats};
-use super::version1::{FLAWS, TRAVELS};
-use super::{
-    Browse, Call, Content, End, Focus, ForgedHandshake, ForgedPacket, Pause, Relocation, Sending,
-    Step, Text,
+use super::migrate::{FLAWS, TRAVELS, handshakes_for};
+use super::steps::{
+    self, Ack, BunchSpec, Call, ForgedHandshake, ForgedPacket, Fragment, Handle, Party, Pause,
+    Place, Repeats, Sending, Step, TravelKind,
 };
+
+/// Which part of the protocol the steps of a scenario dwell on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Focus {
+    /// The handshake, with real cookies in the wrong hands, places and times.
+    Listener,
+    /// The server, against a misbehaving client.
+    Server,
+    /// The client, against a misbehaving server.
+    Client,
+    /// Bunches on a joined connection.
+    Channel,
+    /// Travel.
+    Travel,
+    /// Honest ends on a bad network.
+    Pair,
+}
+
+impl Focus {
+    /// Every focus.
+    pub const ALL: &[Self] =
+        &[Self::Listener, Self::Server, Self::Client, Self::Channel, Self::Travel, Self::Pair];
+
+    /// The kinds of step that it draws from, each with its weight.
+    #[rustfmt::skip]
+    fn menu(self) -> &'static [(Kind, u8)] {
+        use Kind::*;
+        match self {
+            Self::Listener => &[
+                (Deliver, 3), (Flush, 2), (Drop, 1), (Duplicate, 3), (Swap, 1), (Wait, 3), (Run, 2),
+                (Move, 3), (ForgeHandshake, 6), (Call, 2), (Travel, 1), (SetAccepting, 1),
+                (MapChange, 1), (Corrupt, 1), (Pause, 1),
+            ],
+            Self::Server => &[
+                (Deliver, 2), (Flush, 2), (Drop, 1), (Duplicate, 1), (Wait, 1), (Run, 1),
+                (ForgePacket, 9), (Call, 4), (Send, 2), (SetAnswering, 1), (MapChange, 1),
+                (ForgeHandshake, 1), (Corrupt, 1), (Pause, 1),
+            ],
+            Self::Client => &[
+                (Deliver, 2), (Flush, 2), (Drop, 1), (Duplicate, 1), (Wait, 1), (Run, 1),
+                (ForgePacket, 9), (Call, 4), (Send, 2), (Travel, 1), (Hold, 1), (SetAnswering, 1),
+                (ForgeHandshake, 2), (Corrupt, 1), (Pause, 1),
+            ],
+            Self::Channel => &[
+                (Deliver, 4), (Flush, 6), (Drop, 8), (Duplicate, 2), (Swap, 5), (Wait, 3), (Run, 1),
+                (Send, 16), (ForgePacket, 5), (Call, 1), (Pause, 2),
+            ],
+            Self::Travel => &[
+                (Deliver, 1), (Flush, 3), (Drop, 1), (Wait, 1), (Run, 1), (Travel, 5), (Call, 5),
+                (Hold, 2), (SetAnswering, 2), (MapChange, 1), (Pause, 1),
+            ],
+            Self::Pair => &[
+                (Deliver, 3), (Flush, 3), (Drop, 3), (Duplicate, 2), (Swap, 2), (Wait, 2), (Run, 2),
+                (Move, 1), (Call, 2), (Send, 4), (Travel, 1), (Hold, 1), (SetAnswering, 1),
+                (MapChange, 1), (SetAccepting, 1), (Pause, 1),
+            ],
+        }
+    }
+}
 
 /// A kind of step.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
+enum Kind {
     Deliver,
     Flush,
     Drop,
@@ -50,14 +109,15 @@ pub(super) enum Scale {
 const SERVER_CALLS: &[Call] = {
     use Call::*;
     &[Yes, Yes, Yes, Close, Encrypt, AcceptHello, Upgrade, AcceptLogin, AcceptLoginBadly, AcceptJoin,
-      Refuse, Yes, SetTimers, CloseAll, PaceSlowly, PaceQuickly, StopPacing]
+      Refuse, Yes, SetTimers, CloseAll, PaceSlowly, PaceQuickly, StopPacing, AcceptHello, SendMessage,
+      AcceptLoginWithExtraField, SetMap, BeginMapChange, FinishMapChange, Inspect, Yes]
 };
 
 #[rustfmt::skip]
 const CLIENT_CALLS: &[Call] = {
     use Call::*;
     &[Yes, Yes, Yes, Close, Encrypt, Login, MapLoaded, MapFailed, MapFailed, OldMapLoaded, Unresolved,
-      SetTimers, PaceSlowly, PaceQuickly, StopPacing]
+      SetTimers, PaceSlowly, PaceQuickly, StopPacing, Connect, SendMessage, Yes]
 };
 
 /// The messages that a login turns on. The others are drawn less often.
@@ -123,33 +183,40 @@ impl StepDrawer {
             _ => party,
         };
         match kind {
-            Kind::Deliver => Step::Deliver(dice.pick(&[0, 0, 1, choice])),
-            Kind::Flush => Step::Flush(choice % 4),
-            Kind::Drop => Step::Drop(dice.pick(&[0, 0, 1, choice])),
-            Kind::Duplicate => Step::Repeat(choice),
-            Kind::Swap => Step::Swap(dice.pick(&[0, 1, choice])),
-            Kind::Corrupt => Step::Corrupt(choice % 4, dice.word() % 1024),
-            Kind::Wait if dice.one_in(8) => Step::Wait(dice.word().into()),
+            Kind::Deliver => Step::Deliver { datagram: dice.pick(&[0, 0, 1, choice]) },
+            Kind::Flush => Step::Flush { more_rounds: choice % 4 },
+            Kind::Drop => Step::Drop { datagram: dice.pick(&[0, 0, 1, choice]) },
+            Kind::Duplicate => Step::Duplicate { earlier_datagram: choice },
+            Kind::Swap => Step::Swap { datagram: dice.pick(&[0, 1, choice]) },
+            Kind::Corrupt => Step::Corrupt { datagram: choice % 4, bit: dice.word() % 1024 },
+            Kind::Wait if dice.one_in(8) => Step::Wait { milliseconds: dice.word().into() },
             // Long waits end a joined connection, and with it what a channel can show.
-            Kind::Wait if self.focus == Focus::Channel => Step::Wait(dice.pick(&WAITS[..9])),
-            Kind::Wait => Step::Wait(dice.pick(WAITS)),
-            Kind::Run => Step::Run(dice.pick(&[1, 2, 3, 11])),
+            Kind::Wait if self.focus == Focus::Channel => {
+                Step::Wait { milliseconds: dice.pick(&WAITS[..9]) }
+            }
+            Kind::Wait => Step::Wait { milliseconds: dice.pick(WAITS) },
+            Kind::Run => Step::Run { seconds: dice.pick(&[1, 2, 3, 11]) },
             Kind::Move => {
                 use Place::*;
                 let places =
                     [Home, OtherPort, OtherHost, Mapped, Ipv6, FirstClientsHome, Scope1, Scope2];
-                Step::Relocate(Relocation { client, to: dice.pick(&places) })
+                Step::Move { client, to: dice.pick(&places) }
             }
             Kind::Call => {
                 let calls = if party == Party::Server { SERVER_CALLS } else { CLIENT_CALLS };
-                Step::Call(End(party.into(), client), dice.pick(calls))
+                Step::Call {
+                    by: party.into(),
+                    client,
+                    call: dice.pick(calls),
+                    handle: handle(5, dice),
+                }
             }
-            Kind::Send => Step::SendBunch(self.sending(party, client, dice)),
-            Kind::Travel => Step::Browse(browse(client, dice)),
-            Kind::Hold => Step::Hold(client, dice.one_in(2), dice.one_in(2)),
-            Kind::SetAccepting => Step::Accepting(!dice.one_in(3)),
-            Kind::MapChange => Step::MapChange(!dice.one_in(2)),
-            Kind::SetAnswering => Step::Answer(!dice.one_in(2)),
+            Kind::Send => Step::Send(self.sending(party, client, dice)),
+            Kind::Travel => travel(client, dice),
+            Kind::Hold => Step::Hold { client, load: dice.one_in(2), completion: dice.one_in(2) },
+            Kind::SetAccepting => Step::SetAccepting { accepting: !dice.one_in(3) },
+            Kind::MapChange => Step::MapChange { seamless: !dice.one_in(2) },
+            Kind::SetAnswering => Step::SetAnswering { answering: !dice.one_in(2) },
             Kind::ForgePacket => Step::ForgePacket(self.forged_packet(victim, client, dice)),
             Kind::ForgeHandshake => {
                 Step::ForgeHandshake(self.forged_handshake(victim, client, dice))
@@ -255,8 +322,7 @@ impl StepDrawer {
     fn sending(&mut self, from: Party, client: u8, dice: &mut Dice<'_>) -> Sending {
         let bunch = if dice.one_in(8) {
             // Most messages would end the connection, and this one passes at any stage.
-            let tame =
-                MessageSpec::new(MessageKind::GameSpecific, dice.number(), dice.text().as_str());
+            let tame = MessageSpec::new(MessageKind::GameSpecific, dice.number(), &dice.text());
             let content =
                 if dice.one_in(4) { control_content(dice) } else { Content::Message(tame) };
             control_bunch(content, dice)
@@ -264,7 +330,8 @@ impl StepDrawer {
             self.bunch(from, dice)
         };
         let repeat = self.repeats(bits_of(&bunch), dice);
-        Sending { from, client, bunch, tracked: !dice.one_in(4), repeat, persist: dice.one_in(3) }
+        let (tracked, persist) = (!dice.one_in(4), dice.one_in(3));
+        Sending { from, client, bunch, tracked, repeat, persist, handle: handle(24, dice) }
     }
 
     fn forged_packet(&mut self, to: Party, client: u8, dice: &mut Dice<'_>) -> ForgedPacket {
@@ -323,23 +390,11 @@ impl StepDrawer {
     }
 
     fn forged_handshake(&mut self, to: Party, client: u8, dice: &mut Dice<'_>) -> ForgedHandshake {
-        use Greeting::*;
-        let of_client = [
-            Response,
-            Response,
-            Response,
-            Initial,
-            RestartInitial,
-            RestartResponse,
-            RestartResponse,
-        ];
-        let of_server =
-            [Challenge, Challenge, Ack, Ack, RestartRequest, RestartRequest, VersionUpgrade];
-        let is_clients = (to == Party::Server) != dice.one_in(24);
+        let usual_victim = if dice.one_in(24) { Side::from(to).peer() } else { to.into() };
         ForgedHandshake {
             to,
             client,
-            packet: dice.pick(if is_clients { &of_client } else { &of_server }),
+            packet: dice.pick(&handshakes_for(usual_victim)),
             cookie_age: dice.pick(&[0, 0, 1, 2, 3]),
             flaw: dice.one_in(3).then(|| dice.pick(&FLAWS)),
             more: self.repeats(0, dice).more.min(600),
@@ -348,8 +403,8 @@ impl StepDrawer {
 }
 
 fn bits_of(bunch: &BunchSpec) -> u32 {
-    match bunch.content {
-        Content::Bits(bits) => bits,
+    match &bunch.content {
+        Content::Bits(bits) => *bits,
         Content::Hex(_) => 800,
         Content::Message(message) => 800 + 64 * u32::from(message.more_options),
     }
@@ -374,20 +429,15 @@ fn control_content(dice: &mut Dice<'_>) -> Content {
         // An unknown id, messages with bits left over, a cut message, many Joins, and any bytes.
         let any = format!("{:02x}{:04x}", dice.byte() % 40, dice.word());
         let joins = "09".repeat(23);
-        return Content::Hex(Text::new(dice.pick(&[
-            "63",
-            "091101",
-            "04000000000909",
-            "041101",
-            &joins,
-            &any,
-        ])));
+        return Content::Hex(
+            dice.pick(&["63", "091101", "04000000000909", "041101", &joins, &any]).into(),
+        );
     }
     let kind = |dice: &mut Dice<'_>| {
         let kinds = if dice.one_in(3) { MessageKind::ALL } else { LOGIN_MESSAGES };
         dice.pick(kinds)
     };
-    let mut message = MessageSpec::new(kind(dice), dice.number(), dice.text().as_str());
+    let mut message = MessageSpec::new(kind(dice), dice.number(), &dice.text());
     match message.kind.0 {
         // A Hello of our own build and with no token gets further than any other.
         MessageKind::Hello if !dice.one_in(3) => {
@@ -403,12 +453,17 @@ fn control_content(dice: &mut Dice<'_>) -> Content {
     Content::Message(message)
 }
 
-fn browse(client: u8, dice: &mut Dice<'_>) -> Browse {
+fn travel(client: u8, dice: &mut Dice<'_>) -> Step {
+    use TravelKind::*;
     let (url, how) = dice.pick(&TRAVELS);
     if dice.one_in(4) {
-        let how = dice.pick(&[How::Absolute, How::Partial, How::Relative, How::Seamless]);
-        let start = dice.pick(&["", url]);
-        return Browse { client, url: Text::new(&format!("{start}{}", dice.text().as_str())), how };
+        let how = dice.pick(&[Absolute, Partial, Relative, Seamless]);
+        return Step::Travel { client, url: dice.pick(&["", url]).to_owned() + &dice.text(), how };
     }
-    Browse { client, url: Text::new(url), how }
+    Step::Travel { client, url: url.into(), how }
+}
+
+/// A handle that is live, but for once in `times`.
+fn handle(times: u8, dice: &mut Dice<'_>) -> Handle {
+    if dice.one_in(times) { dice.pick(&[Handle::Ended, Handle::Foreign]) } else { Handle::Live }
 }

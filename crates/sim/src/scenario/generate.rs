@@ -10,7 +10,7 @@ use uewire_proto::InsecureRng;
 use uewire_proto::codec::generate;
 
 use super::dice::Dice;
-use super::draw::{Kind, Scale, StepDrawer};
+use super::draw::{Focus, Scale, StepDrawer};
 use super::{Scenario, Setup, Start, Switch};
 
 pub(crate) const SETUP_BYTES: usize = 32;
@@ -18,88 +18,57 @@ pub(crate) const STEP_BYTES: usize = 16;
 pub(crate) const LEAST_STEPS: usize = 24;
 pub(crate) const MOST_STEPS: usize = 64;
 
-/// Which part of the protocol the steps of a scenario dwell on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Focus {
-    /// The handshake, with real cookies in the wrong hands, places and times.
-    Listener,
-    /// The server, against a misbehaving client.
-    Server,
-    /// The client, against a misbehaving server.
-    Client,
-    /// Bunches on a joined connection.
-    Channel,
-    /// Travel.
-    Travel,
-    /// Honest ends on a bad network.
-    Pair,
-}
-
-impl Focus {
-    /// Every focus.
-    pub const ALL: &[Self] =
-        &[Self::Listener, Self::Server, Self::Client, Self::Channel, Self::Travel, Self::Pair];
-
-    /// The kinds of step that it draws from, each with its weight.
-    #[rustfmt::skip]
-    pub(super) fn menu(self) -> &'static [(Kind, u8)] {
-        use Kind::*;
-        match self {
-            Self::Listener => &[
-                (Deliver, 3), (Flush, 2), (Drop, 1), (Duplicate, 3), (Swap, 1), (Wait, 3), (Run, 2),
-                (Move, 3), (ForgeHandshake, 6), (Call, 2), (Travel, 1), (SetAccepting, 1),
-                (MapChange, 1), (Corrupt, 1), (Pause, 1),
-            ],
-            Self::Server => &[
-                (Deliver, 2), (Flush, 2), (Drop, 1), (Duplicate, 1), (Wait, 1), (Run, 1),
-                (ForgePacket, 9), (Call, 4), (Send, 2), (SetAnswering, 1), (MapChange, 1),
-                (ForgeHandshake, 1), (Corrupt, 1), (Pause, 1),
-            ],
-            Self::Client => &[
-                (Deliver, 2), (Flush, 2), (Drop, 1), (Duplicate, 1), (Wait, 1), (Run, 1),
-                (ForgePacket, 9), (Call, 4), (Send, 2), (Travel, 1), (Hold, 1), (SetAnswering, 1),
-                (ForgeHandshake, 2), (Corrupt, 1), (Pause, 1),
-            ],
-            Self::Channel => &[
-                (Deliver, 4), (Flush, 6), (Drop, 8), (Duplicate, 2), (Swap, 5), (Wait, 3), (Run, 1),
-                (Send, 16), (ForgePacket, 5), (Call, 1), (Pause, 2),
-            ],
-            Self::Travel => &[
-                (Deliver, 1), (Flush, 3), (Drop, 1), (Wait, 1), (Run, 1), (Travel, 5), (Call, 5),
-                (Hold, 2), (SetAnswering, 2), (MapChange, 1), (Pause, 1),
-            ],
-            Self::Pair => &[
-                (Deliver, 3), (Flush, 3), (Drop, 3), (Duplicate, 2), (Swap, 2), (Wait, 2), (Run, 2),
-                (Move, 1), (Call, 2), (Send, 4), (Travel, 1), (Hold, 1), (SetAnswering, 1),
-                (MapChange, 1), (SetAccepting, 1), (Pause, 1),
-            ],
-        }
-    }
-}
-
-/// Each switch, and once in how many scenarios it is on.
-const SWITCHES: [(Switch, u8); 19] = [
-    (Switch::SmallLimits, 3),
+/// The circumstances, each with once in how many scenarios it holds.
+const CIRCUMSTANCES: &[(Switch, u8)] = &[
     (Switch::ClientNearWrap, 20),
     (Switch::ServerNearWrap, 20),
     (Switch::LongUptime, 5),
-    (Switch::Token, 5),
+    (Switch::Token, 32),
     (Switch::OtherBuild, 16),
-    (Switch::JudgeEveryHello, 5),
-    (Switch::RequireEncryption, 16),
-    (Switch::UnknownMessages, 3),
-    (Switch::OwnLogin, 6),
     (Switch::Manual, 3),
-    (Switch::TightMemory, 5),
-    (Switch::DefaultTimers, 40),
     (Switch::LargeBuffers, 24),
-    (Switch::Reorder, 4),
-    (Switch::Pacing, 4),
-    (Switch::Evict, 6),
-    (Switch::DropUnauthenticated, 2),
-    (Switch::ClientsRequireEncryption, 16),
 ];
+
+/// Likewise, among the three scenarios in four that may change the timers and the limits.
+const TIMERS_AND_LIMITS: &[(Switch, u8)] = &[
+    (Switch::ShortTimers, 1),
+    (Switch::ShortLinger, 3),
+    (Switch::NoExpiry, 4),
+    (Switch::NoLoginLimit, 4),
+    (Switch::SmallLimits, 3),
+    (Switch::TightMemory, 4),
+    (Switch::QuickEviction, 5),
+];
+
+/// Likewise, among the three scenarios in seven that may change the other settings.
+const SETTINGS: &[(Switch, u8)] = &[
+    (Switch::JudgeEveryHello, 3),
+    (Switch::RequireEncryption, 12),
+    (Switch::ClientsRequireEncryption, 12),
+    (Switch::UnknownMessages, 2),
+    (Switch::OwnLogin, 3),
+    (Switch::NoPacing, 2),
+    (Switch::NoReorderBuffer, 3),
+    (Switch::NoEviction, 3),
+    (Switch::CloseOnForgedPacket, 3),
+    (Switch::AllowCleartext, 3),
+];
+
+fn switches(dice: &mut Dice<'_>) -> Vec<Switch> {
+    let changes_settings = dice.byte() % 7 >= 4;
+    let changes_timers = !dice.byte().is_multiple_of(4);
+    let lists =
+        [(CIRCUMSTANCES, true), (TIMERS_AND_LIMITS, changes_timers), (SETTINGS, changes_settings)];
+    let options = lists.into_iter().filter(|&(_, is_open)| is_open).flat_map(|(list, _)| list);
+    let drawn = options.filter(|&&(_, times)| dice.one_in(times));
+    let mut switches: Vec<Switch> = drawn.map(|&(switch, _)| switch).collect();
+    // A login is encrypted only if both ends take part.
+    if changes_settings && dice.one_in(2) {
+        switches.retain(|&switch| switch != Switch::Token);
+        switches.extend([Switch::Token, Switch::AcceptEncryption]);
+    }
+    switches
+}
 
 fn setup(bytes: &[u8], focus: Focus) -> Setup {
     let (profile_bytes, bytes) = bytes.split_at(10);
@@ -112,8 +81,7 @@ fn setup(bytes: &[u8], focus: Focus) -> Setup {
         (_, choice) if choice % 10 == 0 => Start::Asking,
         (_, choice) => Start::After(choice % 10 + choice / 128 * 3),
     };
-    let drawn = SWITCHES.into_iter().filter(|&(_, times)| dice.one_in(times));
-    let mut switches: Vec<Switch> = drawn.map(|(switch, _)| switch).collect();
+    let mut switches = switches(dice);
     switches.retain(|&switch| focus != Focus::Channel || switch != Switch::Manual);
 
     let mut profile = generate::clear_profile(&mut Unstructured::new(profile_bytes));
@@ -181,7 +149,7 @@ impl Scenario {
 
 impl<'a> Arbitrary<'a> for Scenario {
     fn arbitrary(u: &mut Unstructured<'a>) -> arbitrary::Result<Self> {
-        let focus = super::version1::pick(u.arbitrary()?, Focus::ALL);
+        let focus = super::migrate::pick(u.arbitrary()?, Focus::ALL);
         Ok(Self::from_bytes(u.bytes(u.len().min(SETUP_BYTES + MOST_STEPS * STEP_BYTES))?, focus))
     }
 }

@@ -73,7 +73,7 @@ impl<F: FnMut(&Scenario) -> bool> Search<F> {
 
 fn counts(step: &mut Step) -> Vec<&mut u16> {
     match step {
-        Step::SendBunch(it) => vec![&mut it.repeat.more, &mut it.repeat.more_channels],
+        Step::Send(it) => vec![&mut it.repeat.more, &mut it.repeat.more_channels],
         Step::ForgePacket(it) => vec![&mut it.repeat.more, &mut it.repeat.more_channels],
         Step::ForgeHandshake(it) => vec![&mut it.more],
         _ => Vec::new(),
@@ -82,6 +82,7 @@ fn counts(step: &mut Step) -> Vec<&mut u16> {
 
 impl Scenario {
     /// The smallest scenario that could be found for which `fails` still holds.
+    #[doc(hidden)]
     pub fn shrunk(self, fails: impl FnMut(&Self) -> bool) -> Self {
         let mut search = Search { best: self, fails, tries: 0 };
         search.delete_steps();

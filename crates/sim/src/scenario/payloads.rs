@@ -8,8 +8,8 @@ use uewire_proto::codec::message::MessageKind;
 use uewire_proto::codec::primitive::{Name, NetString};
 use uewire_proto::codec::{Context, NetworkVersion, Profile, Side};
 
-use super::steps::{Kind, Repeats};
-use super::{Content, Sending};
+use super::content::Content;
+use super::steps::{Kind, Repeats, Sending};
 
 /// The longest payload: a byte over the default limit.
 const MOST_BITS: u32 = 65_537 * 8;
@@ -39,7 +39,7 @@ impl Repeats {
 
 /// Makes the payloads of one run.
 #[derive(Debug)]
-pub struct Payloads {
+pub(super) struct Payloads {
     profile: Profile,
     /// The server's network version, which a step's Hello calls 1.
     build: NetworkVersion,
@@ -66,12 +66,11 @@ impl Payloads {
 
     /// A payload. If it is just bits, it has `most_bits` at most.
     pub fn payload(&mut self, content: &Content, sender: Side, most_bits: u32) -> BitBuf {
-        match *content {
-            Content::Bits(bits) => self.unique_bits(bits.min(most_bits) as usize),
-            Content::Hex(digits) => {
-                BitBuf::from_vec(hex::decode(digits.as_str()).unwrap_or_default())
-            }
-            Content::Message(mut message) => {
+        match content {
+            Content::Bits(bits) => self.unique_bits(most_bits.min(*bits) as usize),
+            Content::Hex(digits) => BitBuf::from_vec(hex::decode(digits).unwrap_or_default()),
+            Content::Message(message) => {
+                let mut message = message.clone();
                 if message.kind.0 == MessageKind::Hello && message.number == 1 {
                     message.number = self.build.0.cast_signed();
                 }

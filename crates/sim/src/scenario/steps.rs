@@ -1,14 +1,122 @@
-//! The steps that have many fields. In a file, a field that is left out is zero, false or empty.
+//! The steps of a scenario. In a file, a field that is left out is zero, false or empty.
 
 use serde::{Deserialize, Serialize};
 use uewire_proto::codec::Side;
 
-use super::{Content, Text};
+use super::content::{Content, short_text};
+
+/// What happens next. The [README](crate#the-file-format) gives the fields of each step.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "step", rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the README describes the fields")]
+#[rustfmt::skip]
+pub enum Step {
+    /// A datagram arrives.
+    Deliver { #[serde(default)] datagram: u8 },
+    /// All that is on its way arrives.
+    Flush { #[serde(default)] more_rounds: u8 },
+    /// A datagram is lost.
+    Drop { #[serde(default)] datagram: u8 },
+    /// A datagram that was sent at any time arrives, perhaps again.
+    Duplicate { #[serde(default)] earlier_datagram: u8 },
+    /// A datagram changes places with the next.
+    Swap { #[serde(default)] datagram: u8 },
+    /// A datagram has a bit flipped.
+    Corrupt { #[serde(default)] datagram: u8, #[serde(default)] bit: u16 },
+    /// The clock jumps.
+    Wait { #[serde(default)] milliseconds: u32 },
+    /// Time passes on a faultless network.
+    Run { #[serde(default)] seconds: u8 },
+    /// A client gets another address.
+    Move { #[serde(default)] client: u8, #[serde(default)] to: Place },
+    /// An application makes a call.
+    Call {
+        by: Side,
+        #[serde(default)] client: u8,
+        call: Call,
+        #[serde(default, skip_serializing_if = "Handle::is_live")] handle: Handle,
+    },
+    /// An application sends bunches.
+    Send(Sending),
+    /// A client's application asks for a travel.
+    Travel {
+        #[serde(default)] client: u8,
+        #[serde(default, deserialize_with = "short_text")] url: String,
+        #[serde(default)] how: TravelKind,
+    },
+    /// A client's application holds the load, or the completion.
+    Hold {
+        #[serde(default)] client: u8,
+        #[serde(default)] load: bool,
+        #[serde(default)] completion: bool,
+    },
+    /// The server's application says whether it takes new clients.
+    SetAccepting { #[serde(default)] accepting: bool },
+    /// The applications start or stop answering at once.
+    SetAnswering { #[serde(default)] answering: bool },
+    /// The server's application begins a map change, or finishes the one under way.
+    MapChange { #[serde(default)] seamless: bool },
+    /// The applications stop polling for a while.
+    Pause(Pause),
+    /// A misbehaving peer sends data packets.
+    ForgePacket(ForgedPacket),
+    /// A misbehaving peer sends handshake packets.
+    ForgeHandshake(ForgedHandshake),
+}
+
+/// What an application says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is the call of that name")]
+pub enum Call {
+    /// The answer that lets the login go on, whatever has been asked.
+    Yes,
+    Close,
+    Encrypt,
+    AcceptHello,
+    Upgrade,
+    AcceptLogin,
+    /// Accepts the Login with a map that is no URL.
+    AcceptLoginBadly,
+    AcceptJoin,
+    Refuse,
+    Login,
+    MapLoaded,
+    MapFailed,
+    /// Says that the map of an earlier travel is loaded.
+    OldMapLoaded,
+    Unresolved,
+    CloseAll,
+    /// Gives the connection shorter deadlines and a longer silence.
+    SetTimers,
+    /// Paces the connection to 2,500 bytes per second.
+    PaceSlowly,
+    /// Paces it to 400,000.
+    PaceQuickly,
+    /// Turns its pacing off.
+    StopPacing,
+    /// Connects to the server by its address.
+    Connect,
+    /// Sends a GameSpecific message.
+    SendMessage,
+    /// Accepts the Login with one more field than the dialect's Welcome has.
+    AcceptLoginWithExtraField,
+    /// Names another map as the server's, with no map change.
+    SetMap,
+    /// Begins a seamless map change, even during another.
+    BeginMapChange,
+    /// Finishes the map change, even if there is none.
+    FinishMapChange,
+    /// Reads the connection's state and counters.
+    Inspect,
+}
 
 /// Declares plain data that a scenario file spells in snake case.
 macro_rules! fields {
     ($($(#[$meta:meta])* $visibility:vis $keyword:ident $name:ident $body:tt)*) => {$(
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case", deny_unknown_fields)]
         $(#[$meta])*
         $visibility $keyword $name $body
@@ -17,35 +125,49 @@ macro_rules! fields {
 
 fields! {
     /// The client or the server.
-    pub enum Party {
+    #[derive(Copy)]
+    pub(super) enum Party {
         #[default]
         Server,
         Client,
     }
 
+    /// Which id a call names: a `ConnectionId` at the server, a `TravelId` at a client.
+    #[derive(Copy)]
+    pub enum Handle {
+        /// The one that the endpoint gave for this connection or question.
+        #[default]
+        Live,
+        /// That of a connection that has drained, or of an earlier travel.
+        Ended,
+        /// One that another endpoint gave out.
+        Foreign,
+    }
+
+    /// An address that a client can move to.
+    #[derive(Copy)]
     pub enum Place {
         /// Where the client starts.
         #[default]
         Home,
+        /// Its own host, with another port.
         OtherPort,
+        /// Another host, with the same port.
         OtherHost,
         /// Its home, as an IPv4-mapped address.
         Mapped,
+        /// The IPv6 loopback address.
         Ipv6,
+        /// Where the first client starts.
         FirstClientsHome,
-        /// One link-local address, on either of two interfaces.
+        /// A link-local address.
         Scope1,
+        /// The same address on another interface.
         Scope2,
     }
 
-    /// A client gets another address. The README lists the fields that a file gives it.
-    #[serde(default)]
-    pub struct Relocation {
-        pub client: u8,
-        pub to: Place,
-    }
-
-    pub enum Kind {
+    #[derive(Copy)]
+    pub(super) enum Kind {
         #[default]
         Actor,
         Voice,
@@ -57,7 +179,7 @@ fields! {
     }
 
     #[serde(default)]
-    pub struct BunchSpec {
+    pub(super) struct BunchSpec {
         pub channel: u16,
         pub kind: Kind,
         pub unreliable: bool,
@@ -72,7 +194,8 @@ fields! {
 
     /// How a step repeats its bunch.
     #[serde(default)]
-    pub struct Repeats {
+    #[derive(Copy)]
+    pub(super) struct Repeats {
         /// How many more follow on the same channel.
         pub more: u16,
         /// Whether those open the channel too, if the first does.
@@ -81,20 +204,25 @@ fields! {
         pub more_channels: u16,
     }
 
-    /// An application sends bunches. The README lists the fields that a file gives it.
+    /// An application sends bunches.
     #[serde(default)]
     pub struct Sending {
-        pub from: Party,
-        pub client: u8,
-        pub bunch: BunchSpec,
+        pub(super) from: Party,
+        pub(super) client: u8,
+        pub(super) bunch: BunchSpec,
         /// Whether the application asks for receipts.
-        pub tracked: bool,
-        pub repeat: Repeats,
+        pub(super) tracked: bool,
+        pub(super) repeat: Repeats,
         /// Whether all that is on its way arrives whenever a send is pushed back.
-        pub persist: bool,
+        pub(super) persist: bool,
+        #[serde(skip_serializing_if = "Handle::is_live")]
+        pub(super) handle: Handle,
     }
 
-    pub enum How {
+    /// The type of a travel.
+    #[derive(Copy)]
+    #[allow(missing_docs, reason = "each is the type of that name")]
+    pub enum TravelKind {
         #[default]
         Absolute,
         Partial,
@@ -102,16 +230,9 @@ fields! {
         Seamless,
     }
 
-    /// A client's application asks for a travel. The README lists the fields that a file gives it.
     #[serde(default)]
-    pub struct Browse {
-        pub client: u8,
-        pub url: Text,
-        pub how: How,
-    }
-
-    #[serde(default)]
-    pub struct Fragment {
+    #[derive(Copy)]
+    pub(super) struct Fragment {
         pub first: bool,
         pub last: bool,
         pub ends_custom_exports: bool,
@@ -120,7 +241,8 @@ fields! {
     }
 
     /// Which of its victim's packets a forged one acks.
-    pub enum Ack {
+    #[derive(Copy)]
+    pub(super) enum Ack {
         #[default]
         Newest,
         /// The one that was acked last.
@@ -130,31 +252,32 @@ fields! {
         Unsent,
     }
 
-    /// A misbehaving peer sends data packets. The README lists the fields that a file gives it.
+    /// A misbehaving peer sends data packets.
     #[serde(default)]
     pub struct ForgedPacket {
-        pub to: Party,
-        pub client: u8,
-        pub bunch: BunchSpec,
+        pub(super) to: Party,
+        pub(super) client: u8,
+        pub(super) bunch: BunchSpec,
         /// Repeats continue a first fragment.
-        pub fragment: Option<Fragment>,
+        pub(super) fragment: Option<Fragment>,
         /// How many packet numbers are left out.
-        pub skip_packets: i16,
+        pub(super) skip_packets: i16,
         /// How many reliable numbers are left out.
-        pub skip_bunches: i16,
+        pub(super) skip_bunches: i16,
         /// Whether those follow after the repeats.
-        pub fill_gap: bool,
-        pub ack: Ack,
+        pub(super) fill_gap: bool,
+        pub(super) ack: Ack,
         /// The bits of the ack history that are clear.
-        pub lost_mask: u32,
+        pub(super) lost_mask: u32,
         /// Whether it goes in clear although a key is set.
-        pub clear: bool,
-        pub repeat: Repeats,
+        pub(super) clear: bool,
+        pub(super) repeat: Repeats,
         /// Whether repeats share a packet for as long as they fit.
-        pub packed: bool,
+        pub(super) packed: bool,
     }
 
-    pub enum Greeting {
+    #[derive(Copy)]
+    pub(super) enum HandshakeKind {
         #[default]
         Initial,
         /// An initial packet with the restart flag.
@@ -168,7 +291,8 @@ fields! {
     }
 
     /// What is wrong with a handshake packet.
-    pub enum Flaw {
+    #[derive(Copy)]
+    pub(super) enum Flaw {
         #[default]
         /// It names the connection before the latest.
         EarlierConnection,
@@ -184,20 +308,21 @@ fields! {
         LeastPadding,
     }
 
-    /// A misbehaving peer sends handshake packets. The README lists the fields that a file gives it.
+    /// A misbehaving peer sends handshake packets.
     #[serde(default)]
     pub struct ForgedHandshake {
-        pub to: Party,
-        pub client: u8,
-        pub packet: Greeting,
+        pub(super) to: Party,
+        pub(super) client: u8,
+        pub(super) packet: HandshakeKind,
         /// How many of the server's challenges are newer than the one whose cookie it has.
-        pub cookie_age: u8,
-        pub flaw: Option<Flaw>,
-        pub more: u16,
+        pub(super) cookie_age: u8,
+        pub(super) flaw: Option<Flaw>,
+        pub(super) more: u16,
     }
 
-    /// The applications stop polling. The README lists the fields that a file gives it.
+    /// The applications stop polling.
     #[serde(default)]
+    #[derive(Copy)]
     pub struct Pause {
         /// Whether events stay unpolled, until an application makes a call or the clock runs.
         pub events: bool,
@@ -205,6 +330,12 @@ fields! {
         pub datagrams: bool,
         /// For how many steps at most.
         pub steps: u8,
+    }
+}
+
+impl Handle {
+    fn is_live(&self) -> bool {
+        *self == Self::Live
     }
 }
 

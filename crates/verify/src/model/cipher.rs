@@ -34,6 +34,8 @@ impl Mask {
         }
         let mut plain = bits::to_bytes(text);
         Self.unwrap(&mut plain).ok()?;
+        // The last byte holds the terminator, since the text is filled only to a byte.
+        plain.last().filter(|&&last| last != 0)?;
         let plain = Bits::from_slice(&plain);
 
         let mut clear = Vec::new();

@@ -12,6 +12,8 @@ use uewire_proto::{
     Config, DropReason, EndReason, Instant, Limits, Pacing, Stage, Timers, Violation, WholeBunch,
 };
 
+use uewire_sim::report::Checked;
+
 use super::channels::{Channels, Opener};
 use super::event::{Ending, Event, Expected};
 use super::link::LinkModel;
@@ -183,6 +185,7 @@ impl ConnectionModel {
         let cx = self.peer_context();
         let datagram = Datagram::decode(bytes, &cx);
         if matches!(datagram, Ok(Datagram::Opaque(_))) && self.keeps_until_key(bytes.len()) {
+            env.rules.insert("K11");
             self.before_key.push(bytes.to_vec());
             self.link.last_heard = env.now;
             return false;
@@ -523,6 +526,16 @@ impl ConnectionModel {
             }
         }
         self.expected.push("E4", Event::Drained { complete: self.sender.is_complete() });
+    }
+
+    /// Checks an event that [is advice](Event::is_advice).
+    pub fn check_advice(&mut self, event: &Event, env: &mut Env) -> Checked {
+        let (rule, checked) = match *event {
+            Event::Expired(bunches) => ("Q9", self.check_expired(bunches)),
+            _ => ("R18", self.check_writable()),
+        };
+        env.rules.insert(rule);
+        checked
     }
 
     /// Gives the connection its own timers, and says whether it is open (E3).

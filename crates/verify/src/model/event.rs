@@ -38,6 +38,8 @@ pub(crate) enum Event {
         id: SendId,
         is_delivered: bool,
     },
+    Writable,
+    Expired(u32),
     Closed(Ending),
     Drained {
         complete: bool,
@@ -135,6 +137,8 @@ impl From<&ServerEvent> for Event {
                 Self::Message(message(Message::PCSwap { child: *child }, extra))
             }
             E::Joined => Self::Joined,
+            E::Writable => Self::Writable,
+            E::Expired { bunches, .. } => Self::Expired(*bunches),
             E::MustTravel { reason: why, .. } => Self::MustTravel(why.clone()),
             E::Message { message, .. } => Self::Message(message.clone()),
             E::UnreadBits { bits, .. } => Self::UnreadBits(bits.clone()),
@@ -162,6 +166,8 @@ impl From<&ClientEvent> for Event {
                 Self::Welcome(message(Message::Welcome(*welcome.clone()), extra))
             }
             E::Joined => Self::Joined,
+            E::Writable => Self::Writable,
+            E::Expired { bunches, .. } => Self::Expired(*bunches),
             E::Message { message, .. } => Self::Message(message.clone()),
             E::UnreadBits { bits, .. } => Self::UnreadBits(bits.clone()),
             E::Bunch(bunch) => Self::Bunch(Digest::of(bunch)),
@@ -193,6 +199,11 @@ enum Lane {
 }
 
 impl Event {
+    /// Whether it is advice to a sender. The model bounds when that may come, and does not predict it.
+    pub fn is_advice(&self) -> bool {
+        matches!(self, Self::Writable | Self::Expired(_))
+    }
+
     fn lane(&self) -> Lane {
         match self {
             Self::Resolve(..) | Self::LoadMap(..) | Self::TravelFailed(_) => Lane::Travel,

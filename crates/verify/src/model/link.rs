@@ -1,6 +1,7 @@
 //! The packet link (`spec/link.md`): numbers, acks and counters.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use uewire_proto::codec::PacketSeq;
@@ -46,10 +47,11 @@ pub(crate) struct LinkModel {
     pub next_out: i64,
     pub last_resolved: i64,
     pub last_sent: Instant,
-    /// For each unresolved packet, the newest of the peer's that had come when it was sent.
-    acks_in_flight: VecDeque<i64>,
-    /// The packet that is being timed, and when it was sent (L10).
-    probe: Option<(i64, Instant)>,
+    /// For each unresolved packet, the newest of the peer's that had come when it was sent, and
+    /// when that was if it had bunches.
+    in_flight: VecDeque<(i64, Option<Instant>)>,
+    /// The shortest and the longest time until a packet with bunches was acked (L10).
+    round_trips: Option<RangeInclusive<Duration>>,
 }
 
 impl LinkModel {
@@ -68,8 +70,8 @@ impl LinkModel {
             next_out: first_out,
             last_resolved: first_out - 1,
             last_sent: now,
-            acks_in_flight: VecDeque::new(),
-            probe: None,
+            in_flight: VecDeque::new(),
+            round_trips: None,
         }
     }
 
@@ -162,12 +164,11 @@ impl LinkModel {
             env.step(&mut State::Open, if is_delivered { Input::Acked } else { Input::Skipped });
             resolved.push((number, is_delivered));
             self.stats.lost += u64::from(!is_delivered);
-            self.ack_seen_by_peer = self.acks_in_flight.pop_front().unwrap_or_default();
-            if let Some((_, sent)) = self.probe.take_if(|probe| probe.0 == number)
-                && is_delivered
-            {
-                let sample = env.now - sent;
-                self.stats.rtt = Some(self.stats.rtt.map_or(sample, |old| (old * 7 + sample) / 8));
+            let (acked_then, sent) = self.in_flight.pop_front().unwrap_or_default();
+            self.ack_seen_by_peer = acked_then;
+            if let Some(time) = sent.filter(|_| is_delivered).map(|sent| env.now - sent) {
+                let (least, most) = self.round_trips.take().unwrap_or(time..=time).into_inner();
+                self.round_trips = Some(least.min(time)..=most.max(time));
             }
         }
         self.last_resolved = newest;
@@ -218,10 +219,7 @@ impl LinkModel {
             }
             None => self.check_inline_acks(packet, has_bunches)?,
         }
-        if has_bunches {
-            self.probe.get_or_insert((number, now));
-        }
-        self.acks_in_flight.push_back(self.last_in);
+        self.in_flight.push_back((self.last_in, has_bunches.then_some(now)));
         self.stats.sent += 1;
         self.next_out += 1;
         self.last_sent = now;
@@ -297,6 +295,15 @@ impl LinkModel {
         let has_paused = self.stats.sent == 0 || now - self.last_sent >= Duration::from_secs(1);
         let expected = if has_paused { 1023 } else { Duration::from(now).subsec_millis() };
         require_eq!("L11", "the jitter clock", expected, u32::from(*jitter_clock));
+        Ok(())
+    }
+
+    /// Checks the counters, and that the round trip is some mean of those that packets have taken.
+    pub(super) fn check_stats(&self, mut stats: LinkStats) -> Checked {
+        let (rtt, range) = (stats.rtt.take(), &self.round_trips);
+        let is_within = rtt.is_none_or(|rtt| range.as_ref().is_some_and(|it| it.contains(&rtt)));
+        require!("L10", is_within, "a round trip within {range:?}", "{rtt:?}");
+        require_eq!("L3", "the counters", self.stats, stats);
         Ok(())
     }
 

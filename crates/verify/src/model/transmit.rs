@@ -364,8 +364,7 @@ impl ConnectionModel {
 
     /// Checks what the endpoint says of the connection, but for its path and its login.
     pub fn check_info<S>(&self, info: &ConnectionInfo<S>) -> Checked {
-        require_eq!("L10", "the round trip", self.link.stats.rtt, info.stats.rtt);
-        require_eq!("L3", "the counters", self.link.stats, info.stats);
+        self.link.check_stats(info.stats)?;
         require_eq!("S9", "encrypted:", self.has_key, info.encrypted);
         let waiting_bytes = self.channels.waiting_bytes + self.early_bytes();
         require_eq!("R3", "receive_bytes:", waiting_bytes, info.receive_bytes);

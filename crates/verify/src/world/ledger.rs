@@ -9,13 +9,20 @@ use uewire_proto::SendId;
 use uewire_proto::codec::bunch::ChannelIndex;
 use uewire_proto::codec::cookie::Cookie;
 
-use super::EndId;
-use crate::model::{Digest, Event};
+use crate::model::{Digest, Event, Serial};
 use uewire_sim::report::{Checked, require, require_eq};
 
 /// Ends and bunches past these go unchecked, so that a long scenario runs in bounded memory.
 const MOST_ENDS: usize = 64;
 const MOST_BUNCHES: usize = 50_000;
+
+/// Names one end of one connection for the whole run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum EndId {
+    Server(Serial),
+    /// The client's index, and which of its sessions it is.
+    Client(usize, Serial),
+}
 
 /// The end that made a data packet, and its connection's cookie.
 pub(super) type Origin = (EndId, Cookie);

@@ -1,254 +1,358 @@
-//! Runs a scenario: real endpoints, their models, and the wire between them.
+//! Our own machines as the testbed of a scenario, each beside its model and its monitor.
 
-mod bunches;
-mod calls;
-mod delivery;
-mod forging;
+mod allowance;
+mod arguments;
+mod checks;
+mod client;
 mod healing;
-pub(crate) mod heap;
-mod invariants;
 mod ledger;
-mod monitors;
-mod poll;
-mod setup;
+mod monitor;
+mod run;
+mod server;
 mod story;
+mod surroundings;
 
-use std::collections::BTreeSet;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::time::Duration;
 
-use uewire_proto::codec::Profile;
-use uewire_proto::codec::cookie::Cookie;
-use uewire_proto::travel::TravelId;
-use uewire_proto::{Client, ConnectionId, Server};
+use uewire_proto::codec::bunch::ChannelIndex;
+use uewire_proto::codec::{Context, Datagram, Ids, Profile, Side};
+use uewire_proto::{CallError, ConfigError, InsecureRng, Instant, SharedSecret, WholeBunch};
+use uewire_sim::Transit;
+use uewire_sim::report::{Checked, broken, require};
+use uewire_sim::scenario::{
+    Call, Handle, LinkNumbers, Overheard, Pause, Place, Setup, Step, Switch, Testbed, TravelKind,
+};
+use uewire_sim::wire::{Flight, Wire};
 
-use crate::model::{ClientModel, ConnectionModel, Env, Serial, ServerModel};
-use heap::Metered;
-use ledger::{Ledgers, Origin};
-use monitors::Monitors;
-use story::Story;
-use uewire_sim::report::{Checked, Failure, catch_panic};
-use uewire_sim::scenario::adversary::Adversary;
-use uewire_sim::scenario::payloads::Payloads;
-use uewire_sim::scenario::{Pause, Scenario, Step};
-use uewire_sim::wire::Wire;
+use crate::model::{ConnectionModel, Mask, one_spelling};
+use client::ClientEnd;
+use ledger::{EndId, Origin};
+pub use run::{Outcome, Run};
+use server::ServerEnd;
+use surroundings::Surroundings;
 
-/// How many steps a story tells at most.
-const NARRATED_STEPS: usize = 1000;
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-
-/// What a scenario that passed has covered.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// Whether any client joined.
-    pub joined: bool,
-    /// Whether any connection was untouched by corruption and misbehaviour, so that delivery from
-    /// end to end was checked on it.
-    pub checked_delivery: bool,
-    /// The rows of [the tables](crate::tables) that were taken, by the table's name and the row's index.
-    pub rows: BTreeSet<(&'static str, usize)>,
-    /// What happened, if it was asked for: the last 10,000 lines at most.
-    pub story: Vec<String>,
-}
-
-/// Names one end of one connection for the whole run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum EndId {
-    Server(Serial),
-    /// The client's index, and which of its sessions it is.
-    Client(usize, Serial),
-}
-
-/// The ids in the latest questions that a client has asked its application.
-#[derive(Clone, Copy, Debug, Default)]
-struct Questions {
-    host: TravelId,
-    login: TravelId,
-    map: TravelId,
-    earlier_map: TravelId,
-}
-
-struct Player {
-    client: Metered<Client>,
-    model: ClientModel,
-    address: SocketAddr,
-    asked: Questions,
-    /// The session that the next event is of.
-    polled_session: Serial,
-}
+/// No login asks its application more often than this with no datagram between.
+const MOST_ROUNDS: usize = 16;
+/// More datagrams than this at one moment are two ends answering each other without end.
+const MOST_AT_ONCE: usize = 100_000;
 
 struct World {
-    env: Env,
     profile: Profile,
-    server: Metered<Server>,
-    model: ServerModel,
-    /// The latest connection that has gone, on which late calls are tried.
-    gone: Option<ConnectionId>,
-    /// The cookies of the server's two latest connections, the latest first.
-    cookies: [Cookie; 2],
-    map_changes: usize,
-    players: Vec<Player>,
-    wire: Wire<Origin>,
-    monitors: Monitors,
-    /// The buffer that endpoints write to. It never grows, so it is no part of their heap.
-    datagram: Vec<u8>,
-    ledgers: Ledgers,
+    server: ServerEnd,
+    clients: Vec<ClientEnd>,
+    outside: Surroundings,
+    /// How the applications behave.
     is_answering: bool,
     recycles_large_buffers: bool,
     pause: Pause,
-    payloads: Payloads,
-    has_joined: bool,
-    has_checked_delivery: bool,
-    story: Story,
 }
 
-/// Runs a [`Scenario`] against our own machines.
-pub trait Run: Sized {
-    /// Runs our client and server beside the reference model, and checks every invariant after every
-    /// step. Then it heals the network, checks that all comes to rest, and closes all.
-    fn run(&self) -> Result<Outcome, Failure>;
-
-    /// As [`run`](Self::run), and the outcome has the story too.
-    fn narrate(&self) -> Result<Outcome, Failure>;
-
-    /// A scenario that breaks the same rule with as few steps, switches and repeats as could be
-    /// found, and how it fails. `None` if this one passes.
-    fn minimised(&self) -> Option<(Self, Failure)>;
-}
-
-impl Run for Scenario {
-    fn run(&self) -> Result<Outcome, Failure> {
-        play(self, None).or_else(|(steps, _)| narrate_up_to(self, steps))
-    }
-
-    fn narrate(&self) -> Result<Outcome, Failure> {
-        match play(self, Some(self.steps.len().saturating_sub(NARRATED_STEPS))) {
-            Err((steps, failure)) if failure.story.is_empty() => narrate_up_to(self, steps),
-            result => result.map_err(|(_, failure)| *failure),
-        }
-    }
-
-    fn minimised(&self) -> Option<(Self, Failure)> {
-        let (steps, failure) = play(self, None).err()?;
-        let mut best = self.upgraded();
-        best.steps.truncate(steps);
-        let breaks_the_rule = |smaller: &Self| {
-            play(smaller, None).is_err_and(|(_, other)| other.rule == failure.rule)
-        };
-        let best = best.shrunk(breaks_the_rule);
-        let failure = best.run().err()?;
-        Some((best, failure))
+fn address(client: usize, place: Place) -> SocketAddr {
+    const PORT: u16 = 5000;
+    let ip = Ipv4Addr::new(127, 0, 1, client as u8);
+    let link_local = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
+    match place {
+        Place::Home => (ip, PORT).into(),
+        Place::OtherPort => (ip, PORT + 1).into(),
+        Place::OtherHost => ([127, 0, 2, client as u8], PORT).into(),
+        Place::Mapped => (ip.to_ipv6_mapped(), PORT).into(),
+        Place::Ipv6 => (Ipv6Addr::LOCALHOST, PORT + client as u16).into(),
+        Place::FirstClientsHome => address(0, Place::Home),
+        Place::Scope1 => SocketAddrV6::new(link_local, PORT, 0, 1).into(),
+        Place::Scope2 => SocketAddrV6::new(link_local, PORT, 0, 2).into(),
     }
 }
 
-fn narrate_up_to(scenario: &Scenario, steps: usize) -> Result<Outcome, Failure> {
-    play(scenario, Some(steps.saturating_sub(NARRATED_STEPS))).map_err(|(_, failure)| *failure)
-}
-
-/// Runs it, with a story from the given step on. A failure comes with how many steps had begun.
-fn play(scenario: &Scenario, story_from: Option<usize>) -> Result<Outcome, (usize, Box<Failure>)> {
-    let mut world = World::new(&scenario.setup).map_err(|failure| (0, failure))?;
-    let mut begun = 0;
-    let result = catch_panic(|| {
-        world.story.is_told = story_from == Some(0);
-        world.start(&scenario.setup)?;
-        for step in &scenario.steps {
-            world.story.is_told |= story_from == Some(begun);
-            begun += 1;
-            world.step(step.upgraded(&scenario.setup.profile))?;
-        }
-        world.heal()
-    });
-    let story = world.story.into_lines();
-    match result {
-        Ok(()) => Ok(Outcome {
-            joined: world.has_joined,
-            checked_delivery: world.has_checked_delivery,
-            rows: world.env.rows(),
-            story,
-        }),
-        Err(mut failure) => {
-            failure.story = story;
-            Err((begun, failure))
-        }
-    }
+/// An address whose cookie puts a side's first packet, and so its first reliable number, just below
+/// a wrap, if the setup asks for that.
+fn address_near_wrap(setup: &Setup, server: &mut ServerEnd, now: Instant) -> Option<SocketAddr> {
+    let sides = [(Switch::ClientNearWrap, Side::Client), (Switch::ServerNearWrap, Side::Server)];
+    let (_, side) = sides.into_iter().find(|&(switch, _)| setup.has(switch))?;
+    let ports = if setup.profile.handshake().has_ack() { 1..4000 } else { 0..0 };
+    ports.map(|port| SocketAddr::from(([127, 0, 3, 0], port))).find(|&address| {
+        let ticket = server.ticket_for(address, now);
+        ticket.is_some_and(|it| it.cookie.first_seq(side, &setup.profile).get() >= 16_384 - 24)
+    })
 }
 
 impl World {
-    /// The index of the client that a step's number picks.
-    fn player(&self, client: u8) -> usize {
-        usize::from(client) % self.players.len()
+    /// The endpoints of a setup. Each client has asked to connect.
+    fn new(setup: &Setup) -> Checked<Self> {
+        let unworkable =
+            |error: ConfigError| broken!("setup", "a configuration that works", "{error}");
+        let rng = &mut InsecureRng::new(setup.seed.into());
+        let uptime = if setup.has(Switch::LongUptime) { 30 * 86_400 } else { 0 };
+        let now = Instant::ZERO + Duration::from_secs(uptime);
+        let url =
+            if setup.has(Switch::Token) { "127.0.0.1?EncryptionToken=t" } else { "127.0.0.1" };
+
+        let mut clients = Vec::new();
+        for index in 0..setup.clients() {
+            let (home, config) = (address(index, Place::Home), setup.client_config(index));
+            clients.push(ClientEnd::new(index, home, config, rng).map_err(unworkable)?);
+            clients[index].travel(url, TravelKind::Absolute);
+        }
+        // The model can tell a valid cookie only if it knows the secret.
+        let mut config = setup.server_config();
+        config.secret = Some(SharedSecret::new([setup.seed; 64], Instant::ZERO));
+        let mut server = ServerEnd::new(config, now, rng).map_err(unworkable)?;
+        clients[0].address =
+            address_near_wrap(setup, &mut server, now).unwrap_or(clients[0].address);
+        Ok(Self {
+            profile: setup.profile,
+            server,
+            clients,
+            outside: Surroundings::new(now),
+            is_answering: !setup.has(Switch::Manual),
+            recycles_large_buffers: setup.has(Switch::LargeBuffers),
+            pause: Pause::default(),
+        })
     }
 
     /// The model of an end, until it has drained.
-    fn connection(&mut self, end: EndId) -> Option<&mut ConnectionModel> {
+    fn connection(&self, end: EndId) -> Option<&ConnectionModel> {
         let connection = match end {
-            EndId::Server(serial) => &mut self.model.peers.get_mut(&serial)?.connection,
-            EndId::Client(index, serial) => {
-                let model = &mut self.players[index].model;
-                (model.serial == serial).then_some(model)?.connection_mut()?
-            }
+            EndId::Server(serial) => self.server.connection(serial),
+            EndId::Client(index, _) if self.clients[index].end() != end => None,
+            EndId::Client(index, _) => self.clients[index].model().connection(),
         };
-        (!connection.is_drained()).then_some(connection)
+        connection.filter(|connection| !connection.is_drained())
     }
 
-    fn step(&mut self, step: Step) -> Checked {
-        let seconds = Duration::from(self.env.now).as_secs_f64();
-        self.story.tell(|| format!("{seconds:.3} s  {step}"));
+    /// Tells of a step, and does what the applications do before each.
+    fn begin_step(&mut self, step: &Step) -> Checked {
+        let seconds = Duration::from(self.outside.env.now).as_secs_f64();
+        self.outside.story.tell(|| format!("{seconds:.3} s  {step}"));
         match self.pause.steps.checked_sub(1) {
             Some(steps) => self.pause.steps = steps,
             None => self.resume()?,
         }
-        self.recycle_large_buffers();
-        match step {
-            Step::Deliver(pick) => {
-                return self.wire.take(pick).map_or(Ok(()), |it| self.deliver(it));
-            }
-            Step::Flush(more) => return self.flush(usize::from(more) + 1),
-            Step::Repeat(pick) => {
-                return self.wire.duplicate(pick).map_or(Ok(()), |it| self.deliver(it));
-            }
-            Step::Drop(pick) => _ = self.wire.take(pick),
-            Step::Swap(pick) => self.wire.swap(pick),
-            Step::Corrupt(pick, bit) => self.wire.corrupt(pick, bit),
-            Step::Wait(millis) => {
-                let wait = Duration::from_millis(millis.into()).min(LONGEST_WAIT);
-                return self.tick(self.env.now + wait);
-            }
-            Step::Run(seconds) => {
-                self.resume()?;
-                return self.run_until(Duration::from_secs(seconds.into()), |_| false).map(drop);
-            }
-            Step::Relocate(relocation) => {
-                let index = self.player(relocation.client);
-                self.players[index].address = setup::address(index, relocation.to);
-            }
-            Step::Call(end, call) => self.call(end, call)?,
-            Step::SendBunch(sending) => self.send(&sending)?,
-            Step::Browse(browse) => {
-                self.travel(self.player(browse.client), browse.url.as_str(), browse.how)
-            }
-            Step::Hold(client, load, completion) => {
-                self.hold(self.player(client), load, completion)
-            }
-            Step::Accepting(is_accepting) => {
-                self.server.with(|server| server.set_accepting(is_accepting));
-                self.model.is_accepting = is_accepting;
-            }
-            Step::MapChange(is_seamless) => self.change_map(is_seamless)?,
-            Step::Answer(is_answering) => self.is_answering = is_answering,
-            Step::ForgePacket(forged) => return self.forge_packets(&forged),
-            Step::ForgeHandshake(forged) => return self.forge_handshakes(&forged),
-            Step::Pause(pause) => self.pause = pause,
-            Step::Move(..)
-            | Step::Send(..)
-            | Step::Travel(..)
-            | Step::Forge(..)
-            | Step::Greet(..) => {
-                unreachable!("the steps of version 1 have been upgraded")
+        if self.recycles_large_buffers {
+            self.server.recycle_large_buffers();
+            self.clients.iter_mut().for_each(ClientEnd::recycle_large_buffers);
+        }
+        Ok(())
+    }
+
+    /// Ends a pause.
+    fn resume(&mut self) -> Checked {
+        let Pause { events, datagrams, .. } = std::mem::take(&mut self.pause);
+        if events || datagrams { self.settle() } else { Ok(()) }
+    }
+
+    /// The call that lets an end's login go on, if it has asked for one.
+    fn yes(&self, end: EndId) -> Option<Call> {
+        match end {
+            EndId::Server(serial) => self.server.yes(serial),
+            EndId::Client(index, _) => self.clients[index].yes(),
+        }
+    }
+
+    fn call_on(&mut self, end: EndId, handle: Handle, call: Call) -> Checked {
+        match end {
+            EndId::Server(serial) => self.server.call(serial, handle, call, &mut self.outside),
+            EndId::Client(index, _) => {
+                let other = &self.clients[(index + 1) % self.clients.len()];
+                let foreign = if other.end() == end { Default::default() } else { other.asked() };
+                self.clients[index].call(handle, foreign, call, &mut self.outside)
             }
         }
+    }
+
+    /// Every end that there is.
+    fn ends(&self) -> impl Iterator<Item = EndId> {
+        let servers = self.server.model().peers.keys().map(|&serial| EndId::Server(serial));
+        servers.chain(self.clients.iter().map(ClientEnd::end))
+    }
+
+    /// Says yes to every open question, and returns whether there was one.
+    fn answer_all(&mut self) -> Checked<bool> {
+        let answers: Vec<_> = self.ends().filter_map(|end| Some((end, self.yes(end)?))).collect();
+        answers.iter().try_for_each(|&(end, call)| self.call_on(end, Handle::Live, call))?;
+        Ok(!answers.is_empty())
+    }
+
+    /// Runs on a faultless network until `is_done`, for at most `limit`, and says whether it is.
+    fn run_until(&mut self, limit: Duration, is_done: impl Fn(&Self) -> bool) -> Checked<bool> {
+        let end = self.outside.env.now + limit;
+        loop {
+            let mut count = 0;
+            while let Some(flight) = self.outside.wire.take(0) {
+                count += 1;
+                require!("E8", count < MOST_AT_ONCE, "a pause", "ends that answer for ever");
+                self.deliver(flight)?;
+            }
+            if is_done(self) || self.outside.env.now >= end {
+                return Ok(is_done(self));
+            }
+            let clients = self.clients.iter().map(ClientEnd::poll_timeout);
+            let next =
+                clients.chain([self.server.poll_timeout()]).flatten().fold(end, Instant::min);
+            self.jump(next - self.outside.env.now)?;
+        }
+    }
+}
+
+impl Testbed for World {
+    type Origin = Origin;
+    type End = EndId;
+
+    fn wire(&mut self) -> &mut Wire<Origin> {
+        &mut self.outside.wire
+    }
+
+    fn clients(&self) -> usize {
+        self.clients.len()
+    }
+
+    fn move_client(&mut self, client: usize, to: Place) {
+        self.clients[client].address = address(client, to);
+    }
+
+    fn settle(&mut self) -> Checked {
+        for _ in 0..MOST_ROUNDS {
+            self.server.settle(self.pause, &mut self.outside)?;
+            self.clients.iter_mut().try_for_each(|it| it.settle(self.pause, &mut self.outside))?;
+            if self.pause.events || !self.is_answering || !self.answer_all()? {
+                return Ok(());
+            }
+        }
+        Err(broken!("T7", "an end to the questions", "applications that are asked for ever"))
+    }
+
+    fn deliver(&mut self, mut flight: Flight<Origin>) -> Checked {
+        // The monitors go by when a datagram arrives.
+        flight.transit.time = self.outside.env.now;
+        let Transit { sender, client, bytes, .. } = &flight.transit;
+        let words = || story::describe(bytes, &Context::new(self.profile, *sender));
+        self.outside.story.tell(|| format!("    {sender} {}, client at {client}", words()));
+        match sender {
+            Side::Client => self.server.receive(&flight, &mut self.outside)?,
+            Side::Server => (self.clients.iter_mut())
+                .filter(|it| one_spelling(it.address) == one_spelling(*client))
+                .try_for_each(|it| it.receive(&flight, &mut self.outside))?,
+        }
         self.settle()
+    }
+
+    fn jump(&mut self, duration: Duration) -> Checked {
+        // An endpoint arms its timers when it is asked for a datagram, so that must precede a sleep.
+        if std::mem::take(&mut self.pause.datagrams) {
+            self.settle()?;
+        }
+        self.outside.env.now += duration;
+        self.server.tick(&mut self.outside);
+        self.clients.iter_mut().for_each(|client| client.tick(&mut self.outside));
+        self.settle()
+    }
+
+    fn run(&mut self, duration: Duration) -> Checked {
+        self.resume()?;
+        self.run_until(duration, |_| false).map(drop)
+    }
+
+    fn end(&self, side: Side, client: usize) -> Option<EndId> {
+        match side {
+            Side::Client => Some(self.clients[client].end()),
+            Side::Server => self.server.serial_for(self.clients[client].address).map(EndId::Server),
+        }
+    }
+
+    fn due_bunch(&self, end: EndId, channel: ChannelIndex) -> Option<i64> {
+        Some(self.connection(end)?.channels.next_reliable(channel))
+    }
+
+    fn link_numbers(&self, end: EndId) -> Option<LinkNumbers> {
+        self.connection(end).map(|ConnectionModel { ids, link, .. }| LinkNumbers {
+            ids: *ids,
+            last_in: link.last_in,
+            next_out: link.next_out,
+            last_resolved: link.last_resolved,
+        })
+    }
+
+    fn overheard(&self, client: usize, cookie_age: usize) -> Overheard {
+        let ids = self.clients[client].model().session.as_ref().and_then(|session| session.ids);
+        self.server.overheard(ids.map_or(0, Ids::client), cookie_age)
+    }
+
+    /// A datagram that the dialect cannot express is not sent.
+    fn inject(
+        &mut self,
+        to: Side,
+        client: usize,
+        datagram: Datagram<'_>,
+        encrypt_for: Option<EndId>,
+    ) -> Checked {
+        let cx = Context::new(self.profile, to.peer());
+        let mut clear = Vec::new();
+        if datagram.encode(&cx, &mut clear).is_err() {
+            return Ok(());
+        }
+        let has_key = encrypt_for.and_then(|end| self.connection(end)).is_some_and(|it| it.has_key);
+        let bytes = if has_key { Mask::encrypt(&clear, &cx) } else { Some(clear) };
+        let (now, address) = (self.outside.env.now, self.clients[client].address);
+        let transit = bytes.map(|bytes| Transit::new(now, cx.sender, address, bytes));
+        transit.map_or(Ok(()), |transit| self.deliver(Flight { transit, origin: None }))
+    }
+
+    fn send(
+        &mut self,
+        end: EndId,
+        handle: Handle,
+        bunch: &WholeBunch,
+        is_tracked: bool,
+    ) -> Checked<Result<(), CallError>> {
+        match end {
+            EndId::Server(serial) => {
+                self.server.send((serial, handle), bunch, is_tracked, &mut self.outside)
+            }
+            // While a send waited for room, the client may have gone on to another connection.
+            EndId::Client(index, _) if self.clients[index].end() != end => {
+                Ok(Err(CallError::Closed))
+            }
+            EndId::Client(index, _) => {
+                self.clients[index].send(bunch, is_tracked, &mut self.outside)
+            }
+        }
+    }
+
+    fn call(&mut self, by: Side, client: usize, handle: Handle, call: Call) -> Checked {
+        // An answer needs the id that came with its question.
+        if std::mem::take(&mut self.pause.events) {
+            self.settle()?;
+        }
+        let Some(end) = self.end(by, client) else { return Ok(()) };
+        let call = if call == Call::Yes { self.yes(end) } else { Some(call) };
+        call.map_or(Ok(()), |call| self.call_on(end, handle, call))
+    }
+
+    fn travel(&mut self, client: usize, url: &str, how: TravelKind) {
+        self.clients[client].travel(url, how);
+    }
+
+    fn hold(&mut self, client: usize, load: bool, completion: bool) {
+        self.clients[client].hold(load, completion);
+    }
+
+    fn set_accepting(&mut self, is_accepting: bool) {
+        self.server.set_accepting(is_accepting);
+    }
+
+    fn set_answering(&mut self, is_answering: bool) {
+        self.is_answering = is_answering;
+    }
+
+    fn pause(&mut self, pause: Pause) {
+        self.pause = pause;
+    }
+
+    fn change_map(&mut self, is_seamless: bool) -> Checked {
+        if self.server.model().map_change.is_some() {
+            return self.server.finish_map_change(&mut self.outside.env);
+        }
+        self.server.begin_map_change(is_seamless);
+        Ok(())
     }
 }

@@ -11,7 +11,8 @@ mod plain;
 mod proxy;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+
+use crate::files::entries;
 
 type Check = fn(&[u8]);
 
@@ -40,11 +41,6 @@ const TARGETS: &[(&str, Check)] = &[
     ("server", uewire_verify::fuzz::server),
     ("travel", uewire_verify::fuzz::travel),
 ];
-
-pub fn entries(folder: &str) -> Vec<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder);
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
-}
 
 #[test]
 fn every_input_passes_its_check() {

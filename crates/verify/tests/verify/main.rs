@@ -3,7 +3,9 @@
 mod admission;
 mod corpus;
 mod exhaustive;
+mod files;
 mod findings;
+mod imports;
 mod interleavings;
 mod reference;
 mod scenario_files;

@@ -1,6 +1,9 @@
-//! Scenario files: both versions of the format, as people save them, and what a failure reports.
+//! Scenario files: each version of the format, as people save them, and what a failure reports.
 
-use uewire_sim::scenario::Scenario;
+use std::time::Duration;
+
+use uewire_proto::{ClientConfig, Pacing, ServerConfig, Unprotected};
+use uewire_sim::scenario::{Scenario, Setup};
 use uewire_verify::Run;
 
 fn parsed(text: &str) -> Scenario {
@@ -41,9 +44,66 @@ fn each_step_of_version_1_keeps_its_meaning() {
     ] {
         let saved = parsed(&format!("uewire-scenario 1\n{{}}\n{old}"));
         let meant = parsed(&format!("uewire-scenario 2\n{{}}\n{}", new.replace('\n', "")));
-        assert_eq!(saved.upgraded(), meant, "{old}");
+        assert_eq!(saved, meant, "{old}");
         assert_eq!(parsed(&saved.to_string()), saved, "{old}");
+        let quoted = format!("uewire-scenario 2\n{{}}\n{{\"step\":\"version1\",\"is\":{old}}}");
+        assert_eq!(parsed(&quoted), meant, "{old}");
     }
+}
+
+#[test]
+fn a_file_of_version_3_with_no_switch_runs_the_defaults() {
+    let setup = parsed("uewire-scenario 3\n{}").setup;
+    assert_eq!(setup.server_config(), ServerConfig::new(setup.profile, Setup::BUILD));
+    assert_eq!(setup.client_config(0), ClientConfig::new(setup.profile, Setup::BUILD));
+}
+
+#[test]
+fn an_older_file_has_just_the_protections_that_it_names() {
+    let names = ["reorder", "evict", "drop_unauthenticated", "pacing", "default_timers"];
+    for (version, chosen) in (0..32).flat_map(|chosen| [(1, chosen), (2, chosen)]) {
+        let is_named = [0, 1, 2, 3, 4].map(|bit| chosen >> bit & 1 == 1);
+        let named = Vec::from_iter(names.iter().zip(is_named).filter(|it| it.1).map(|it| it.0));
+        let saved = parsed(&format!("uewire-scenario {version}\n{{\"switches\":{named:?}}}"));
+        assert_eq!(parsed(&saved.to_string()), saved);
+
+        let server = saved.setup.server_config();
+        for config in [&server.common, &saved.setup.client_config(0).common] {
+            let Unprotected { no_reorder_buffer, no_eviction, close_on_forged_packet, .. } =
+                config.unprotected;
+            let is_paced = config.pacing == Pacing::Netspeed;
+            let has_real_timers = config.timers.silence == Duration::from_secs(60);
+            let is_on = [
+                !no_reorder_buffer,
+                !no_eviction,
+                !close_on_forged_packet,
+                is_paced,
+                has_real_timers,
+            ];
+            assert_eq!(is_on, is_named, "{named:?}");
+            assert_eq!(config.limits.login_bytes, usize::MAX);
+            assert!(config.timers.unreliable_life > Duration::from_secs(86_400));
+            assert!(config.unprotected.allow_cleartext);
+            assert_eq!(config.timers.linger, Duration::from_secs(2));
+        }
+        assert!(server.accept_encryption);
+        assert_eq!(server.pending_logins, if is_named[1] { 1 } else { 4096 });
+    }
+}
+
+#[test]
+fn the_same_steps_lose_an_overtaken_packet_only_in_an_older_file() {
+    let steps = r#"{"profile":"5.3","start":"joined"}
+        {"step":"send","bunch":{"channel":3,"open":true,"content":{"bits":8}}}
+        {"step":"run","seconds":1}
+        {"step":"send","bunch":{"channel":3,"unreliable":true,"content":{"bits":40}}}
+        {"step":"send","bunch":{"channel":3,"unreliable":true,"content":{"bits":48}}}
+        {"step":"swap"}"#;
+    let arrives = |version: u8| {
+        let told = story(&format!("uewire-scenario {version}\n{steps}"));
+        told.lines().any(|line| line.contains("client 0: Bunch") && line.contains(" 40 bits"))
+    };
+    assert_eq!([arrives(2), arrives(3)], [false, true]);
 }
 
 #[test]
@@ -61,7 +121,7 @@ fn a_file_of_version_1_still_does_what_it_did() {
 }
 
 #[test]
-fn k16_any_line_ending_and_a_byte_order_mark_give_the_same_scenario() {
+fn any_line_ending_and_a_byte_order_mark_give_the_same_scenario() {
     for steps in ["1\n{}\n# lost\n{\"drop\":0}\n", "2\n{}\n\n{\"step\":\"drop\"}\n"] {
         let clean = format!("uewire-scenario {steps}");
         assert_eq!(parsed(&clean).steps.len(), 1);
@@ -74,7 +134,7 @@ fn k16_any_line_ending_and_a_byte_order_mark_give_the_same_scenario() {
 }
 
 #[test]
-fn k16_a_rejected_line_is_quoted_with_escapes() {
+fn a_rejected_line_is_quoted_with_escapes() {
     let text = "uewire-scenario 2\n{}\n{\"step\":\"\u{202e}\\u001b[2J\"}";
     let error = text.parse::<Scenario>().unwrap_err();
     assert_eq!(error.line, 3);
@@ -82,7 +142,7 @@ fn k16_a_rejected_line_is_quoted_with_escapes() {
 }
 
 #[test]
-fn k16_the_memory_of_a_run_does_not_grow_with_its_length() {
+fn the_memory_of_a_run_does_not_grow_with_its_length() {
     let peak = |runs| {
         let steps = "{\"run\":255}\n".repeat(runs);
         let scenario = parsed(&format!("uewire-scenario 1\n{{\"start\":\"joined\"}}\n{steps}"));
@@ -98,7 +158,7 @@ fn a_failure_is_minimised_and_names_its_rule() {
     let steps = "{\"step\":\"run\",\"seconds\":1}\n".repeat(40);
     let setup = r#"{"profile":"5.3,payload=opaque","other_clients":2,"switches":["token"]}"#;
     let (smallest, failure) =
-        parsed(&format!("uewire-scenario 2\n{setup}\n{steps}")).minimised().unwrap();
+        parsed(&format!("uewire-scenario 3\n{setup}\n{steps}")).minimised().unwrap();
     assert_eq!(
         (smallest.steps.len(), smallest.setup.switches.len(), smallest.setup.other_clients),
         (0, 0, 0)

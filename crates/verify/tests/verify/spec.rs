@@ -2,27 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use uewire_sim::scenario::{Focus, Scenario};
 use uewire_verify::Run;
 use uewire_verify::tables::{self, Table};
 
-use crate::corpus::entries;
+use crate::files::{entries, path, source_under};
 
 fn files(folder: &str) -> Vec<PathBuf> {
     entries(folder).into_iter().filter(|path| path.is_file()).collect()
-}
-
-/// The Rust source of all the files under a folder.
-fn source_under(path: &Path) -> String {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| source_under(&entry.unwrap().path())).collect(),
-        Err(_) if path.extension().is_some_and(|it| it == "rs") => {
-            fs::read_to_string(path).unwrap()
-        }
-        Err(_) => String::new(),
-    }
 }
 
 fn texts(folder: &str) -> String {
@@ -40,7 +29,8 @@ fn every_rule_has_a_check_that_a_fuzzer_runs_or_a_reason_why_not() {
     let spec = texts("spec");
     let rules = rules_in(&spec);
     let folders = ["model", "world", "player"];
-    let mut judges: String = folders.map(|it| texts(&format!("crates/verify/src/{it}"))).concat();
+    let mut judges: String =
+        folders.map(|it| source_under(&path(&format!("crates/verify/src/{it}")))).concat();
     judges += &texts("crates/sim/src/monitor");
     judges += concat!(include_str!("../../src/observer.rs"), include_str!("../../src/fuzz.rs"));
     let is_checked = |rule: &str| {

@@ -1,0 +1,180 @@
+//! The calls of a client's application, each made on the endpoint and on its model.
+
+use uewire_proto::codec::Side;
+use uewire_proto::codec::message::{ControlMessage, Login, Message};
+use uewire_proto::codec::url::TravelType;
+use uewire_proto::travel::TravelId;
+use uewire_proto::{CallError, WholeBunch};
+use uewire_sim::Network;
+use uewire_sim::report::Checked;
+use uewire_sim::scenario::{Call, Handle, TravelKind};
+
+use super::{Asked, ClientEnd, Questions};
+use crate::model::{Cause, Destination, LoginModel, Mask};
+use crate::tables::rows::{client_login, travel};
+use crate::world::arguments::{game_message, other_timers, pacing_of};
+use crate::world::checks::{check_call, check_send};
+use crate::world::surroundings::Surroundings;
+
+impl Asked {
+    /// The id that an answer names, and whether it is that of the latest question.
+    fn resolve(self, handle: Handle, foreign: Self) -> (TravelId, bool) {
+        match handle {
+            Handle::Live => (self.latest, true),
+            Handle::Ended => (self.earlier, false),
+            // Ids are unique within one client, so another's may be the same as this one's.
+            Handle::Foreign => (foreign.latest, foreign.latest == self.latest),
+        }
+    }
+}
+
+impl ClientEnd {
+    pub fn travel(&mut self, url: &str, how: TravelKind) {
+        let travel_type = match how {
+            TravelKind::Absolute => TravelType::Absolute,
+            TravelKind::Partial => TravelType::Partial,
+            TravelKind::Relative | TravelKind::Seamless => TravelType::Relative,
+        };
+        self.model.request(url, travel_type, how == TravelKind::Seamless);
+        self.endpoint.with(|client| match how {
+            TravelKind::Seamless => client.travel_seamlessly(url),
+            _ => client.travel(url, travel_type),
+        });
+    }
+
+    pub fn hold(&mut self, load: bool, completion: bool) {
+        self.endpoint.with(|client| client.hold_load(load));
+        self.endpoint.with(|client| client.hold_completion(completion));
+        self.model.holds_load = load;
+        self.model.holds_completion = completion;
+    }
+
+    /// The call that lets its travel go on, if it has asked for one.
+    pub fn yes(&self) -> Option<Call> {
+        use travel::State::{FallingBack, Loading, LoadingLocal, Seamless};
+        let login = match self.model.connection().map(|connection| &connection.login) {
+            Some(LoginModel::Client(login)) => Some(login.state),
+            _ => None,
+        };
+        let can_encrypt = self.endpoint.config().common.profile.handler_bits() > 0;
+        match (login, self.model.state) {
+            _ if self.model.next == Some(Destination::Unresolved) => Some(Call::Yes),
+            (Some(client_login::State::NeedKey), _) if can_encrypt => Some(Call::Encrypt),
+            (Some(client_login::State::NeedKey), _) => Some(Call::Close),
+            (Some(client_login::State::NeedLogin), _) => Some(Call::Login),
+            (_, LoadingLocal | FallingBack | Loading | Seamless) => Some(Call::MapLoaded),
+            _ => None,
+        }
+    }
+
+    pub fn send(
+        &mut self,
+        bunch: &WholeBunch,
+        is_tracked: bool,
+        outside: &mut Surroundings,
+    ) -> Checked<Result<(), CallError>> {
+        self.monitor.note_sent(bunch);
+        let result = self.endpoint.with(|client| match is_tracked {
+            true => client.send_tracked(bunch).map(Some),
+            false => client.send(bunch).map(|()| None),
+        });
+        check_send((self.end(), self.model.connection_mut()), bunch, result, &mut outside.ledgers)
+    }
+
+    /// Makes a call. A foreign handle is taken from the questions that another client has asked.
+    pub fn call(
+        &mut self,
+        handle: Handle,
+        foreign: Questions,
+        call: Call,
+        outside: &mut Surroundings,
+    ) -> Checked {
+        outside.story.tell(|| format!("      client {} calls {call:?}", self.index));
+        let Self { endpoint, model, asked, .. } = self;
+        let env = &mut outside.env;
+        let profile = endpoint.config().common.profile;
+        let handle = if call == Call::OldMapLoaded { Handle::Ended } else { handle };
+        let (id, is_latest) = match call {
+            Call::Encrypt | Call::Login => asked.login.resolve(handle, foreign.login),
+            Call::Yes | Call::Unresolved => asked.host.resolve(handle, foreign.host),
+            _ => asked.map.resolve(handle, foreign.map),
+        };
+        let (rule, is_allowed, result) = match call {
+            Call::Encrypt => (
+                "K4",
+                is_latest && model.encrypt(env),
+                endpoint.with(|client| client.encrypt(id, Mask)),
+            ),
+            Call::Login => {
+                let login =
+                    ControlMessage::new(Message::Login(Login::new("?Own", &profile)), &profile);
+                let connection = model.connection_mut().filter(|_| is_latest);
+                let input = client_login::Input::OwnLogin;
+                let is_allowed =
+                    connection.is_some_and(|it| it.client_input(input, Some(&login), env));
+                ("K2", is_allowed, endpoint.with(|client| client.login(id, login.clone())))
+            }
+            Call::MapLoaded | Call::OldMapLoaded => {
+                let is_allowed = is_latest && model.travel(travel::Input::MapLoaded, None, env);
+                ("T6", is_allowed, endpoint.with(|client| client.map_loaded(id)))
+            }
+            Call::MapFailed => {
+                let cause = Some(Cause::Load("missing".into()));
+                let is_allowed = is_latest && model.travel(travel::Input::MapFailed, cause, env);
+                ("T7", is_allowed, endpoint.with(|client| client.map_failed(id, "missing")))
+            }
+            Call::Yes | Call::Unresolved => {
+                let address = (call == Call::Yes).then_some(Network::SERVER);
+                let is_allowed = is_latest && model.resolved(address, env);
+                ("T10", is_allowed, endpoint.with(|client| client.resolved(id, address)))
+            }
+            _ => return self.act(call, outside),
+        };
+        model.follow_up(env);
+        check_call(call, (if is_latest { rule } else { "T8" }, is_allowed, result))
+    }
+
+    /// Makes the call if it is one that names no travel.
+    fn act(&mut self, call: Call, outside: &mut Surroundings) -> Checked {
+        let end = self.end();
+        let Self { endpoint, model, .. } = self;
+        let env = &mut outside.env;
+        let verdict = match call {
+            Call::PaceSlowly | Call::PaceQuickly | Call::StopPacing => {
+                let pacing = pacing_of(call);
+                let is_open = model.connection_mut().is_some_and(|it| it.set_pacing(pacing));
+                ("Q4", is_open, endpoint.with(|client| client.set_pacing(pacing)))
+            }
+            Call::SetTimers => {
+                let timers = other_timers(endpoint.config().common.timers);
+                let is_open =
+                    model.connection_mut().is_some_and(|it| it.set_timers(timers, env.now));
+                ("E3", is_open, endpoint.with(|client| client.set_timers(timers)))
+            }
+            Call::Close => {
+                model.close(env);
+                endpoint.with(|client| client.close());
+                ("T7", true, Ok(()))
+            }
+            Call::Connect => {
+                model.request(&Network::SERVER.to_string(), TravelType::Absolute, false);
+                endpoint.with(|client| client.connect(Network::SERVER));
+                return Ok(());
+            }
+            Call::SendMessage => {
+                let (message, bunch) = game_message(endpoint.config().common.profile, Side::Client);
+                let result = endpoint.with(|client| client.send_message(&message)).map(|()| None);
+                return check_send(
+                    (end, model.connection_mut()),
+                    &bunch,
+                    result,
+                    &mut outside.ledgers,
+                )
+                .map(drop);
+            }
+            _ => return Ok(()),
+        };
+        model.follow_up(env);
+        check_call(call, verdict)
+    }
+}
