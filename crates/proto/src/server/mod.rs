@@ -291,6 +291,8 @@ impl Server {
             let Some(peer) = self.peers.get_mut(id.0) else { continue };
             peer.has_notice = false;
             if let Some(notice) = peer.connection.transport.take_notice(&self.shared.resources) {
+                // Bunches that expire make room, so `Writable` may follow `Expired`.
+                peer.queue_notice(id, &self.shared, &mut self.notices);
                 return Some((id, ServerEvent::notice(notice)));
             }
         }

@@ -50,3 +50,15 @@ fn data_may_follow_the_cookie_of_a_response_whose_ack_was_never_sent() {
     let outcome = text.parse::<Scenario>().unwrap().run();
     assert!(outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
 }
+
+// Rules: R18
+#[test]
+fn a_server_says_writable_when_expired_bunches_have_made_room() {
+    let text = r#"uewire-scenario 3
+        {"profile":"4.21","start":"joined","switches":["small_limits"]}
+        {"step":"send","bunch":{"channel":1,"kind":"voice","unreliable":true,"open":true,"close":true,"exports":true,"content":{"bits":800}},"repeat":{"more":20},"persist":true}
+        {"step":"wait","milliseconds":900}"#;
+    let outcome = text.parse::<Scenario>().unwrap().run();
+    let reached = outcome.unwrap_or_else(|failure| panic!("{failure}")).reached;
+    assert_eq!(Vec::from_iter(reached), ["expiry", "writable"]);
+}
