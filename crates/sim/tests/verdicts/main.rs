@@ -143,7 +143,7 @@ fn a_server_fails_if_it_stops_for_good_but_not_if_it_stalls() {
     }
 }
 
-// Rules: X6, X7, X8
+// Rules: X6 X7 X8
 #[test]
 fn our_server_passes_under_each_cipher() {
     for (release, cipher) in ["4.26", "5.7", "4.21"].into_iter().zip(Cipher::ALL) {

@@ -185,7 +185,7 @@ impl ConnectionModel {
         let cx = self.peer_context();
         let datagram = Datagram::decode(bytes, &cx);
         if matches!(datagram, Ok(Datagram::Opaque(_))) && self.keeps_until_key(bytes.len()) {
-            env.rules.insert("K11");
+            env.reached.insert("wait for key");
             self.before_key.push(bytes.to_vec());
             self.link.last_heard = env.now;
             return false;
@@ -416,7 +416,7 @@ impl ConnectionModel {
             return;
         }
         if self.config.unknown_messages {
-            self.expected.push("S10", Event::UnreadBits(messages.unread));
+            self.expected.push("S10", Event::unread_bits(&messages.unread));
         } else {
             self.close("S10", Violation::UnreadBits(messages.unread.len()), env);
         }
@@ -530,11 +530,11 @@ impl ConnectionModel {
 
     /// Checks an event that [is advice](Event::is_advice).
     pub fn check_advice(&mut self, event: &Event, env: &mut Env) -> Checked {
-        let (rule, checked) = match *event {
-            Event::Expired(bunches) => ("Q9", self.check_expired(bunches)),
-            _ => ("R18", self.check_writable()),
+        let (name, checked) = match *event {
+            Event::Expired(bunches) => ("expiry", self.check_expired(bunches)),
+            _ => ("writable", self.check_writable()),
         };
-        env.rules.insert(rule);
+        env.reached.insert(name);
         checked
     }
 

@@ -32,7 +32,7 @@ pub(crate) enum Event {
     Joined,
     MustTravel(MustTravel),
     Message(Box<ControlMessage>),
-    UnreadBits(BitBuf),
+    UnreadBits(String),
     Bunch(Digest),
     Receipt {
         id: SendId,
@@ -141,7 +141,7 @@ impl From<&ServerEvent> for Event {
             E::Expired { bunches, .. } => Self::Expired(*bunches),
             E::MustTravel { reason: why, .. } => Self::MustTravel(why.clone()),
             E::Message { message, .. } => Self::Message(message.clone()),
-            E::UnreadBits { bits, .. } => Self::UnreadBits(bits.clone()),
+            E::UnreadBits { bits, .. } => Self::unread_bits(bits),
             E::Bunch(bunch) => Self::Bunch(Digest::of(bunch)),
             E::Delivered { id, .. } => Self::Receipt { id: *id, is_delivered: true },
             E::Lost { id, .. } => Self::Receipt { id: *id, is_delivered: false },
@@ -169,7 +169,7 @@ impl From<&ClientEvent> for Event {
             E::Writable => Self::Writable,
             E::Expired { bunches, .. } => Self::Expired(*bunches),
             E::Message { message, .. } => Self::Message(message.clone()),
-            E::UnreadBits { bits, .. } => Self::UnreadBits(bits.clone()),
+            E::UnreadBits { bits, .. } => Self::unread_bits(bits),
             E::Bunch(bunch) => Self::Bunch(Digest::of(bunch)),
             E::Delivered { id, .. } => Self::Receipt { id: *id, is_delivered: true },
             E::Lost { id, .. } => Self::Receipt { id: *id, is_delivered: false },
@@ -199,6 +199,11 @@ enum Lane {
 }
 
 impl Event {
+    /// The bits are kept as digits, since a buffer prints with its address, which differs in each run.
+    pub fn unread_bits(bits: &BitBuf) -> Self {
+        Self::UnreadBits(bits.iter().map(|bit| if *bit { '1' } else { '0' }).collect())
+    }
+
     /// Whether it is advice to a sender. The model bounds when that may come, and does not predict it.
     pub fn is_advice(&self) -> bool {
         matches!(self, Self::Writable | Self::Expired(_))

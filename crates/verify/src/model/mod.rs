@@ -43,13 +43,13 @@ pub(crate) struct Env {
     pub now: Instant,
     /// The rows that have been taken: a bit for each, in a word for each table.
     taken: [u64; ALL.len()],
-    /// The rules outside the tables that have been put to the test.
-    pub rules: BTreeSet<&'static str>,
+    /// What has happened that no table has a row for.
+    pub reached: BTreeSet<&'static str>,
 }
 
 impl Env {
     pub fn new(now: Instant) -> Self {
-        Self { now, taken: [0; ALL.len()], rules: BTreeSet::new() }
+        Self { now, taken: [0; ALL.len()], reached: BTreeSet::new() }
     }
 
     /// Moves `state` on by its table, and gives the row; `None` if there is none for this input.

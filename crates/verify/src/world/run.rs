@@ -21,9 +21,8 @@ pub struct Outcome {
     pub checked_delivery: bool,
     /// The rows of [the tables](crate::tables) that were taken, by the table's name and the row's index.
     pub rows: BTreeSet<(&'static str, usize)>,
-    /// Which of the rules that no table has were put to the test: K11 if a datagram waited for its
-    /// key, R18 if a sender was told that there is room again, and Q9 if a bunch expired.
-    pub rules: BTreeSet<&'static str>,
+    /// What happened that no table has a row for: `wait for key`, `writable` or `expiry`.
+    pub reached: BTreeSet<&'static str>,
     /// What happened, if it was asked for: the last 10,000 lines at most.
     pub story: Vec<String>,
 }
@@ -93,7 +92,7 @@ fn play(scenario: &Scenario, story_from: Option<usize>) -> Result<Outcome, (usiz
             joined: world.clients.iter().any(|client| client.has_joined()),
             checked_delivery,
             rows: world.outside.env.rows(),
-            rules: world.outside.env.rules,
+            reached: world.outside.env.reached,
             story,
         }),
         Err(mut failure) => {

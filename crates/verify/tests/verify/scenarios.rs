@@ -122,8 +122,9 @@ fn generated_scenarios_reach_what_the_default_protections_do() {
     };
     assert!(find(Switch::Token, &|it| tells(it, "server", "encryption")));
     assert!(find(Switch::Token, &|it| tells(it, "client", "EncryptionDeclined")));
-    assert!(find(Switch::AcceptEncryption, &|it| check(it).rules.contains("K11")));
-    assert!(find(Switch::SmallLimits, &|it| check(it).rules.contains("R18")));
+    assert!(find(Switch::AcceptEncryption, &|it| check(it).reached.contains("wait for key")));
+    assert!(find(Switch::SmallLimits, &|it| check(it).reached.contains("writable")));
+    assert!(find(Switch::SmallLimits, &|it| check(it).reached.contains("expiry")));
 }
 
 #[test]
