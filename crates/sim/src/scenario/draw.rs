@@ -110,7 +110,7 @@ const SERVER_CALLS: &[Call] = {
     use Call::*;
     &[Yes, Yes, Yes, Close, Encrypt, AcceptHello, Upgrade, AcceptLogin, AcceptLoginBadly, AcceptJoin,
       Refuse, Yes, SetTimers, CloseAll, PaceSlowly, PaceQuickly, StopPacing, AcceptHello, SendMessage,
-      AcceptLoginWithExtraField, SetMap, BeginMapChange, FinishMapChange, Inspect, Yes]
+      AcceptLoginWithExtraField, SetMap, BeginMapChange, FinishMapChange, Inspect, AcceptBeacon]
 };
 
 #[rustfmt::skip]

@@ -111,6 +111,7 @@ pub enum Call {
     FinishMapChange,
     /// Reads the connection's state and counters.
     Inspect,
+    AcceptBeacon,
 }
 
 /// Declares plain data that a scenario file spells in snake case.

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use uewire_proto::codec::message::{ControlMessage, Extra, Message, Welcome};
+use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::codec::{Profile, Side};
 use uewire_proto::{CallError, ConnectionId, EndReason, WholeBunch};
 use uewire_sim::Network;
@@ -162,6 +163,14 @@ impl ServerEnd {
                 let result =
                     endpoint.with(|server| server.accept_login_with(id, welcome(), extra.clone()));
                 return Some(("S4", false, result));
+            }
+            // The server of a scenario is no beacon host, so no client has asked for one.
+            Call::AcceptBeacon => {
+                return Some((
+                    "S4",
+                    false,
+                    endpoint.with(|server| server.accept_beacon(id, NetGuid(2))),
+                ));
             }
             Call::Refuse => {
                 let failure = Message::Failure { reason: "No.".into() };
