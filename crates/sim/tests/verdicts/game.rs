@@ -20,6 +20,8 @@ pub enum Policy {
     RefuseHello,
     RefuseLogin,
     RefuseJoin,
+    /// The refusal quotes the password.
+    RefusePassword,
     /// A player has one connection, and keeps it.
     RefuseSecond,
     /// A player has one connection: the newest.
@@ -113,6 +115,10 @@ impl Game {
                 }
                 (ServerEvent::Hello { .. }, _) => {
                     _ = self.server.encrypt(id, self.transform.clone().unwrap());
+                }
+                (ServerEvent::Login(login), Policy::RefusePassword) => {
+                    let password = login.url.option("Password").unwrap_or_default();
+                    _ = self.server.refuse(id, &format!("Wrong password {password}"));
                 }
                 (ServerEvent::Login(login), _) => {
                     self.handle_login(now, id, login.url.option("Name").unwrap_or_default());

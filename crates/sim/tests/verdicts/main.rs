@@ -73,6 +73,16 @@ fn a_server_that_refuses_every_player_at_any_step_is_inconclusive_with_its_reaso
     }
 }
 
+#[test]
+fn a_refusal_stays_readable_without_the_password_that_it_echoes() {
+    let mut suite = suite("5.3");
+    suite.login_url = "?Name=Ann?Password=hunter2".into();
+    let relay = Relay::new(Game::new(&suite, Policy::RefusePassword));
+    let (reports, _) = check(&suite, relay, is_quick);
+    assert!(reports.inconclusive().unwrap().contains("Wrong password *******"));
+    assert!(reports.0.iter().all(|report| !report.to_string().contains("hunter2")));
+}
+
 /// Runs every case over a path with 5% loss and 2% duplicates. `SEEDS=200` makes it more runs than 4.
 fn assert_no_false_must(jitter: Duration) {
     let seeds = std::env::var("SEEDS").map_or(4, |seeds| seeds.parse().unwrap());
