@@ -1,4 +1,4 @@
-//! The modules at the top of each library import each other without a cycle.
+//! The modules at the top of each crate import each other without a cycle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -47,11 +47,9 @@ fn imports(src: &Path) -> BTreeMap<String, BTreeSet<String>> {
 }
 
 #[test]
-fn no_library_has_an_import_cycle() {
+fn no_crate_has_an_import_cycle() {
     let mut cycles = Vec::new();
-    for src in
-        entries("crates").iter().map(|it| it.join("src")).filter(|it| it.join("lib.rs").exists())
-    {
+    for src in entries("crates").iter().map(|it| it.join("src")).filter(|src| src.is_dir()) {
         let mut left = imports(&src);
         // A module is in no cycle if it imports none of those left, or none of them imports it.
         while let Some(free) = left.keys().find(|&module| {
