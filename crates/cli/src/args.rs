@@ -107,7 +107,7 @@ pub struct Serve {
 #[derive(Debug, Args)]
 pub struct Ping {
     /// The engine's URL, such as 127.0.0.1:7777
-    #[arg(value_parser = remote_url)]
+    #[arg(value_parser = Url::remote)]
     pub url: Url,
     /// The dialect, such as 4.18,max-packet=512 [default: each stock handshake is tried]
     #[arg(long, value_name = "PROFILE")]
@@ -185,22 +185,6 @@ fn features(text: &str) -> Result<RuntimeFeatures, &'static str> {
         .try_fold(0, |all, word| Some(all | bits(word)?))
         .map(RuntimeFeatures)
         .ok_or("the features are iris, remote-objects, or their 16 bits as a number")
-}
-
-/// The engine reads `localhost` as a map and `localhost:7777` as a protocol; here both can only mean a host.
-pub fn remote_url(text: &str) -> anyhow::Result<Url> {
-    let (head, options) = Url::split(text);
-    let is_remote = |url: &Url| !url.host().is_empty() && url.protocol() == Url::DEFAULT_PROTOCOL;
-    let spelled_out = || {
-        let head = head.strip_prefix("unreal://").unwrap_or(head);
-        let port =
-            if head.contains(':') { String::new() } else { format!(":{}", Url::DEFAULT_PORT) };
-        format!("unreal://{head}{port}{options}").parse().ok().filter(is_remote)
-    };
-    Some(text.parse()?)
-        .filter(is_remote)
-        .or_else(spelled_out)
-        .ok_or_else(|| anyhow::anyhow!("it names no host"))
 }
 
 #[cfg(test)]

@@ -62,29 +62,12 @@ impl CipherArgs {
         Ok(self.key.read()?.map(|key| (self.cipher.unwrap_or_default(), key)))
     }
 
-    /// As [`read_key`](Self::read_key), and [fits](fit) the profile to the cipher.
+    /// As [`read_key`](Self::read_key), and [fits](Cipher::fit) the profile to the cipher.
     pub fn read(&self, profile: &mut Profile) -> anyhow::Result<Option<(Cipher, Key)>> {
         let Some((cipher, key)) = self.read_key()? else { return Ok(None) };
-        *profile = fit(*profile, cipher)?;
+        *profile = cipher.fit(*profile)?;
         Ok(Some((cipher, key)))
     }
-}
-
-/// The profile in which to speak `cipher`. One with no handler bits gets the cipher's.
-pub fn fit(mut profile: Profile, cipher: Cipher) -> anyhow::Result<Profile> {
-    let bits = cipher.layout().handler_bits();
-    ensure!(
-        profile.has_encryption_token(),
-        "the dialect {profile} has no encryption, which came with 4.18"
-    );
-    if profile.handler_bits() == 0 {
-        profile = profile.with(&format!("handler-bits={bits}"))?;
-    }
-    ensure!(
-        profile.handler_bits() >= bits,
-        "--cipher {cipher} needs handler-bits={bits}, and the dialect is {profile}"
-    );
-    Ok(profile)
 }
 
 fn read_key_file(path: &Path) -> anyhow::Result<Key> {

@@ -45,6 +45,9 @@ pub enum UrlError {
     /// There are more than [`Url::MAX_OPTIONS`] options.
     #[error("more than {} options", Url::MAX_OPTIONS)]
     TooManyOptions,
+    /// [`Url::remote`] was given a local map, or options alone.
+    #[error("it names no host")]
+    NoHost,
 }
 
 /// How much of the last URL a new one inherits.
@@ -96,6 +99,20 @@ impl Url {
     /// `text` cut in two where its options and portal begin: at the first `?` or `#`.
     pub fn split(text: &str) -> (&str, &str) {
         text.split_at(text.find(SEPARATORS).unwrap_or(text.len()))
+    }
+
+    /// Parses a URL that must name a server. The engine reads `localhost` as a map and
+    /// `localhost:7777` as a protocol; here both can only mean a host.
+    pub fn remote(text: &str) -> Result<Self, UrlError> {
+        let (head, options) = Self::split(text);
+        let is_remote = |url: &Self| !url.host().is_empty() && url.protocol() == Self::DEFAULT_PROTOCOL;
+        let spelled_out = || {
+            let head = head.strip_prefix("unreal://").unwrap_or(head);
+            let port =
+                if head.contains(':') { String::new() } else { format!(":{}", Self::DEFAULT_PORT) };
+            format!("unreal://{head}{port}{options}").parse().ok().filter(is_remote)
+        };
+        Some(text.parse()?).filter(is_remote).or_else(spelled_out).ok_or(UrlError::NoHost)
     }
 
     /// The options and portal of `text`: all that a server keeps of a Login's URL.

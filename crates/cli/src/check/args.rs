@@ -11,7 +11,7 @@ use uewire_codec::{NetworkVersion, Side};
 use uewire_sim::Level;
 use uewire_sim::conformance::Report;
 
-use crate::args::{Engine, network_version, remote_url, seconds};
+use crate::args::{Engine, network_version, seconds};
 use crate::connect::args::bytes;
 use crate::key::CipherArgs;
 
@@ -20,7 +20,7 @@ const HIDDEN: &str = "***";
 #[derive(Debug, Args)]
 pub struct Check {
     /// The server, with any login options that the game needs, such as 127.0.0.1:7777?Password=x
-    #[arg(value_parser = remote_url, required_unless_present_any = ["client", "list"], conflicts_with = "client")]
+    #[arg(value_parser = Url::remote, required_unless_present_any = ["client", "list"], conflicts_with = "client")]
     pub url: Option<Url>,
     /// Check a client: start COMMAND for each case
     #[arg(long)]

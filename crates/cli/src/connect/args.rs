@@ -8,12 +8,12 @@ use clap::Args;
 use uewire_codec::url::Url;
 use uewire_codec::{NetworkVersion, Profile};
 
-use crate::args::{Features, Rpcs, chance, network_version, positive, remote_url, seconds};
+use crate::args::{Features, Rpcs, chance, network_version, positive, seconds};
 use crate::key::CipherArgs;
 
 #[derive(Debug, Args)]
 pub struct Connect {
-    #[arg(value_parser = remote_url, help = as_written("The engine's URL, such as 127.0.0.1:7777?Name=Ann; {n} stands for the client's number"))]
+    #[arg(value_parser = Url::remote, help = as_written("The engine's URL, such as 127.0.0.1:7777?Name=Ann; {n} stands for the client's number"))]
     pub url: Url,
     /// The dialect, such as 4.18,max-packet=512; or auto, to find it by trial logins
     #[arg(long, value_name = "PROFILE", default_value = "4.21", value_parser = |text: &str| or_auto(text, str::parse::<Profile>))]

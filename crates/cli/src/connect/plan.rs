@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::Context as _;
 use uewire_codec::primitive::PlayerId;
 use uewire_codec::secrets::Secrets;
+use uewire_codec::url::Url;
 use uewire_codec::{Framing, NetworkVersion, Profile, RuntimeFeatures, Side};
 use uewire_proto::player::{PlayerClient, PlayerConfig};
 use uewire_proto::transform::PacketTransform;
 use uewire_proto::{Client, ClientConfig, ClientEvent};
 
 use super::args::Connect;
-use crate::args::remote_url;
 
 /// The name and the id of each client of a load test, unless the user has chosen.
 const DEFAULT_PATTERN: &str = "Player{n}";
@@ -66,7 +66,7 @@ impl Plan<'_> {
         let fill = |pattern: &str| pattern.replace("{n}", &number.to_string());
         let text = args.url.to_string();
         let mut url =
-            if text.contains("{n}") { remote_url(&fill(&text))? } else { args.url.clone() };
+            if text.contains("{n}") { Url::remote(&fill(&text))? } else { args.url.clone() };
         if let Some(name) = &args.name {
             url.set_option("Name", Some(&fill(name))).context("--name")?;
         }

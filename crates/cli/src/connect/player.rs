@@ -14,7 +14,7 @@ use super::Run;
 use super::plan::Plan;
 use super::round_trips::Probe;
 use super::tally::{Step, Tally};
-use crate::net::{self, EchoDetector};
+use crate::net::EchoDetector;
 use crate::probe::NoAnswer;
 
 /// How long after joining a client waits for its controller. Engines send it on their next tick.
@@ -253,7 +253,7 @@ impl Player {
             (ClientEvent::TravelFailed { failure, .. }, _) => match failure {
                 TravelFailure::Connection(_) if self.is_departing => {}
                 TravelFailure::Connection(reason) => {
-                    self.fail(net::ending(&reason, &self.secrets), tally);
+                    self.fail(reason.explain(&self.secrets), tally);
                 }
                 failure => self.fail(self.secrets.hide_in(&failure.to_string()), tally),
             },

@@ -14,7 +14,7 @@ use super::args::{Connect, Setting};
 use super::plan::Plan;
 use super::player::CONTROLLER_WAIT;
 use crate::probe::{self, Answer, Family, NoAnswer};
-use crate::{key, note};
+use crate::note;
 
 /// How long one of several dialects is tried. It leaves time to retransmit a handshake packet.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -28,7 +28,7 @@ pub fn plan<'a>(
     cipher: Option<(Cipher, &'a (dyn PacketTransform + 'static))>,
 ) -> anyhow::Result<Result<Plan<'a>, NoAnswer>> {
     let fit =
-        |profile: Profile| cipher.map_or(Ok(profile), |(cipher, _)| key::fit(profile, cipher));
+        |profile: Profile| cipher.map_or(Ok(profile), |(cipher, _)| cipher.fit(profile));
     let network_version = match args.network_version() {
         Setting::Given(version) => version,
         Setting::Auto => NetworkVersion::default(),

@@ -1,7 +1,6 @@
-//! What the commands that open sockets share: signals, the recording, and how a peer is reported.
+//! What the commands that open sockets share: signals, the recording, and noticing an echo.
 
 mod echo;
-mod hiding;
 mod recording;
 mod signals;
 
@@ -11,7 +10,6 @@ use anyhow::Context as _;
 use uewire_codec::url::Url;
 
 pub use echo::EchoDetector;
-pub use hiding::ending;
 pub use recording::Recording;
 pub use signals::{catch_interrupts, is_interrupted, nap};
 

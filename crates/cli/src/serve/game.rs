@@ -14,7 +14,6 @@ use uewire_proto::{ConnectionId, DropReason, Instant, Server, ServerConfig, Serv
 
 use super::log::Log;
 use crate::args::Serve;
-use crate::net;
 
 /// The least time between two notices that the server is full.
 const FULL_NOTICE_PERIOD: Duration = Duration::from_secs(10);
@@ -97,7 +96,7 @@ impl Game {
                 }
                 ServerEvent::Bunch(bunch) => server.recycle(bunch),
                 ServerEvent::Closed { reason, .. } => {
-                    self.log.line(format!("{name} left: {}", net::ending(&reason, secrets)))
+                    self.log.line(format!("{name} left: {}", reason.explain(secrets)))
                 }
                 ServerEvent::Drained { .. } => _ = self.guests.remove(&id),
                 _ => {}

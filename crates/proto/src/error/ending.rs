@@ -1,10 +1,11 @@
 //! Why a connection ends.
 
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use core::fmt;
 
 use uewire_codec::bunch::ChannelIndex;
 use uewire_codec::message::MessageKind;
+use uewire_codec::secrets::Secrets;
 use uewire_codec::{ChannelSeq, DecodeError, NetworkVersion, RuntimeFeatures};
 
 use super::call::CallError;
@@ -144,6 +145,21 @@ pub enum EndReason {
     Evicted,
     /// The server was over its `memory_bytes`, and this connection was the heaviest.
     OverBudget,
+}
+
+impl EndReason {
+    /// The reason in words for a user, which hold none of the connection's secrets.
+    pub fn explain(&self, secrets: &Secrets) -> String {
+        // The text is hidden before it is quoted, since an escape would disguise a secret.
+        match self {
+            Self::Refused(text) => Self::Refused(secrets.hide_in(text)).to_string(),
+            Self::Peer(Some(text)) => Self::Peer(Some(secrets.hide_in(text))).to_string(),
+            Self::Violation(Violation::Unwrapping) => {
+                "wrong key or cipher: a packet did not decrypt".into()
+            }
+            reason => reason.to_string(),
+        }
+    }
 }
 
 impl fmt::Display for EndReason {

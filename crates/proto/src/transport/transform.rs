@@ -16,7 +16,7 @@ mod stock;
 pub use self::{
     aes::{AesEcb, AesGcm, Iv},
     key::{Key, KeyError},
-    stock::{Cipher, DatagramCipher, Opened, SealError, UnknownCipher},
+    stock::{Cipher, DatagramCipher, Opened, SealError, UnfitDialect, UnknownCipher},
 };
 pub use layout::{Layout, UnwrapError};
 pub use packet::{CloneTransform, PacketTransform};

@@ -141,6 +141,17 @@ impl PlayerServer {
         Some(ActorId { connection: id, object })
     }
 
+    /// An actor as one player has it, if it is open there.
+    pub fn actor(&self, id: ConnectionId, object: NetGuid) -> Option<ActorId> {
+        self.replicas.get(&id)?.actor(object).ok()?;
+        Some(ActorId { connection: id, object })
+    }
+
+    /// The class of an actor in the schema.
+    pub fn class(&self, actor: impl Into<NetGuid>) -> Result<Class<'_>, PlayerError> {
+        self.world.class(actor.into(), &self.config.schema)
+    }
+
     /// A player's package map, which gives the path of an object that the client refers to.
     pub fn package_map(&self, id: ConnectionId) -> Option<&PackageMap> {
         self.replicas.get(&id).map(|replica| &replica.map)

@@ -7,7 +7,7 @@ use core::str::FromStr;
 
 use aes_gcm::{Aes256Gcm, KeyInit};
 use rand_core::CryptoRng;
-use uewire_codec::{Context, Framing};
+use uewire_codec::{Context, Framing, Profile};
 
 use super::aes::{AesEcb, AesGcm, Iv, gcm_decrypt, gcm_encrypt};
 use super::key::Key;
@@ -31,6 +31,18 @@ pub enum Cipher {
 #[error("the ciphers are gcm, gcm-bytes and ecb")]
 pub struct UnknownCipher;
 
+/// Why a dialect cannot carry a [`Cipher`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum UnfitDialect {
+    /// Its Hello has no token.
+    #[error("the dialect has no encryption, which came with 4.18")]
+    NoEncryption,
+    /// It has fewer handler bits than the cipher needs.
+    #[error("the cipher {0} needs handler-bits={bits} in the dialect", bits = .0.layout().handler_bits())]
+    HandlerBits(Cipher),
+}
+
 impl Cipher {
     /// All three, in the order in which a reader should try them: ECB can open by chance.
     pub const ALL: [Self; 3] = [Self::Gcm, Self::GcmBytes, Self::Ecb];
@@ -50,6 +62,17 @@ impl Cipher {
             Self::Gcm | Self::Ecb => Layout::Bit,
             Self::GcmBytes => Layout::Byte,
         }
+    }
+
+    /// The profile in which to speak it. One with no handler bits gets the cipher's.
+    pub fn fit(self, profile: Profile) -> Result<Profile, UnfitDialect> {
+        let bits = self.layout().handler_bits();
+        let fitted = match profile.handler_bits() {
+            _ if !profile.has_encryption_token() => return Err(UnfitDialect::NoEncryption),
+            0 => profile.with(&alloc::format!("handler-bits={bits}")).ok(),
+            present => (present >= bits).then_some(profile),
+        };
+        fitted.ok_or(UnfitDialect::HandlerBits(self))
     }
 
     /// Whether a packet that decrypts is known to come, unchanged, from a holder of the key.
