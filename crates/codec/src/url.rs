@@ -105,7 +105,8 @@ impl Url {
     /// `localhost:7777` as a protocol; here both can only mean a host.
     pub fn remote(text: &str) -> Result<Self, UrlError> {
         let (head, options) = Self::split(text);
-        let is_remote = |url: &Self| !url.host().is_empty() && url.protocol() == Self::DEFAULT_PROTOCOL;
+        let is_remote =
+            |url: &Self| !url.host().is_empty() && url.protocol() == Self::DEFAULT_PROTOCOL;
         let spelled_out = || {
             let head = head.strip_prefix("unreal://").unwrap_or(head);
             let port =

@@ -13,8 +13,8 @@ use uewire_proto::{ClientEvent, EndReason, Violation};
 use super::args::{Connect, Setting};
 use super::plan::Plan;
 use super::player::CONTROLLER_WAIT;
-use crate::probe::{self, Answer, Family, NoAnswer};
 use crate::note;
+use crate::probe::{self, Answer, Family, NoAnswer};
 
 /// How long one of several dialects is tried. It leaves time to retransmit a handshake packet.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -27,8 +27,7 @@ pub fn plan<'a>(
     server: SocketAddr,
     cipher: Option<(Cipher, &'a (dyn PacketTransform + 'static))>,
 ) -> anyhow::Result<Result<Plan<'a>, NoAnswer>> {
-    let fit =
-        |profile: Profile| cipher.map_or(Ok(profile), |(cipher, _)| cipher.fit(profile));
+    let fit = |profile: Profile| cipher.map_or(Ok(profile), |(cipher, _)| cipher.fit(profile));
     let network_version = match args.network_version() {
         Setting::Given(version) => version,
         Setting::Auto => NetworkVersion::default(),

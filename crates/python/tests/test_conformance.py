@@ -1,0 +1,86 @@
+import socket
+from pathlib import Path
+
+import pytest
+from conftest import command_rows, serve
+
+import uewire
+from uewire.testing import _require_permission
+
+SUITE = """
+import pytest
+from uewire.testing import conformance_test
+
+@pytest.fixture
+def server():
+    return {url!r}
+
+test_server = conformance_test("server", engine="5.7", {options})
+"""
+
+# A server in a thread that refuses every login.
+REFUSING = """
+import asyncio, concurrent.futures, threading, pytest, uewire
+from uewire.testing import conformance_test
+
+async def refuse_all(address):
+    async with uewire.listen("127.0.0.1:0", engine="5.7", auto_accept=False) as server:
+        address.set_result(server.address)
+        async for event in server:
+            if isinstance(event, uewire.events.Login):
+                server.refuse(event.player, "Full")
+
+@pytest.fixture(scope="module")
+def server():
+    address = concurrent.futures.Future()
+    threading.Thread(target=asyncio.run, args=[refuse_all(address)], daemon=True).start()
+    return address.result()
+
+test_server = conformance_test("server", engine="5.7")
+"""
+
+
+def test_there_is_one_test_for_each_case(pytester: pytest.Pytester) -> None:
+    pytester.makepyfile(SUITE.format(url="", options=""))
+    items, _ = pytester.inline_genitems()
+    listed = command_rows("check", "--list")
+    assert [item.name for item in items] == [f"test_server[{row['case']}]" for row in listed]
+
+
+def test_serve_passes_and_its_version_is_learned(pytester: pytest.Pytester, tmp_path: Path) -> None:
+    with serve(tmp_path / "log", "--engine", "5.7", "--network-version", 7) as address:
+        pytester.makepyfile(SUITE.format(url=address, options="quick=True, strict=True"))
+        counts = pytester.runpytest_subprocess().parseoutcomes()
+    assert counts.keys() <= {"passed", "skipped"}
+    assert counts["passed"] > 80
+
+
+def test_a_server_that_lets_no_one_in_does_not_pass(pytester: pytest.Pytester) -> None:
+    path = pytester.makepyfile(REFUSING)
+    result = pytester.runpytest_subprocess(f"{path}::test_server[join]")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*inconclusive*Full*"])
+
+
+def test_a_silent_server_fails_with_the_cause(pytester: pytest.Pytester) -> None:
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"127.0.0.1:{silent.getsockname()[1]}"
+        path = pytester.makepyfile(SUITE.format(url=url, options="patience=0.1"))
+        result = pytester.runpytest_subprocess(f"{path}::test_server[login]")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*not even a clean handshake works*"])
+
+
+def test_only_loopback_is_permitted_unless_the_server_is_declared_ones_own() -> None:
+    # The check is called alone, so nothing is sent.
+    def permits(host: str, is_own: bool) -> bool:
+        try:
+            _require_permission(host, is_own)
+        except uewire.Error:
+            return False
+        return True
+
+    hosts = ["127.0.0.1", "::1", "192.0.2.1", "0.0.0.0", "233.252.0.1"]
+    assert [permits(host, False) for host in hosts] == [True, True, False, False, False]
+    assert [permits(host, True) for host in hosts] == [True, True, True, False, False]
