@@ -1,7 +1,10 @@
 //! What a row holds on actor channels.
 
-use uewire_codec::actor::{Block, ControllerRpc, FieldIndex, RpcTable, StockRpc, Target};
+use uewire_codec::actor::{
+    Block, ControllerRpc, FieldIndex, ObjectRef, RpcTable, StockRpc, Target,
+};
 use uewire_codec::primitive::NetGuid;
+use uewire_codec::url::TravelType;
 use uewire_proto::WholeBunch;
 use uewire_proto::observer::Observation;
 
@@ -22,6 +25,30 @@ pub struct Call {
     pub name: Option<StockRpc>,
     /// Its parameters, if it is an RPC of the login or of travel and they read.
     pub rpc: Option<ControllerRpc>,
+}
+
+impl Call {
+    /// Its parameters as text, if they were read. Text from the wire is quoted and escaped.
+    pub fn parameters(&self) -> Option<String> {
+        use ControllerRpc as R;
+        let text = match self.rpc.as_ref()? {
+            R::ClientRestart { pawn } | R::ServerAcknowledgePossession { pawn } => {
+                pawn.as_ref().map(ObjectRef::to_string)
+            }
+            R::ClientTravelInternal { url, travel_type, seamless, .. } => Some(format!(
+                "{}, {:?}{}",
+                url.clone().unwrap_or_default(),
+                travel_type.unwrap_or(TravelType::Absolute),
+                if *seamless { ", seamless" } else { "" }
+            )),
+            R::ServerNotifyLoadedWorld { world } => world.as_ref().map(ToString::to_string),
+            R::ClientWasKicked { reason } | R::ClientReturnToMainMenuWithTextReason { reason } => {
+                reason.as_ref().map(ToString::to_string)
+            }
+            _ => None,
+        };
+        Some(text.unwrap_or_default())
+    }
 }
 
 impl Row<'_> {

@@ -19,6 +19,7 @@ mod record;
 mod role;
 mod source;
 mod summary;
+pub mod tree;
 mod verify;
 
 pub use uewire_proto as proto;
@@ -26,8 +27,8 @@ pub use uewire_proto as proto;
 pub use actors::Call;
 pub use annotate::{Verdicts, annotate};
 pub use decoder::{
-    Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Row, Summary,
-    Undecoded,
+    Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Recognition, Row,
+    Summary, Undecoded,
 };
 pub use encryption::Encryption;
 pub use names::ChannelNames;

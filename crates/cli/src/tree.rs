@@ -1,18 +1,14 @@
 //! The text view of a datagram: a tree of fields, each with its bits and its value.
 
-mod actors;
-
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
-use uewire_capture::{Conversation, Row, Undecoded};
+use uewire_capture::tree::{self, Node};
+use uewire_capture::{Call, Conversation, Row};
 use uewire_codec::actor::RpcTable;
-use uewire_codec::bunch::Bunch;
-use uewire_codec::message::Messages;
-use uewire_codec::{Datagram, Field, Layer, Profile, Side};
-use uewire_proto::observer::Observation;
+use uewire_codec::{Datagram, Field, Profile, Side};
 
 pub const BOLD: Paint = Paint(Style::new().bold());
 const DIM: Paint = Paint(Style::new().dimmed());
@@ -45,17 +41,23 @@ impl fmt::Display for Paint {
 }
 
 struct Branch {
-    layer: Layer,
-    item: u32,
-    /// Empty for a branch that is named after its layer.
     title: String,
     /// Whole lines, each led by the trunk.
     leaves: String,
 }
 
 impl Branch {
-    fn titled(layer: Layer, title: String) -> Self {
-        Self { layer, item: 0, title, leaves: String::new() }
+    fn new(branch: &tree::Branch<'_>) -> Self {
+        let mut title = String::with_capacity(80);
+        _ = write!(title, "{branch}");
+        if let Some(subject) = branch.subject().filter(|_| is_styled()) {
+            title.replace_range(..subject.len(), &format!("{MESSAGE}{subject}{MESSAGE:#}"));
+        }
+        Self { title, leaves: String::with_capacity(1000) }
+    }
+
+    fn trouble(text: String) -> Self {
+        Self { title: format!("{TROUBLE}{text}{TROUBLE:#}"), leaves: String::new() }
     }
 
     fn add_leaf(&mut self, leaf: impl fmt::Display) {
@@ -86,15 +88,18 @@ impl Branch {
         line.push('\n');
     }
 
-    fn name(&self) -> impl fmt::Display + use<> {
-        Name(self.layer, self.item)
+    fn add_call(&mut self, call: &Call) {
+        let name = call.name.map_or(String::new(), |name| format!(": {MESSAGE}{name}{MESSAGE:#}"));
+        let parameters = call.parameters().map_or(String::new(), |text| format!("({text})"));
+        let Call { index, bits, .. } = call;
+        self.add_leaf(format_args!(
+            "{:BITS_WIDTH$}  {:NAME_WIDTH$} {index}, {bits} bits{name}{parameters}",
+            "", "field"
+        ));
     }
 
     fn write(&self, is_last: bool, out: &mut impl Write) -> io::Result<()> {
         out.write_all(if is_last { "└─ " } else { "├─ " }.as_bytes())?;
-        if self.title.is_empty() {
-            write!(out, "{}", self.name())?;
-        }
         out.write_all(self.title.as_bytes())?;
         out.write_all(b"\n")?;
         if !is_last {
@@ -104,36 +109,6 @@ impl Branch {
             out.write_all(b" ")?;
             out.write_all(leaf.strip_prefix(TRUNK).unwrap_or(leaf).as_bytes())
         })
-    }
-}
-
-/// A layer, with the number of an ack, a bunch or a message.
-struct Name(Layer, u32);
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self(layer, 0) => layer.fmt(f),
-            Self(layer, item) => write!(f, "{layer} {item}"),
-        }
-    }
-}
-
-/// Gathers fields into one branch for each layer, ack, bunch and message.
-fn gather(branches: &mut Vec<Branch>) -> impl FnMut(Field<'_>) {
-    move |field| {
-        if branches.last().is_none_or(|last| (last.layer, last.item) != (field.layer, field.item)) {
-            let leaves = String::with_capacity(1000);
-            branches.push(Branch {
-                layer: field.layer,
-                item: field.item,
-                title: String::new(),
-                leaves,
-            });
-        }
-        if let Some(last) = branches.last_mut() {
-            last.add_field(&field);
-        }
     }
 }
 
@@ -180,51 +155,26 @@ pub fn write_row(
     rpcs: Option<&RpcTable>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut branches = Vec::new();
-    if !matches!(row.datagram, Err(Undecoded::Cut(_))) {
-        // The row has the result already.
-        _ = Datagram::dissect(row.payload(), &row.cx, gather(&mut branches));
-    }
-    let bunches: Vec<Bunch<'_>> = if let Ok(Datagram::Packet(packet)) = &row.datagram {
-        packet.bunches().collect()
-    } else {
-        Vec::new()
-    };
-    branches.retain_mut(|branch| {
-        let place = (branch.item as usize).wrapping_sub(1);
-        let Some(bunch) = bunches.get(place).filter(|_| branch.layer == Layer::Bunch) else {
-            return true;
-        };
-        let title = &mut branch.title;
-        title.reserve(80);
-        _ = write!(title, "bunch {}, channel {}", branch.item, bunch.channel);
-        if let Some(name) = row.names.get_plain(bunch.channel) {
-            title.extend([": ", name]);
-        } else if let Some(name) = row.names.get(bunch.channel) {
-            _ = write!(title, ": {}", name.escape_debug());
+    let mut branches: Vec<Branch> = Vec::new();
+    let mut is_shown = true;
+    row.dissect(rpcs, |node| match (node, branches.last_mut().filter(|_| is_shown)) {
+        (Node::Branch(branch), _) => {
+            is_shown =
+                channels.is_empty() || branch.channel().is_none_or(|it| channels.contains(&it.0));
+            branches.extend(is_shown.then(|| Branch::new(&branch)));
         }
-        if row.observations.contains(&Observation::Resent(place)) {
-            title.push_str(" (resent)");
+        (_, None) => {}
+        (Node::Field(field), Some(branch)) => branch.add_field(field),
+        (Node::Export(id, path), Some(branch)) => {
+            branch.add_leaf(format_args!("{:>BITS_WIDTH$}  {}", id.0, tree::shown_path(path)))
         }
-        channels.is_empty() || channels.contains(&bunch.channel.0)
+        (Node::Call(call), Some(branch)) => branch.add_call(call),
     });
-    if channels.is_empty() || channels.contains(&0) {
-        row.observations
-            .iter()
-            .for_each(|observation| branches.extend(message_branches(observation, row)));
-    }
-    for bunch in row.actor_bunches() {
-        if channels.is_empty() || channels.contains(&bunch.channel.0) {
-            branches.extend(actors::branches(bunch, row, rpcs));
-        }
-    }
-    let trouble =
-        |text: String| Branch::titled(Layer::Datagram, format!("{TROUBLE}{text}{TROUBLE:#}"));
     branches.extend(
         row.errors()
             .map(|error| format!("error: {error}"))
             .chain(row.warnings().map(|warning| format!("warning: {warning}")))
-            .map(trouble),
+            .map(Branch::trouble),
     );
 
     write_heading(row, remark, out)?;
@@ -232,22 +182,6 @@ pub fn write_row(
         branch.write(index + 1 == branches.len(), out)?;
     }
     writeln!(out)
-}
-
-fn message_branches(observation: &Observation, row: &Row<'_>) -> Vec<Branch> {
-    let mut branches = Vec::new();
-    if let Observation::Bunch { bunch, place, messages: Some(_), .. } = observation {
-        let read =
-            Messages::dissect(&bunch.payload, &row.cx, gather(&mut branches)).unwrap_or_default();
-        let source = place.map_or("a bunch that came in pieces or out of order".into(), |place| {
-            format!("bunch {}", place + 1)
-        });
-        for (branch, message) in branches.iter_mut().zip(&read.list) {
-            branch.title =
-                format!("{MESSAGE}{}{MESSAGE:#}, in the payload of {source}", message.body.name());
-        }
-    }
-    branches
 }
 
 fn write_heading(row: &Row<'_>, remark: &str, out: &mut impl Write) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use uewire_codec::handshake::Step;
 use uewire_codec::url::Url;
-use uewire_codec::{Context, Datagram, Side};
+use uewire_codec::{Context, Datagram, Profile, Side};
 
 use super::duplicates::Routed;
 use super::{
@@ -144,6 +144,14 @@ impl Decoder {
             return Class::Undecided;
         }
         self.apply(key, finding, window_len, urgency)
+    }
+
+    /// Begins a conversation in `profile` with the first waiting datagram, whatever that holds.
+    pub(super) fn assume(&mut self, key: FlowKey, profile: Profile) {
+        let ends = self.waiting.front().and_then(|front| likely_ends(front.route));
+        let class =
+            self.apply(key, Finding::New(Dialect::named(profile), ends), 0, Urgency::Overdue);
+        self.flows.entry(key).or_default().class = class;
     }
 
     fn waiting_of(&self, flow: &Flow, count: usize) -> Vec<&Captured> {

@@ -3,6 +3,7 @@
 mod classify;
 mod decrypt;
 mod duplicates;
+mod immediate;
 mod output;
 mod redact;
 mod refiner;
@@ -22,6 +23,8 @@ use crate::source::udp_tunnel;
 use crate::{Captured, Route};
 pub(crate) use decrypt::Ciphers;
 use duplicates::{Fingerprint, RecentlyRouted, Routed};
+pub use immediate::Recognition;
+use immediate::Unrecognized;
 pub use output::{Conversation, ConversationId, Mismatch, Notice, Output, Row, Summary, Undecoded};
 pub(crate) use redact::{Redactor, bunches_mut};
 use session::Session;
@@ -136,6 +139,8 @@ pub struct Decoder {
     ciphers: Option<Ciphers>,
     /// Whether the named profile may yet turn out to lack the handler bits of a cipher.
     awaits_handler_bits: bool,
+    /// What [`push_now`](Self::push_now) keeps of the flows that it has not recognized.
+    unrecognized: Unrecognized,
     /// How many unrelated datagrams were those of each kind of tunnel.
     tunnels: BTreeMap<&'static str, u64>,
 }
@@ -159,26 +164,35 @@ impl Decoder {
         captured: Captured,
         sink: &mut impl FnMut(Output<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
+        let Some(captured) = self.admit(captured) else { return Ok(()) };
+        self.enqueue(captured);
+        if self.awaits_handler_bits { Ok(()) } else { self.advance(Urgency::Patient, sink) }
+    }
+
+    /// Makes room for a datagram's flow, and decrypts it. It gives `None` for one on another port.
+    fn admit(&mut self, captured: Captured) -> Option<Captured> {
         let key = key_of(captured.route);
         let is_other_port =
             |((a, b), port): ((SocketAddr, SocketAddr), u16)| a.port() != port && b.port() != port;
         if key.zip(self.options.port).is_some_and(is_other_port) {
-            return Ok(());
+            return None;
         }
         if self.flows.len() >= MAX_FLOWS + MAX_WAITING {
             let is_live =
                 |class| matches!(class, Class::In(id, _) if self.sessions.contains_key(&id));
             self.flows.retain(|_, flow| !flow.waiting.is_empty() || is_live(flow.class));
         }
-        let captured = self.decrypt(captured);
+        Some(self.decrypt(captured))
+    }
+
+    fn enqueue(&mut self, captured: Captured) {
         // An ICMP error keeps its place in the queue, but is no evidence of a dialect.
         if !captured.is_port_unreachable {
             let position = self.position + self.waiting.len() as u64;
-            self.flows.entry(key).or_default().waiting.push_back(position);
+            self.flows.entry(key_of(captured.route)).or_default().waiting.push_back(position);
         }
         self.waiting_bytes += captured.bytes.len();
         self.waiting.push_back(captured);
-        if self.awaits_handler_bits { Ok(()) } else { self.advance(Urgency::Patient, sink) }
     }
 
     fn decrypt(&mut self, captured: Captured) -> Captured {
