@@ -1,0 +1,264 @@
+//! From the tree of a row to the items of a frame.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use uewire_capture::tree::{Branch, Node, Part, Within};
+use uewire_capture::{Call, Row, Undecoded};
+use uewire_codec::bits::{self, Bits};
+use uewire_codec::{Datagram, Field, Layer};
+
+use crate::fields::{self, Expert, Kind, Own, capitalized};
+use crate::frame::{Frame, Item, Value};
+
+/// The bits that the present leaves count in, and where Wireshark shows them.
+#[derive(Clone, Copy, Debug)]
+struct Origin {
+    tab: usize,
+    first_bit: usize,
+}
+
+struct Layout<'r> {
+    row: &'r Row<'r>,
+    frame: Frame,
+    datagram: Origin,
+    /// Where the payload of each of the packet's bunches lies in the datagram.
+    payloads: Vec<Range<usize>>,
+    /// The whole bunch that the leaves are in, by its address.
+    whole: Option<usize>,
+    origin: Origin,
+    /// The place among the items of the branch that takes the leaves.
+    branch: Option<usize>,
+    /// The bits of the latest field.
+    latest: Range<usize>,
+    scratch: String,
+}
+
+/// All that Wireshark is to show of a row.
+pub fn frame_of(row: &Row<'_>) -> Frame {
+    let mut frame = Frame { info: row.summary(), experts: experts(row), ..Frame::default() };
+    add_context(&mut frame, row);
+    if row.captured.encryption.is_some() {
+        frame.tabs.push(("Decrypted".into(), row.captured.bytes.clone()));
+    }
+    let header_len = row.captured.bytes.len() - row.payload().len();
+    if header_len > 0 {
+        frame
+            .items
+            .push(Item { bytes: 0..header_len, ..Item::new(Own::ProxyHeader, 0, Value::None) });
+    }
+    let datagram = Origin { tab: frame.tabs.len(), first_bit: header_len * 8 };
+    let mut layout = Layout {
+        row,
+        frame,
+        datagram,
+        payloads: Vec::new(),
+        whole: None,
+        origin: datagram,
+        branch: None,
+        latest: 0..0,
+        scratch: String::new(),
+    };
+    row.dissect(None, |node| match node {
+        Node::Branch(branch) => layout.add_branch(&branch),
+        Node::Field(field) => layout.add_field(field),
+        Node::Export(id, path) => layout.add_export(id.0, path),
+        Node::Call(call) => layout.add_call(call),
+    });
+    layout.frame
+}
+
+fn add_context(frame: &mut Frame, row: &Row<'_>) {
+    let mut engine = Item::new(Own::Engine, 0, Value::Text(row.cx.profile.to_string()));
+    let conversation = row.conversation;
+    if conversation.guess {
+        engine.text = Some(format!("Dialect: {} (a guess: the evidence is thin)", row.cx.profile));
+    } else if !conversation.also.is_empty() {
+        let others = conversation.also.len();
+        engine.text =
+            Some(format!("Dialect: {} (or {others} more that fit so far)", row.cx.profile));
+    }
+    frame.items.extend([
+        Item::new(Own::Conversation, 0, Value::Integer(conversation.id.0 as i64)),
+        Item::new(Own::Sender, 0, Value::Text(row.cx.sender.to_string())),
+        engine,
+    ]);
+    let cipher = row.captured.encryption.as_ref().map(|it| Value::Text(it.cipher.name().into()));
+    frame.items.extend(cipher.map(|cipher| Item::new(Own::Cipher, 0, cipher)));
+    let original = row.duplicate_of.map(|number| Value::Integer(number as i64));
+    frame.items.extend(original.map(|number| Item::new(Own::DuplicateOf, 0, number)));
+}
+
+fn experts(row: &Row<'_>) -> Vec<(Expert, String)> {
+    let is_cut = matches!(row.datagram, Err(Undecoded::Cut(_)));
+    let errors = row.errors().map(|text| (if is_cut { Expert::Cut } else { Expert::Error }, text));
+    let warnings = row.warnings().map(|text| (Expert::Warning, text));
+    let duplicate =
+        row.duplicate_of.map(|it| (Expert::Duplicate, format!("a duplicate of frame {it}")));
+    let is_sealed = matches!(row.datagram, Ok(Datagram::Opaque(_))) && row.role.is_none();
+    let wrong_key = (is_sealed && row.conversation.undecrypted > 0)
+        .then(|| (Expert::WrongKey, "the key does not open this packet".into()));
+    let all = errors.chain(warnings).chain(duplicate).chain(wrong_key);
+    all.map(|(expert, text)| (expert, capitalized(text))).collect()
+}
+
+fn escaped(text: &str) -> String {
+    unquoted(&format!("{text:?}")).into()
+}
+
+/// The codec's text less its quotes, which a display filter should not have to spell.
+fn unquoted(text: &str) -> &str {
+    text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text)
+}
+
+/// The value that the codec displays as `text`.
+fn parse(kind: Kind, text: &str) -> Option<Value> {
+    Some(match kind {
+        Kind::Flag => Value::Integer(text.parse::<bool>().ok()?.into()),
+        Kind::Unsigned | Kind::Mask => Value::Integer(match text.strip_prefix("0x") {
+            Some(digits) => u32::from_str_radix(digits, 16).ok()?.into(),
+            None => text.parse::<u32>().ok()?.into(),
+        }),
+        Kind::Signed => Value::Integer(text.parse::<i32>().ok()?.into()),
+        Kind::Float => Value::Float(text.parse().ok()?),
+        _ => Value::Text(unquoted(text).into()),
+    })
+}
+
+impl Layout<'_> {
+    fn bytes_of(&self, bits: &Range<usize>) -> Range<usize> {
+        let first = (self.origin.first_bit + bits.start) / 8;
+        first..if bits.is_empty() { first } else { (self.origin.first_bit + bits.end).div_ceil(8) }
+    }
+
+    /// Makes the leaves that follow count in the datagram, or in a whole bunch.
+    fn enter(&mut self, within: Option<Within<'_>>) {
+        let whole = within.map(|within| std::ptr::from_ref(within.bunch).addr());
+        if std::mem::replace(&mut self.whole, whole) == whole {
+            return;
+        }
+        let Some(Within { bunch, place, .. }) = within else { return self.origin = self.datagram };
+        // A whole bunch's payload lacks the exports that lead it on the wire.
+        let first_bit =
+            place.and_then(|it| self.payloads.get(it)?.end.checked_sub(bunch.payload.len()));
+        self.origin = match first_bit {
+            Some(bit) => Origin { first_bit: self.datagram.first_bit + bit, ..self.datagram },
+            None if bunch.payload.is_empty() => self.datagram,
+            None => {
+                let title = format!("Reassembled bunch of channel {}", bunch.channel);
+                self.frame.tabs.push((title, bits::to_bytes(&bunch.payload)));
+                Origin { tab: self.frame.tabs.len(), first_bit: 0 }
+            }
+        };
+    }
+
+    fn add_branch(&mut self, branch: &Branch<'_>) {
+        self.enter(branch.within);
+        let (field, value) = match (branch.part, &self.row.datagram) {
+            // These few fields stand directly under the protocol.
+            (Part::Layer(Layer::Datagram, _), _) => return self.branch = None,
+            (Part::Layer(Layer::Handshake, _), Ok(Datagram::Handshake(packet))) => {
+                (Own::Handshake, Value::Text(packet.step.name().into()))
+            }
+            (Part::Layer(Layer::Packet, _), _) => (Own::Packet, Value::None),
+            (Part::Layer(Layer::Ack, _), _) => (Own::InlineAck, Value::None),
+            (Part::Bunch { .. }, _) => (Own::Bunch, Value::None),
+            (Part::Message(message), _) => (Own::Message, Value::Text(message.name().into())),
+            (Part::Exports, _) => (Own::Exports, Value::None),
+            (Part::Opening { path, .. }, _) => {
+                (Own::Opening, Value::Text(escaped(path.unwrap_or_default())))
+            }
+            (Part::Block(..), _) => (Own::Block, Value::None),
+            _ => (Own::Other, Value::None),
+        };
+        let mut item = Item { tab: self.origin.tab, ..Item::new(field, 0, value) };
+        if !matches!(field, Own::Handshake | Own::Packet | Own::Message) {
+            item.text = Some(capitalized(branch.to_string()));
+        }
+        match (branch.part, branch.within) {
+            (Part::Unframed(_), Some(within)) => {
+                item.bytes = self.bytes_of(&(0..within.bunch.payload.len()))
+            }
+            (Part::Exports, Some(Within { place: Some(place), .. })) => {
+                let start =
+                    self.datagram.first_bit + self.payloads.get(place).map_or(0, |it| it.start);
+                item.bytes = start / 8..self.origin.first_bit.max(start).div_ceil(8);
+                item.tab = self.datagram.tab;
+            }
+            _ => {}
+        }
+        self.branch = Some(self.frame.items.len());
+        self.frame.items.push(item);
+
+        if let Part::Bunch { number, channel, name, is_resent } = branch.part {
+            let name = name.map(|name| Item::new(Own::ChannelName, 1, Value::Text(escaped(name))));
+            self.frame.items.extend(name);
+            if is_resent {
+                let text = format!("Bunch {number} on channel {channel} is a retransmission");
+                self.frame.experts.push((Expert::Retransmission, text));
+            }
+        }
+    }
+
+    /// Adds a leaf for these bits, and stretches the branch over them.
+    fn add_leaf(&mut self, item: Item, bits: &Range<usize>) {
+        let bytes = self.bytes_of(bits);
+        if let Some(Item { bytes: all, .. }) = self.branch.map(|at| &mut self.frame.items[at]) {
+            let start = if Range::is_empty(all) { bytes.start } else { all.start.min(bytes.start) };
+            *all = start..all.end.max(bytes.end);
+        }
+        self.frame.items.push(Item { tab: self.origin.tab, bytes, ..item });
+    }
+
+    fn add_field(&mut self, field: &Field<'_>) {
+        if (field.layer, field.name) == (Layer::Bunch, "payload") {
+            self.payloads.push(field.bits.clone());
+        }
+        let listed = fields::find(field.layer, field.name).and_then(|(id, kind)| {
+            // The codec shows only the start of long bits.
+            if kind == Kind::Bits {
+                return Some((id, Value::Bytes(self.read_bits(&field.bits)?)));
+            }
+            self.scratch.clear();
+            write!(self.scratch, "{}", field.value).ok()?;
+            Some((id, parse(kind, &self.scratch)?))
+        });
+        let (id, value) = listed.unwrap_or_else(|| {
+            (Own::Unlisted.into(), Value::Text(format!("{}: {}", field.name, field.value)))
+        });
+        self.add_leaf(Item::new(id, self.branch.is_some().into(), value), &field.bits);
+        self.latest = field.bits.clone();
+    }
+
+    fn read_bits(&self, bits: &Range<usize>) -> Option<Vec<u8>> {
+        let Origin { tab, first_bit } = self.origin;
+        let bytes =
+            tab.checked_sub(1).map_or(&self.row.captured.bytes, |at| &self.frame.tabs[at].1);
+        let all = Bits::from_slice(bytes);
+        Some(bits::to_bytes(all.get(first_bit + bits.start..first_bit + bits.end)?))
+    }
+
+    fn add_export(&mut self, id: u64, path: Option<&str>) {
+        let Some(Item { tab, bytes, .. }) = self.branch.map(|at| &self.frame.items[at]) else {
+            return;
+        };
+        let text = format!("Id {id}: {}", uewire_capture::tree::shown_path(path));
+        let item = Item::new(Own::Export, 1, Value::Text(escaped(path.unwrap_or_default())));
+        self.frame.items.push(Item { tab: *tab, bytes: bytes.clone(), ..item.with_text(text) });
+    }
+
+    fn add_call(&mut self, call: &Call) {
+        let bits = self.latest.clone();
+        let item = match call.name {
+            Some(name) => Item::new(Own::Rpc, 1, Value::Text(name.to_string())),
+            None => {
+                Item::new(Own::UnnamedRpc, 1, Value::None).with_text(format!("RPC {}", call.index))
+            }
+        };
+        self.add_leaf(item, &bits);
+        self.add_leaf(Item::new(Own::RpcIndex, 2, Value::Integer(call.index.0.into())), &bits);
+        if let Some(parameters) = call.parameters() {
+            self.add_leaf(Item::new(Own::RpcParameters, 2, Value::Text(parameters)), &bits);
+        }
+    }
+}
