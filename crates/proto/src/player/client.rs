@@ -16,7 +16,7 @@ use uewire_codec::value::Text;
 use uewire_codec::{Context, Side};
 
 use super::forward::forward;
-use super::references::Unresolved;
+use super::references::References;
 use super::{Actor, ClientPlayerEvent, PackageMap, PlayerConfig, PlayerError, TravelOrder, bunch};
 use crate::endpoint::impl_endpoint;
 use crate::transform::PacketTransform;
@@ -48,7 +48,7 @@ struct World {
     map: PackageMap,
     actors: BTreeMap<NetGuid, OpenActor>,
     by_channel: BTreeMap<ChannelIndex, NetGuid>,
-    unresolved: Unresolved,
+    references: References,
     has_sent_join: bool,
     controller: Option<NetGuid>,
     /// The controller's bound and stock RPCs.
@@ -74,7 +74,7 @@ impl World {
             map: PackageMap::new(config.package_map_bytes),
             actors: BTreeMap::new(),
             by_channel: BTreeMap::new(),
-            unresolved: Unresolved::default(),
+            references: References::default(),
             has_sent_join: false,
             rpcs: None,
             controller: None,
@@ -400,7 +400,7 @@ impl PlayerClient {
         // An actor that wakes from dormancy can open its new channel before the old one's close arrives.
         self.actor(id).ok().filter(|actor| actor.channel == channel)?;
         self.world.actors.remove(&id);
-        self.world.unresolved.forget(id);
+        self.world.references.forget(id);
         self.world.controller.take_if(|controller| *controller == id);
         self.world.pawn.take_if(|pawn| *pawn == id);
         Some(ClientPlayerEvent::ActorClosed { actor: id, reason })
@@ -441,12 +441,10 @@ impl PlayerClient {
             match entry {
                 Ok(Entry::Property(property, value)) => {
                     // Only spawned objects, whose ids are even, arrive on channels of their own.
-                    let is_absent = |id: &NetGuid| {
-                        id.0 != 0 && id.0.is_multiple_of(2) && !self.world.actors.contains_key(id)
-                    };
+                    let is_spawned = |id: &NetGuid| id.0 != 0 && id.0.is_multiple_of(2);
                     self.world
-                        .unresolved
-                        .set((actor, property.handle), value.as_object().filter(is_absent));
+                        .references
+                        .set((actor, property.handle), value.as_object().filter(is_spawned));
                     let (handle, name) = (property.handle, property.name.clone());
                     let event =
                         ClientPlayerEvent::Property { actor, handle, name, value: Box::new(value) };
@@ -464,9 +462,9 @@ impl PlayerClient {
         parts.into_iter().rev().for_each(|part| self.pending.push_front(part));
     }
 
-    /// Tells of the properties that have been waiting for an actor that has just opened (P15).
+    /// Tells of the properties that name an actor which has just opened (P15).
     fn resolve(&mut self, target: NetGuid) {
-        for (actor, handle) in self.world.unresolved.take_waiting_for(target) {
+        for (actor, handle) in self.world.references.to(target) {
             if let Some(property) = self.class(actor).and_then(|class| class.property(handle)) {
                 let name = property.name.clone();
                 self.emit(ClientPlayerEvent::Resolved { actor, handle, name, target });

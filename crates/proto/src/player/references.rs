@@ -1,4 +1,4 @@
-//! Properties that name an actor which has yet to arrive (P15).
+//! Properties that name a spawned actor, which may open later or again (P15).
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
@@ -9,15 +9,15 @@ use uewire_codec::primitive::NetGuid;
 /// One property of one actor.
 type Holder = (NetGuid, Handle);
 
-/// Each property of an open actor waits for one target at most, which bounds the memory.
+/// Each property of an open actor names one target at most, which bounds the memory.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Unresolved {
+pub(super) struct References {
     by_holder: BTreeMap<Holder, NetGuid>,
     by_target: BTreeSet<(NetGuid, Holder)>,
 }
 
-impl Unresolved {
-    /// Notes which absent actor a property names now, if any.
+impl References {
+    /// Notes which spawned actor a property names now, if any.
     pub fn set(&mut self, holder: Holder, target: Option<NetGuid>) {
         if let Some(old) = self.by_holder.remove(&holder) {
             self.by_target.remove(&(old, holder));
@@ -28,13 +28,10 @@ impl Unresolved {
         }
     }
 
-    /// Takes out the properties that wait for `target`.
-    pub fn take_waiting_for(&mut self, target: NetGuid) -> Vec<Holder> {
+    /// The properties that name `target`.
+    pub fn to(&self, target: NetGuid) -> Vec<Holder> {
         let from = self.by_target.range((target, (NetGuid(0), Handle(0)))..);
-        let holders =
-            Vec::from_iter(from.map_while(|&(it, holder)| (it == target).then_some(holder)));
-        holders.iter().for_each(|&holder| self.set(holder, None));
-        holders
+        from.map_while(|&(it, holder)| (it == target).then_some(holder)).collect()
     }
 
     /// Forgets the properties of an actor that has closed.

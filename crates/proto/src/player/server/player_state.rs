@@ -83,7 +83,9 @@ impl PlayerServer {
             .actors
             .entry(pawn.object)
             .and_modify(|actor| actor.class = actor.class.or(stock));
-        let released = old_pawn.map(|old| (old, NONE, NONE));
+        // Another player may have taken the old pawn since.
+        let is_ours = |old: &NetGuid| self.get(*old, "PlayerState") == Some(&state.into());
+        let released = old_pawn.filter(is_ours).map(|old| (old, NONE, NONE));
         for (pawn, state, controller) in
             released.into_iter().chain([(pawn.object, state, controller)])
         {
