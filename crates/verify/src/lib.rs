@@ -8,6 +8,7 @@ mod observer;
 pub mod player;
 #[doc(hidden)]
 pub mod reference;
+pub mod replication;
 pub mod tables;
 mod world;
 

@@ -35,6 +35,7 @@ const TARGETS: &[(&str, Check)] = &[
     ("listener", uewire_verify::fuzz::listener),
     ("observer", uewire_verify::fuzz::observer),
     ("player", |data| _ = uewire_verify::player::check(data)),
+    ("replication", |data| _ = uewire_verify::replication::check(data)),
     ("plain", plain::check),
     ("proxy", proxy::check),
     ("pair", uewire_verify::fuzz::pair),

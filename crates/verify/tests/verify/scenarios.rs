@@ -7,8 +7,8 @@ use proptest::strategy::ValueTree;
 use uewire_proto::codec::strategy::seeded;
 use uewire_proto::{ClientConfig, Config, ServerConfig};
 use uewire_sim::scenario::{Call, Focus, Handle, Scenario, Setup, Step, Switch};
-use uewire_verify::Run;
 use uewire_verify::fuzz::check;
+use uewire_verify::{Run, replication};
 
 use crate::files::{path, source_under};
 
@@ -54,6 +54,15 @@ proptest! {
     fn a_scenario_survives_as_text(scenario in prop::sample::select(Focus::ALL).prop_flat_map(Scenario::strategy)) {
         prop_assert_eq!(scenario.to_string().parse(), Ok(scenario));
     }
+}
+
+// Rules: P12 P13 P14 P15 P16
+#[test]
+fn replication_follows_its_rules_and_gives_the_judge_work() {
+    let reached = Vec::from_iter((0..300u16).map(|seed| replication::check(&seed.to_le_bytes())));
+    assert!(reached.iter().filter(|it| it.agreed >= 5).count() > 150);
+    assert!(reached.iter().filter(|it| it.players > 2).count() > 100);
+    assert!(reached.iter().filter(|it| it.resolved > 0).count() > 100);
 }
 
 #[test]
