@@ -1,12 +1,14 @@
 //! What this crate's fuzz targets run. Each check panics when something that must hold does not.
 
+use uewire_codec::schema::SchemaFile;
 use uewire_codec::{Datagram, Profile, Side};
 
+use crate::actors::{Interpreter, Schemas, Tracker};
 use crate::dialect::{self, Payload};
 use crate::explain::Explainer;
 use crate::{Decoder, Options, Output, Reader, json, transcript_line};
 
-/// Any file through the reader, the decoder and the explainer, under a named profile. Every row
+/// Any file through the reader, the decoder, the explainer and the tracker, under a named profile. Every row
 /// verifies, its JSON encodes to its datagram, and so does the codec's own serde form.
 pub fn file(data: &[u8]) {
     let Some((&choice, data)) = data.split_first() else { return };
@@ -26,6 +28,7 @@ fn decode(file: &[u8], options: Options) {
     let Ok(reader) = Reader::new(file) else { return };
     let mut decoder = Decoder::new(options);
     let mut explainer = Explainer::default();
+    let (mut interpreter, mut tracker) = (Interpreter::default(), Tracker::default());
     let mut lines = Vec::new();
     let mut datagrams = Vec::new();
     let mut sink = |output: Output<'_>| {
@@ -34,7 +37,10 @@ fn decode(file: &[u8], options: Options) {
             assert!(!row.summary().contains(char::is_control), "{row:?}");
             row.datagram.iter().for_each(survives_serde);
             datagrams.push((row.cx.sender, row.captured.bytes.clone()));
-            json::write_row_with_actors(row, None, &mut lines)?;
+            json::write_row_with_actors(row, &interpreter.read(row), &mut lines)?;
+        }
+        for actor in tracker.handle(&output) {
+            assert!(!json::to_text(&actor).contains(char::is_control), "{actor:?}");
         }
         if let Some(report) = explainer.handle(&output) {
             let texts = report.chart.iter().map(|step| &step.what).chain([&report.text]);
@@ -49,6 +55,9 @@ fn decode(file: &[u8], options: Options) {
         .take(2000)
         .try_for_each(|captured| decoder.push(captured, &mut sink));
     pushed.and_then(|()| decoder.finish(&mut sink)).expect("writing to a Vec cannot fail");
+
+    let draft = SchemaFile::from_json(tracker.draft_schema().to_json().as_bytes());
+    draft.and_then(|file| Schemas::new(file, None)).expect("a draft is a valid schema");
 
     assert!(String::from_utf8_lossy(&lines).chars().all(|c| c == '\n' || !c.is_control()));
     let again =

@@ -1,6 +1,6 @@
 #![doc = include_str!("../README.md")]
 
-mod actors;
+pub mod actors;
 mod annotate;
 mod cut;
 mod decoder;
@@ -24,7 +24,6 @@ mod verify;
 
 pub use uewire_proto as proto;
 
-pub use actors::Call;
 pub use annotate::{Verdicts, annotate};
 pub use decoder::{
     Conversation, ConversationId, Decoder, Mismatch, Notice, Options, Output, Recognition, Row,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use uewire_codec::actor::{ActorBunch, Block, RpcTable};
+use uewire_codec::actor::{ActorBunch, Block};
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::message::{Message, Messages};
 use uewire_codec::primitive::NetGuid;
@@ -10,7 +10,8 @@ use uewire_codec::{Datagram, DecodeError, Field, Layer};
 use uewire_proto::WholeBunch;
 use uewire_proto::observer::Observation;
 
-use crate::{Call, Row, Undecoded};
+use crate::actors::{Call, TypedBlock, TypedBunch, TypedProperty};
+use crate::{Row, Undecoded};
 
 /// A branch of the tree, or a leaf of the latest branch.
 #[derive(Debug)]
@@ -21,8 +22,10 @@ pub enum Node<'a> {
     Field(&'a Field<'a>),
     /// An id and its path, if the capture has all of that. The path is not escaped.
     Export(NetGuid, Option<&'a str>),
+    /// A property in a block.
+    Property(&'a TypedProperty<'a>),
     /// A call in a block.
-    Call(&'a Call),
+    Call(&'a Call<'a>),
 }
 
 /// A group of leaves. It displays as its title, in which text from the wire is escaped.
@@ -77,8 +80,8 @@ pub enum Part<'a> {
     },
     /// What precedes the blocks of a bunch that does not open.
     Start,
-    /// A content block, and its number.
-    Block(u32, &'a Block<'a>),
+    /// A content block, with its number before it and what it holds after it.
+    Block(u32, &'a Block<'a>, &'a TypedBlock<'a>),
 }
 
 impl Branch<'_> {
@@ -131,12 +134,18 @@ impl fmt::Display for Branch<'_> {
                 write!(f, " opens on channel {channel}: {}", shown_path(path))
             }
             Part::Start => write!(f, "start of the payload on channel {channel}"),
-            Part::Block(number, block) => {
+            Part::Block(number, block, typed) => {
                 write!(f, "block {number} on channel {channel}: ")?;
                 match block.target.subobject() {
-                    None => f.write_str("the actor"),
-                    Some(object) if block.target.has_payload() => write!(f, "sub-object {object}"),
-                    Some(object) => write!(f, "sub-object {object} is deleted"),
+                    None => f.write_str("the actor")?,
+                    Some(object) if block.target.has_payload() => write!(f, "sub-object {object}")?,
+                    Some(object) => write!(f, "sub-object {object} is deleted")?,
+                }
+                typed.class.iter().try_for_each(|name| write!(f, ", {}", name.escape_debug()))?;
+                if typed.inferred.is_empty() {
+                    Ok(())
+                } else {
+                    write!(f, " (inferred: {})", typed.inferred)
                 }
             }
         }
@@ -165,8 +174,9 @@ fn item_of<'a, T>(list: &'a [T], field: &Field<'_>) -> Option<&'a T> {
 
 impl Row<'_> {
     /// Tells `visit` of the datagram's fields, then of the control messages that it completes, and
-    /// then of the actor bunches that it completes. For `rpcs`, see [`calls`](Self::calls).
-    pub fn dissect(&self, rpcs: Option<&RpcTable>, mut visit: impl FnMut(Node<'_>)) {
+    /// then of the actor bunches that it completes. An [`Interpreter`](crate::actors::Interpreter)
+    /// gives those as `actors`.
+    pub fn dissect(&self, actors: &[TypedBunch<'_>], mut visit: impl FnMut(Node<'_>)) {
         if !matches!(self.datagram, Err(Undecoded::Cut(_))) {
             self.dissect_datagram(&mut visit);
         }
@@ -176,12 +186,12 @@ impl Row<'_> {
                 self.dissect_messages(within, messages.as_ref().ok(), &mut visit);
             }
         }
-        for observation in self.observations {
-            if let Observation::Bunch { bunch, place, .. } = observation
-                && self.names.is_actor(bunch)
-            {
-                self.dissect_actor(Within { bunch, place: *place }, rpcs, &mut visit);
-            }
+        let places = self.observations.iter().filter_map(|observation| match observation {
+            Observation::Bunch { bunch, place, .. } if self.names.is_actor(bunch) => Some(*place),
+            _ => None,
+        });
+        for (typed, place) in actors.iter().zip(places) {
+            self.dissect_actor(Within { bunch: typed.bunch, place }, typed, &mut visit);
         }
     }
 
@@ -232,7 +242,7 @@ impl Row<'_> {
     fn dissect_actor(
         &self,
         within: Within<'_>,
-        rpcs: Option<&RpcTable>,
+        typed: &TypedBunch<'_>,
         visit: &mut impl FnMut(Node<'_>),
     ) {
         let bunch = within.bunch;
@@ -243,9 +253,9 @@ impl Row<'_> {
             }
             visit(Node::Export(id, path.as_deref()));
         }
-        let content = match bunch.frame(&self.cx) {
+        let content = match &typed.content {
             Ok(content) => content,
-            Err(error) => return visit(branch(Part::Unframed(error))),
+            Err(error) => return visit(branch(Part::Unframed(*error))),
         };
         let path = content.opening.as_ref().and_then(|opening| {
             self.names.package_map().path(opening.archetype.as_ref().unwrap_or(&opening.actor))
@@ -259,17 +269,16 @@ impl Row<'_> {
 
         let mut boundary = Boundary::default();
         _ = ActorBunch::dissect((&bunch.payload).into(), content.layout(), &self.cx, |field| {
-            let block = item_of(&content.blocks, &field);
+            let block = item_of(&content.blocks, &field).zip(item_of(&typed.blocks, &field));
             if boundary.is_crossed_by(&field) {
-                let part = block.map_or(start, |block| Part::Block(field.item, block));
+                let part =
+                    block.map_or(start, |(block, typed)| Part::Block(field.item, block, typed));
                 visit(Node::Branch(Branch { part, within: Some(within) }));
             }
             visit(Node::Field(&field));
-            if let Some(block) = block.filter(|_| field.name == "payload") {
-                self.calls(bunch, block, rpcs)
-                    .iter()
-                    .flatten()
-                    .for_each(|call| visit(Node::Call(call)));
+            if let Some((_, typed)) = block.filter(|_| field.name == "payload") {
+                typed.properties.iter().for_each(|property| visit(Node::Property(property)));
+                typed.calls.iter().for_each(|call| visit(Node::Call(call)));
             }
         });
     }

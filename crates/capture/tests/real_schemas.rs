@@ -1,70 +1,68 @@
-//! The stock classes against the two real games.
+//! The stock classes and inference against the two real games.
 
-use std::collections::{BTreeSet, HashMap};
-
+use uewire_capture::actors::{Interpreter, Schemas, TypedBlock};
 use uewire_capture::{Decoder, Options, Output, Reader};
-use uewire_codec::actor::Target;
-use uewire_codec::laws;
-use uewire_codec::schema::{Entry, ReadError, Schema, SchemaFile};
+use uewire_codec::Context;
+use uewire_codec::actor::Block;
+use uewire_codec::bits::{self, BitBuf};
+use uewire_codec::schema::{Property, Type, write_properties};
 
-/// Each game's subclasses, with no entry of their own. Any other actor is read as an `Actor`.
-const SUBCLASSES: &str = r#"{"uewire-schema": 1, "classes": {
-  "PlayerController_Versus_BP_C": {"parent": "PlayerController"},
-  "PlayerCharacter_BP_C": {"parent": "Character"},
-  "BP_CapturePlayerState_C": {"parent": "PlayerState"},
-  "BP_Capture_GameState_C": {"parent": "GameStateBase"},
-  "LyraPlayerController": {"parent": "PlayerController", "bound": 96},
-  "B_Hero_ShooterMannequin_C": {"parent": "Character"},
-  "LyraPlayerState": {"parent": "PlayerState"},
-  "LyraGameState": {"parent": "GameStateBase"}
-}}"#;
-
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 struct Tally {
     blocks: usize,
     /// The blocks that were read to their end, each of which encoded to the same bits.
     whole: usize,
     properties: usize,
+    fields: usize,
     typed_calls: usize,
-    /// The blocks and calls whose bits do not fit their stock types.
-    misread: usize,
-    players: BTreeSet<String>,
 }
 
-fn tally(name: &str, profile: &str) -> Tally {
-    let file = SchemaFile::from_json(SUBCLASSES.as_bytes()).unwrap();
-    let schema = Schema::stock(&profile.parse().unwrap()).with(&file).unwrap();
+/// The payload that the typed values of a block encode to.
+fn encoded(block: &Block<'_>, typed: &TypedBlock<'_>, cx: &Context) -> BitBuf {
+    let properties = Vec::from_iter(typed.properties.iter().map(|it| {
+        let ty = match (&it.property.ty, typed.inferred.movement) {
+            (Type::Movement(_), Some(precision)) => Type::Movement(precision),
+            (ty, _) => ty.clone(),
+        };
+        (Property::new(it.property.handle, &it.property.name, ty), &it.value)
+    }));
+    let mut payload = BitBuf::new();
+    bits::extend(&mut payload, |out| {
+        if block.has_properties && !block.payload.is_empty() {
+            write_properties(properties.iter().map(|(it, value)| (it, *value)), out, cx).unwrap();
+        }
+        for call in &typed.calls {
+            let field = match call.rpc.zip(call.parameters.as_ref()) {
+                Some((rpc, parameters)) => rpc.encode(parameters, cx).unwrap(),
+                None => call.field.clone(),
+            };
+            field.write(out, typed.inferred.bound.unwrap()).unwrap();
+        }
+    });
+    payload
+}
+
+fn tally(name: &str) -> [usize; 5] {
     let mut tally = Tally::default();
-    let mut classes = HashMap::new();
+    let mut interpreter = Interpreter::new(Schemas::default());
     let mut sink = |output: Output<'_>| {
         let Output::Row(row) = output else { return Ok(()) };
-        for bunch in row.actor_bunches() {
-            let content = bunch.frame(&row.cx).unwrap();
-            if let Some(opening) = &content.opening {
-                let archetype = opening.archetype.as_ref();
-                let path = archetype.and_then(|object| row.names.package_map().path(object));
-                let class = path.and_then(|path| schema.class(&path)).or(schema.class("Actor"));
-                classes.insert(bunch.channel, class.unwrap());
-            }
-            tally.blocks += content.blocks.len();
-            let class = classes[&bunch.channel];
-            for block in content.blocks.iter().filter(|block| block.target == Target::Actor) {
-                tally.whole += usize::from(laws::block_survives(class, block, &row.cx));
-                for entry in class.read(block, &row.cx) {
-                    match entry {
-                        Ok(Entry::Property(property, value)) => {
-                            tally.properties += 1;
-                            if property.name == "PlayerNamePrivate" {
-                                tally.players.extend(value.text());
-                            }
-                        }
-                        Ok(Entry::Field(Some(rpc), field)) => match rpc.decode(&field, &row.cx) {
-                            Ok(_) => tally.typed_calls += 1,
-                            Err(error) => tally.misread += usize::from(is_misread(error)),
-                        },
-                        Ok(Entry::Field(None, _)) => {}
-                        Err(error) => tally.misread += usize::from(is_misread(error)),
-                    }
+        for bunch in interpreter.read(row) {
+            for (block, typed) in bunch.content.unwrap().blocks.iter().zip(&bunch.blocks) {
+                tally.blocks += 1;
+                tally.properties += typed.properties.len();
+                tally.fields += typed.calls.len();
+                for call in typed
+                    .calls
+                    .iter()
+                    .filter(|it| it.rpc.is_some_and(|rpc| rpc.parameters.is_some()))
+                {
+                    assert!(call.parameters.is_some(), "{call:?}");
+                    tally.typed_calls += 1;
+                }
+                if typed.unread == 0 {
+                    assert_eq!(encoded(block, typed, &row.cx), block.payload.cursor().as_bits());
+                    tally.whole += 1;
                 }
             }
         }
@@ -76,22 +74,13 @@ fn tally(name: &str, profile: &str) -> Tally {
         decoder.push(captured.unwrap(), &mut sink).unwrap();
     }
     decoder.finish(&mut sink).unwrap();
-    println!("{name}: {tally:?}");
-    tally
-}
-
-fn is_misread(error: ReadError) -> bool {
-    matches!(error, ReadError::Decode(_))
+    [tally.blocks, tally.whole, tally.properties, tally.fields, tally.typed_calls]
 }
 
 #[test]
 #[ignore = "reads ../shared"]
-fn every_real_block_that_the_stock_classes_read_encodes_to_the_same_bits() {
-    let old = tally("4.22-spellbreak.hex", "4.22");
-    let new = tally("5.7-lyra.hex", "5.7");
+fn every_real_block_that_is_read_to_its_end_encodes_to_the_same_bits() {
     // The README gives these shares.
-    assert_eq!((old.blocks, old.whole, old.misread), (1082, 167, 0));
-    assert_eq!((new.blocks, new.whole, new.misread), (477, 70, 0));
-    assert_eq!([old.typed_calls, new.typed_calls], [131, 9]);
-    assert_eq!(Vec::from_iter(&new.players), ["Bottington", "Eliza", "Manny", "Player"]);
+    let tallies = [tally("4.22-spellbreak.hex"), tally("5.7-lyra.hex")];
+    assert_eq!(tallies, [[1082, 662, 114, 605, 131], [477, 109, 567, 31, 9]]);
 }

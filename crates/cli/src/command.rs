@@ -52,6 +52,11 @@ pub enum Command {
         after_help = "Example:\n  uewire annotate game.pcap -o noted.pcapng && tshark -r noted.pcapng -Y 'frame.comment contains \"Login\"'"
     )]
     Annotate(crate::files::args::Annotate),
+    /// List the actors of a capture, with their players, values, tracks and RPCs
+    #[command(
+        after_help = "Examples:\n  uewire actors game.pcapng --svg tracks.svg\n  uewire actors game.pcapng --draft-schema game.json\n  uewire actors game.pcapng --schema game.json --json"
+    )]
+    Actors(crate::files::args::Actors),
     /// Run a login server that lets everyone in, and gives each a player controller
     #[command(
         after_help = "Example:\n  uewire serve --listen '[::1]:7777' --engine 5.3 --map /Game/Maps/Arena"

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use uewire_capture::actors::Interpreter;
 use uewire_capture::explain::Explainer;
 use uewire_capture::{Captured, Decoder, Options, Output, Route};
 use uewire_proto::player::PlayerConfig;
@@ -55,6 +56,7 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
     )?;
     let mut decoder = Decoder::new(options);
     let mut explainer = Explainer::default();
+    let mut interpreter = Interpreter::default();
     let mut reports = Vec::new();
     for (frame, transit) in (1..).zip(network.transits()) {
         let captured = Captured::new(
@@ -67,7 +69,13 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
         decoder.push(captured, &mut |output| {
             reports.extend(explainer.handle(&output));
             let Output::Row(row) = output else { return Ok(()) };
-            tree::write_row(row, if transit.lost { "  lost" } else { "" }, &[], None, &mut out)
+            tree::write_row(
+                row,
+                if transit.lost { "  lost" } else { "" },
+                &[],
+                &interpreter.read(row),
+                &mut out,
+            )
         })?;
     }
     decoder.finish(&mut |output| -> io::Result<()> {

@@ -1,5 +1,6 @@
-//! The commands that read files: `decode`, `encode`, `explain` and `annotate`.
+//! The commands that read files: `decode`, `encode`, `explain`, `annotate` and `actors`.
 
+mod actors;
 pub mod args;
 mod decode;
 mod encode;
@@ -12,6 +13,7 @@ use std::path::Path;
 
 use uewire_capture::Options;
 
+pub use actors::actors;
 use args::Input;
 pub use decode::decode;
 pub use encode::encode;

@@ -56,6 +56,7 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Encode(args) => files::encode(&args),
         Command::Explain(args) => files::explain(&args),
         Command::Annotate(args) => files::annotate(&args),
+        Command::Actors(args) => files::actors(&args),
         Command::Serve(args) => serve::run(&args),
         Command::Connect(args) => connect::run(&args),
         Command::Ping(args) => ping::run(&args),

@@ -2,12 +2,13 @@
 
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
+use uewire_capture::actors::TypedBunch;
 use uewire_capture::tree::{self, Node};
-use uewire_capture::{Call, Conversation, Row};
-use uewire_codec::actor::RpcTable;
+use uewire_capture::{Conversation, Row};
 use uewire_codec::{Datagram, Field, Profile, Side};
 
 pub const BOLD: Paint = Paint(Style::new().bold());
@@ -88,13 +89,11 @@ impl Branch {
         line.push('\n');
     }
 
-    fn add_call(&mut self, call: &Call) {
-        let name = call.name.map_or(String::new(), |name| format!(": {MESSAGE}{name}{MESSAGE:#}"));
-        let parameters = call.parameters().map_or(String::new(), |text| format!("({text})"));
-        let Call { index, bits, .. } = call;
+    /// Adds what a schema has read inside a block's payload.
+    fn add_typed(&mut self, bits: &Range<usize>, kind: &str, text: impl fmt::Display) {
+        let bits = format!("{}-{}", bits.start, bits.end - 1);
         self.add_leaf(format_args!(
-            "{:BITS_WIDTH$}  {:NAME_WIDTH$} {index}, {bits} bits{name}{parameters}",
-            "", "field"
+            "{DIM}{bits:>BITS_WIDTH$}{DIM:#}  {kind:NAME_WIDTH$} {MESSAGE}{text}{MESSAGE:#}"
         ));
     }
 
@@ -152,12 +151,12 @@ pub fn write_row(
     row: &Row<'_>,
     remark: &str,
     channels: &[u32],
-    rpcs: Option<&RpcTable>,
+    actors: &[TypedBunch<'_>],
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut branches: Vec<Branch> = Vec::new();
     let mut is_shown = true;
-    row.dissect(rpcs, |node| match (node, branches.last_mut().filter(|_| is_shown)) {
+    row.dissect(actors, |node| match (node, branches.last_mut().filter(|_| is_shown)) {
         (Node::Branch(branch), _) => {
             is_shown =
                 channels.is_empty() || branch.channel().is_none_or(|it| channels.contains(&it.0));
@@ -168,7 +167,8 @@ pub fn write_row(
         (Node::Export(id, path), Some(branch)) => {
             branch.add_leaf(format_args!("{:>BITS_WIDTH$}  {}", id.0, tree::shown_path(path)))
         }
-        (Node::Call(call), Some(branch)) => branch.add_call(call),
+        (Node::Property(it), Some(branch)) => branch.add_typed(&it.bits, "property", it.text()),
+        (Node::Call(it), Some(branch)) => branch.add_typed(&it.bits, "field", it.text()),
     });
     branches.extend(
         row.errors()

@@ -9,6 +9,7 @@ use std::convert::Infallible;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use uewire_capture::actors::Interpreter;
 use uewire_capture::{Captured, Decoder, Options, Output, Recognition};
 
 use crate::frame::Frame;
@@ -30,6 +31,7 @@ impl DatagramId {
 #[derive(Debug)]
 pub struct Capture {
     decoder: Decoder,
+    interpreter: Interpreter,
     /// The frames that are Unreal's. They are packed, since they stay until the file is closed.
     frames: HashMap<DatagramId, Box<[u8]>>,
     latest: Option<(DatagramId, Option<Duration>)>,
@@ -37,7 +39,7 @@ pub struct Capture {
 
 impl Capture {
     pub fn new(options: Options) -> Self {
-        Self { decoder: Decoder::new(options), frames: HashMap::new(), latest: None }
+        Self { decoder: Decoder::new(options), interpreter: Interpreter::default(), frames: HashMap::new(), latest: None }
     }
 
     /// Takes the next datagram of the first pass.
@@ -52,7 +54,7 @@ impl Capture {
         let mut rows: Vec<(u64, Frame)> = Vec::new();
         let Ok(()) = self.decoder.push_now(captured, recognition, &mut |output| {
             if let Output::Row(row) = output {
-                rows.push((row.captured.frame, frame_of(row)));
+                rows.push((row.captured.frame, frame_of(row, &self.interpreter.read(row))));
             }
             Ok::<(), Infallible>(())
         });

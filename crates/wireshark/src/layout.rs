@@ -3,8 +3,9 @@
 use std::fmt::Write;
 use std::ops::Range;
 
+use uewire_capture::actors::{Call, TypedBunch};
 use uewire_capture::tree::{Branch, Node, Part, Within};
-use uewire_capture::{Call, Row, Undecoded};
+use uewire_capture::{Row, Undecoded};
 use uewire_codec::bits::{self, Bits};
 use uewire_codec::{Datagram, Field, Layer};
 
@@ -35,7 +36,7 @@ struct Layout<'r> {
 }
 
 /// All that Wireshark is to show of a row.
-pub fn frame_of(row: &Row<'_>) -> Frame {
+pub fn frame_of(row: &Row<'_>, actors: &[TypedBunch<'_>]) -> Frame {
     let mut frame = Frame { info: row.summary(), experts: experts(row), ..Frame::default() };
     add_context(&mut frame, row);
     if row.captured.encryption.is_some() {
@@ -59,10 +60,11 @@ pub fn frame_of(row: &Row<'_>) -> Frame {
         latest: 0..0,
         scratch: String::new(),
     };
-    row.dissect(None, |node| match node {
+    row.dissect(actors, |node| match node {
         Node::Branch(branch) => layout.add_branch(&branch),
         Node::Field(field) => layout.add_field(field),
         Node::Export(id, path) => layout.add_export(id.0, path),
+        Node::Property(_) => {}
         Node::Call(call) => layout.add_call(call),
     });
     layout.frame
@@ -247,17 +249,18 @@ impl Layout<'_> {
         self.frame.items.push(Item { tab: *tab, bytes: bytes.clone(), ..item.with_text(text) });
     }
 
-    fn add_call(&mut self, call: &Call) {
+    fn add_call(&mut self, call: &Call<'_>) {
         let bits = self.latest.clone();
-        let item = match call.name {
-            Some(name) => Item::new(Own::Rpc, 1, Value::Text(name.to_string())),
+        let item = match call.rpc {
+            Some(rpc) => Item::new(Own::Rpc, 1, Value::Text(rpc.name.clone())),
             None => {
-                Item::new(Own::UnnamedRpc, 1, Value::None).with_text(format!("RPC {}", call.index))
+                Item::new(Own::UnnamedRpc, 1, Value::None).with_text(format!("RPC {}", call.field.index))
             }
         };
         self.add_leaf(item, &bits);
-        self.add_leaf(Item::new(Own::RpcIndex, 2, Value::Integer(call.index.0.into())), &bits);
-        if let Some(parameters) = call.parameters() {
+        self.add_leaf(Item::new(Own::RpcIndex, 2, Value::Integer(call.field.index.0.into())), &bits);
+        if call.parameters.is_some() {
+            let parameters = call.text().to_string();
             self.add_leaf(Item::new(Own::RpcParameters, 2, Value::Text(parameters)), &bits);
         }
     }

@@ -87,6 +87,11 @@ impl Redactor {
 }
 
 impl Row<'_> {
+    /// Whether the payloads of its blocks have been overwritten.
+    pub(crate) fn is_redacted(&self) -> bool {
+        self.redactor.hides_in_rows
+    }
+
     /// Calls `view` with the row as the options ask for it: whole, or without any secret.
     pub(super) fn for_sink<T>(&self, view: impl FnOnce(&Row<'_>) -> T) -> T {
         let Row { redactor, cx, .. } = self;

@@ -12,11 +12,10 @@ mod write;
 
 use std::io::{self, Write};
 
-use uewire_codec::actor::RpcTable;
-
 pub use read::{Datagrams, JsonError};
 
 use crate::Row;
+use crate::actors::TypedBunch;
 
 /// Writes a row as one line. For many rows, [`Lines`] is quicker.
 pub fn write_row(row: &Row<'_>, out: &mut impl Write) -> io::Result<()> {
@@ -25,14 +24,15 @@ pub fn write_row(row: &Row<'_>, out: &mut impl Write) -> io::Result<()> {
     lines.drain_to(out)
 }
 
-/// As [`write_row`], and a packet gains the key `actors`. `table` is as for [`Row::calls`].
+/// As [`write_row`], and a packet gains the key `actors`. An
+/// [`Interpreter`](crate::actors::Interpreter) gives those.
 pub fn write_row_with_actors(
     row: &Row<'_>,
-    table: Option<&RpcTable>,
+    actors: &[TypedBunch<'_>],
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut lines = Lines::default();
-    lines.push_with_actors(row, table)?;
+    lines.push_with_actors(row, actors)?;
     lines.drain_to(out)
 }
 
@@ -47,8 +47,8 @@ impl Lines {
     }
 
     /// Adds a row, as [`write_row_with_actors`] writes it.
-    pub fn push_with_actors(&mut self, row: &Row<'_>, table: Option<&RpcTable>) -> io::Result<()> {
-        write::row(&mut self.0, row, Some(actors::of_row(row, table)))
+    pub fn push_with_actors(&mut self, row: &Row<'_>, actors: &[TypedBunch<'_>]) -> io::Result<()> {
+        write::row(&mut self.0, row, Some(actors::of_row(row, actors)))
     }
 
     /// Adds the key `input_error` to the latest row, if that is still here, to say that the input goes on
@@ -80,6 +80,13 @@ impl Lines {
 pub fn write_line(value: &impl serde::Serialize, out: &mut impl Write) -> io::Result<()> {
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;
     out.write_all(b"\n")
+}
+
+/// As [`write_line`], without the line's end.
+pub(crate) fn to_text(value: &impl serde::Serialize) -> String {
+    let mut text = Vec::new();
+    _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, Inert));
+    String::from_utf8(text).unwrap_or_default()
 }
 
 /// JSON escapes only the controls below the space; this adds the others, and those that turn text round.

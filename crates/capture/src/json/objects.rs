@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::JsonError;
 use crate::source::Lines;
 
-const MAX_OBJECT_BYTES: usize = 4 << 20;
+pub(super) const MAX_OBJECT_BYTES: usize = 4 << 20;
 /// A parsed value takes about a hundred bytes however short its text, so their number is bounded
 /// too. A datagram of 2,048 bytes that is all empty bunches has under 12,000.
-const MAX_VALUES: usize = 32_768;
+pub(super) const MAX_VALUES: usize = 32_768;
 
 pub(super) struct Objects<R> {
     lines: Lines<R>,

@@ -1,6 +1,7 @@
 //! Actor channels: what they say about the dialect, and the key `actors`.
 
 use serde_json::json;
+use uewire_capture::actors::{Interpreter, Schemas};
 use uewire_codec::NetworkVersion;
 use uewire_codec::actor::{RpcTable, Transform};
 use uewire_codec::bits::BitBuf;
@@ -15,7 +16,8 @@ use crate::*;
 fn game(dialect: &str, pawns: usize, bunches: &[WholeBunch]) -> String {
     let profile = dialect.parse().unwrap();
     let mut layer = PlayerConfig::new(&profile);
-    layer.rpcs.get_or_insert(RpcTable::UE_5_7);
+    layer.rpcs.get_or_insert(RpcTable::known(&profile).unwrap_or(RpcTable::UE_5_7));
+    layer.player_state_class = None;
     let client = ClientConfig::new(profile, NetworkVersion(0));
     let server = ServerConfig::new(profile, NetworkVersion(0));
     let mut net = player::pair_with(client, server, &layer, 1).unwrap();
@@ -34,13 +36,14 @@ fn game(dialect: &str, pawns: usize, bunches: &[WholeBunch]) -> String {
 }
 
 /// Rows with `actors`, which must also verify and encode again.
-fn rows_with_actors(file: &str) -> Vec<u8> {
+pub fn rows_with_actors(file: &str, schemas: Schemas) -> Vec<u8> {
+    let mut interpreter = Interpreter::new(schemas);
     let mut decoder = Decoder::new(Options::default());
     let mut lines = Vec::new();
     let mut sink = |output: Output<'_>| match output {
         Output::Row(row) => {
             assert_eq!((row.verify(), row.errors().count()), (Ok(()), 0));
-            json::write_row_with_actors(row, None, &mut lines)
+            json::write_row_with_actors(row, &interpreter.read(row), &mut lines)
         }
         _ => Ok(()),
     };
@@ -54,7 +57,7 @@ fn rows_with_actors(file: &str) -> Vec<u8> {
 
 /// The `actors` of every row.
 fn actors(file: &str) -> Vec<Value> {
-    let lines = rows_with_actors(file);
+    let lines = rows_with_actors(file, Schemas::default());
     let rows = serde_json::Deserializer::from_slice(&lines).into_iter::<Value>();
     rows.filter_map(|row| row.unwrap()["actors"].as_array().cloned()).flatten().collect()
 }
@@ -94,8 +97,11 @@ fn an_opening_has_its_path_and_transform_and_stock_rpcs_their_names() {
     assert_eq!(found[1]["opening"], opening);
     assert_eq!(found[1]["exports"][0], json!({"id": 7, "path": "/Game/Hero"}));
     let calls = [&found[2], &found[3]].map(|bunch| &bunch["blocks"][0]["rpcs"]);
-    assert_eq!(calls[0], &json!([{"index": 39, "name": "ClientRestart", "bits": 9}]));
-    assert_eq!(calls[1], &json!([{"index": 64, "name": "ServerAcknowledgePossession", "bits": 9}]));
+    // The parameter is its leading bit and then the packed id 4.
+    let restart = json!({"index": 39, "name": "ClientRestart", "bits": 9, "payload": "1100", "parameters": {"NewPawn": 4}});
+    assert_eq!(calls[0], &json!([restart]));
+    let answer = json!({"index": 64, "name": "ServerAcknowledgePossession", "bits": 9, "payload": "1100", "parameters": {"P": 4}});
+    assert_eq!(calls[1], &json!([answer]));
 }
 
 #[test]
@@ -115,10 +121,11 @@ fn a_bunch_that_does_not_frame_stays_raw_and_other_kinds_of_channel_are_left_out
 #[test]
 fn an_edit_under_actors_is_refused_and_a_tool_may_respell_them() {
     let file = game("5.7", 1, &[]);
-    let lines = String::from_utf8(rows_with_actors(&file)).unwrap();
+    let lines = String::from_utf8(rows_with_actors(&file, Schemas::default())).unwrap();
     for (old, new) in [
         ("-25.5", "-26.5"),
         ("\"path\":\"/Game/", "\"path\":\"/Mod/"),
+        ("\"name\":\"Role\",\"value\":3", "\"name\":\"Role\",\"value\":2"),
         ("\"player\":0", "\"player\":1"),
     ] {
         assert!(

@@ -14,6 +14,7 @@ mod live;
 mod pasted;
 mod rows;
 mod secrets;
+mod tracker;
 mod vectors;
 mod verdicts;
 mod views;

@@ -58,11 +58,34 @@ pub struct Decode {
     /// Print one line for each datagram: frame, time, conversation, direction, bytes, summary
     #[arg(long, conflicts_with = "json")]
     pub brief: bool,
-    /// With --json, add the openings and blocks of actor channels, which the text always shows
+    /// With --json, add the openings, blocks and values of actor channels, which the text always shows
     #[arg(long)]
     pub actors: bool,
     #[command(flatten)]
+    pub classes: Classes,
+}
+
+#[derive(Debug, Args)]
+pub struct Classes {
+    /// The game's own classes, as a schema file [default: the stock classes, and what is inferred]
+    #[arg(long, value_name = "FILE")]
+    pub schema: Option<PathBuf>,
+    #[command(flatten)]
     pub rpcs: Rpcs,
+}
+
+#[derive(Debug, Args)]
+pub struct Actors {
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub classes: Classes,
+    /// Draw the tracks as a map; - is standard output, in place of the table
+    #[arg(long, value_name = "FILE")]
+    pub svg: Option<PathBuf>,
+    /// Write what was inferred as a schema, to edit and pass to --schema [default: standard output, in place of the table]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    pub draft_schema: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

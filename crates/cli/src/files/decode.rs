@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use uewire_capture::actors::Interpreter;
 use uewire_capture::{Output, Row, json};
 use uewire_codec::{Datagram, Side};
 
@@ -20,6 +21,8 @@ struct RowView<'a> {
     out: Stdout,
     /// JSON rows that are yet to be written. The latest stays here, in case it must be marked as the last.
     lines: json::Lines,
+    /// `None` if this view shows nothing of actors.
+    interpreter: Option<Interpreter>,
     failures: u64,
     verified: u64,
 }
@@ -45,16 +48,19 @@ impl RowView<'_> {
     }
 
     fn write(&mut self, row: &Row<'_>) -> io::Result<()> {
-        if self.lines.buffered_bytes() >= BLOCK_BYTES {
+        let is_wanted = self.is_wanted(row);
+        if is_wanted && self.lines.buffered_bytes() >= BLOCK_BYTES {
             self.lines.drain_to(&mut self.out)?;
         }
-        let Self { args, out, lines, .. } = self;
-        let rpcs = args.rpcs.table.as_ref();
+        let Self { args, out, lines, interpreter, .. } = self;
+        // A row that is left out may still tell the class of one that is shown.
+        let actors = interpreter.as_mut().map(|it| it.read(row)).unwrap_or_default();
         match args.input.json {
-            true if args.actors => lines.push_with_actors(row, rpcs),
+            _ if !is_wanted => Ok(()),
+            true if args.actors => lines.push_with_actors(row, &actors),
             true => lines.push(row),
             false if args.brief => write_line(row, out),
-            false => tree::write_row(row, "", &args.channel, rpcs, out),
+            false => tree::write_row(row, "", &args.channel, &actors, out),
         }
     }
 }
@@ -81,7 +87,11 @@ impl View for RowView<'_> {
             }
             Output::Row(row) => {
                 self.check(row);
-                if self.is_wanted(row) { self.write(row) } else { Ok(()) }
+                self.write(row)
+            }
+            Output::Ended(conversation) => {
+                self.interpreter.iter_mut().for_each(|it| it.end(conversation.id));
+                Ok(())
             }
             _ => Ok(()),
         }
@@ -94,10 +104,13 @@ impl View for RowView<'_> {
 }
 
 pub fn decode(args: &Decode) -> anyhow::Result<Outcome> {
+    let schemas = args.classes.schemas()?;
+    let shows_actors = if args.input.json { args.actors } else { !args.brief };
     let mut view = RowView {
         args,
         out: stdout(args.input.json),
         lines: json::Lines::default(),
+        interpreter: shows_actors.then(|| Interpreter::new(schemas)),
         failures: 0,
         verified: 0,
     };

@@ -7,13 +7,15 @@ use std::path::Path;
 
 use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use uewire_capture::actors::Schemas;
 use uewire_capture::{
     Contents, ConversationId, Decoder, Notice, Options, Output, Reader, SourceError, Summary,
     Undecoded, dialect,
 };
+use uewire_codec::schema::{self, SchemaFile};
 use uewire_proto::transform::Key;
 
-use super::args::{Input, Selection};
+use super::args::{Classes, Input, Selection};
 use super::pipe::{Pipe, Wait};
 use crate::{Outcome, note};
 
@@ -82,6 +84,20 @@ impl Input {
         let mut options = self.selection.options()?;
         options.redact = self.redact;
         Ok(options)
+    }
+}
+
+impl Classes {
+    pub fn schemas(&self) -> anyhow::Result<Schemas> {
+        let Some(path) = &self.schema else {
+            return Ok(Schemas::new(SchemaFile::default(), self.rpcs.table)?);
+        };
+        let read = || -> anyhow::Result<Schemas> {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(schema::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            Ok(Schemas::new(SchemaFile::from_json(&bytes)?, self.rpcs.table)?)
+        };
+        read().with_context(|| format!("cannot use the schema {path:?}"))
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::time::Duration;
 
 use serde_json::json;
+use uewire_codec::schema;
+use uewire_proto::player::{Audience, PlayerServer, Spawn};
 
 use crate::*;
 
@@ -63,6 +66,104 @@ fn the_demo_runs_to_the_controller_and_decode_and_explain_show_it() {
     }]);
     let found = actors(&piped(&["decode", "-", "--json", "--actors"], &file));
     assert!(holds(&found.into(), &expected));
+}
+
+/// The transcript of a 5.7 game of our own, in which `play` acts once the player has joined.
+fn game(play: impl FnOnce(&mut PlayerServer)) -> String {
+    let mut net = uewire_sim::player::pair("5.7".parse().unwrap(), 1).unwrap();
+    net.run_for(Duration::from_secs(1));
+    play(&mut net.servers[0].server);
+    net.run_for(Duration::from_secs(1));
+    net.transits()
+        .iter()
+        .map(|it| uewire_capture::transcript_line(it.sender, &it.bytes) + "\n")
+        .collect()
+}
+
+#[test]
+fn actors_lists_our_own_player_and_its_draft_can_be_passed_back() {
+    let file = game(|_| ());
+    let folder = tempfile::tempdir().unwrap();
+    let [svg, draft] = ["map.svg", "draft.json"].map(|name| folder.path().join(name));
+    let [svg, draft] = [&svg, &draft].map(|path| path.to_str().unwrap());
+    let ran = piped(&["actors", "-", "--json", "--svg", svg, "--draft-schema", draft], &file);
+    assert_eq!((ran.code, ran.err.as_str()), (0, ""));
+    let expected = json!([
+        {"id": 2, "class": "PlayerController", "name": null, "properties": {"Role": 3, "PlayerState": 4}},
+        {"id": 4, "class": "PlayerState", "closed": null, "track": []},
+    ]);
+    assert!(holds(&ran.rows().into(), &expected), "{}", ran.out);
+    assert!(fs::read_to_string(svg).unwrap().contains("No replicated movement"));
+    assert_eq!(piped(&["actors", "-", "--json", "--schema", draft], &file).out, ran.out);
+    assert_eq!(
+        piped(&["actors", "-", "--draft-schema"], &file).out,
+        fs::read_to_string(draft).unwrap()
+    );
+    assert!(piped(&["decode", "-"], &file).out.contains("RemoteRole = 2"));
+
+    fs::write(draft, r#"{"uewire-schema": 1, "classes": {"Hero_C": {"parent": "Pwan"}}}"#).unwrap();
+    for command in ["actors", "decode"] {
+        let ran = piped(&[command, "-", "--schema", draft], &file);
+        assert!(ran.code == 2 && ran.err.contains("Hero_C") && ran.err.contains("Pwan"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_hostile_name_stays_text_in_the_table_and_the_map() {
+    let file = game(|server| {
+        let [state, pawn] = ["/Script/Engine.PlayerState", "/Script/Engine.Pawn"]
+            .map(|class| server.spawn_shared(&Spawn::new(class), Audience::Everyone).unwrap());
+        server.set(state, "PlayerNamePrivate", "<a>&\u{1b}\u{ffff}").unwrap();
+        server.set(pawn, "PlayerState", state).unwrap();
+        let movement = schema::Value::movement([500.0, 0.0, 0.0], [0.0; 3], [0.0; 3]);
+        server.set(pawn, "ReplicatedMovement", movement).unwrap();
+    });
+    let table = piped(&["actors", "-"], &file).out;
+    assert!(table.contains(r"<a>&\u{1b}\u{ffff}"), "{table}");
+    let map = piped(&["actors", "-", "--svg", "-"], &file).out;
+    assert!(
+        map.starts_with("<svg") && map.contains(r">&lt;a&gt;&amp;\u{1b}\u{ffff}</tspan> Pawn"),
+        "{map}"
+    );
+    assert!(map.contains("scale: 0.5 m"), "{map}");
+}
+
+#[test]
+#[ignore = "reads ../shared"]
+fn real_players_and_tracks_need_no_flags_and_the_draft_reads_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    let draft = folder.path().join("draft.json");
+    let draft = draft.to_str().unwrap();
+    let [_, lyra] = REAL.map(|(name, ..)| {
+        let transcript = real(&format!("{name}.hex"));
+        let rows = piped(&["actors", "-", "--json", "--draft-schema", draft], &transcript).rows();
+        let again = piped(&["actors", "-", "--json", "--schema", draft], &transcript).rows();
+        assert_eq!(rows.len(), again.len());
+        for (row, again) in rows.iter().zip(again) {
+            assert_eq!(again["inferred"], json!({}));
+            for key in ["name", "properties", "track", "rpcs", "strings"] {
+                assert_eq!(row[key], again[key]);
+            }
+        }
+        assert!(
+            rows.iter()
+                .any(|row| row["name"].is_string() && row["inferred"]["parent"] == "PlayerState")
+        );
+        rows
+    });
+    let names = BTreeSet::from_iter(lyra.iter().filter_map(|row| row["name"].as_str()));
+    assert_eq!(Vec::from_iter(names), ["Bottington", "Eliza", "Manny", "Player"]);
+    let track = lyra.iter().find(|row| row["channel"] == 7).unwrap()["track"].as_array().unwrap();
+    assert_eq!(track.len(), 93);
+    assert_eq!(track[0]["location"], json!([2919.94, -1122.85, -443.96]));
+    assert_eq!(track[92]["location"], json!([1915.18, -251.47, -468.48]));
+
+    // In mid-game there is no opening to give the scale.
+    let transcript = real("5.7-lyra.hex");
+    let rest = Vec::from_iter(transcript.lines().skip(transcript.lines().count() / 2)).join("\n");
+    let rows = piped(&["actors", "-", "--json"], rest).rows();
+    let late = rows.iter().find(|row| row["channel"] == 7).unwrap()["track"].as_array().unwrap();
+    assert_eq!(late[late.len() - 1]["location"], track[92]["location"]);
 }
 
 #[test]

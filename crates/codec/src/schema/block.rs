@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::fit::fit_all;
 use super::wire::Values;
-use super::{Class, Member, Property, Rpc, Type, Value};
+use super::{Class, Member, MovementPrecision, Property, Rpc, Type, Value};
 use crate::actor::{Block, FieldBound, Handle, NetField, collect_bits, named};
 use crate::bits::{Cursor, Writer};
 use crate::error::ensure;
@@ -46,6 +46,8 @@ pub enum ReadError {
 #[derive(Clone, Debug)]
 pub struct BlockReader<'s, 'a> {
     class: Class<'s>,
+    fallback: Option<Class<'s>>,
+    movement: Option<MovementPrecision>,
     bound: Option<FieldBound>,
     input: Cursor<'a>,
     values: Values<'a>,
@@ -66,6 +68,8 @@ impl<'s> Class<'s> {
         let has_properties = block.has_properties && !block.payload.is_empty();
         BlockReader {
             class: self,
+            fallback: None,
+            movement: None,
             bound: None,
             input: block.payload.cursor(),
             values: Values::of_properties(cx),
@@ -81,30 +85,58 @@ impl<'s, 'a> BlockReader<'s, 'a> {
         Self { bound: Some(bound), ..self }
     }
 
+    /// This reader with a second class, for the handles and indexes that its own class lacks.
+    #[must_use]
+    pub fn with_fallback(self, class: Class<'s>) -> Self {
+        Self { fallback: Some(class), ..self }
+    }
+
+    /// This reader with another precision of movement than its class's.
+    #[must_use]
+    pub fn with_movement(self, precision: MovementPrecision) -> Self {
+        Self { movement: Some(precision), ..self }
+    }
+
     /// The bits that no entry has taken. After an error they start with the handle or the index
     /// of the entry that did not read, and after [`ReadError::UnknownBound`] they are the fields.
     pub const fn unread(&self) -> Cursor<'a> {
         self.input
     }
 
-    fn read_entry(&mut self) -> Result<Option<Entry<'s, 'a>>, ReadError> {
+    /// The next property. After the last one, the fields are what is [unread](Self::unread).
+    pub fn next_property(&mut self) -> Result<Option<(&'s Property, Value)>, ReadError> {
+        self.read_property().inspect_err(|_| self.stage = Stage::Stopped)
+    }
+
+    fn read_property(&mut self) -> Result<Option<(&'s Property, Value)>, ReadError> {
         if self.stage == Stage::ChecksumFlag {
             (self.input, ()) = no_checksums(self.input).map_err(named("has checksums"))?;
             self.stage = Stage::Properties;
         }
-        if self.stage == Stage::Properties {
-            let (rest, handle) = packed(32)(self.input).map_err(named("handle"))?;
-            if handle != 0 {
-                let handle = Handle(handle as u32);
-                let property =
-                    self.class.property(handle).ok_or(ReadError::UnknownHandle(handle))?;
-                let (rest, value) =
-                    self.values.read(&property.ty, rest).map_err(named("property"))?;
-                self.input = rest;
-                return Ok(Some(Entry::Property(property, value)));
-            }
+        if self.stage != Stage::Properties {
+            return Ok(None);
+        }
+        let (rest, handle) = packed(32)(self.input).map_err(named("handle"))?;
+        if handle == 0 {
             self.input = rest;
             self.stage = Stage::Fields;
+            return Ok(None);
+        }
+        let handle = Handle(handle as u32);
+        let property = self.class.property(handle).or_else(|| self.fallback?.property(handle));
+        let property = property.ok_or(ReadError::UnknownHandle(handle))?;
+        let ty = match (&property.ty, self.movement) {
+            (Type::Movement(_), Some(precision)) => &Type::Movement(precision),
+            (ty, _) => ty,
+        };
+        let value;
+        (self.input, value) = self.values.read(ty, rest).map_err(named("property"))?;
+        Ok(Some((property, value)))
+    }
+
+    fn read_entry(&mut self) -> Result<Option<Entry<'s, 'a>>, ReadError> {
+        if let Some((property, value)) = self.read_property()? {
+            return Ok(Some(Entry::Property(property, value)));
         }
         if self.stage == Stage::Stopped || self.input.is_empty() {
             return Ok(None);
@@ -112,7 +144,8 @@ impl<'s, 'a> BlockReader<'s, 'a> {
         let bound = self.bound.or_else(|| self.class.bound()).ok_or(ReadError::UnknownBound)?;
         let field;
         (self.input, field) = NetField::read(self.input, bound)?;
-        Ok(Some(Entry::Field(self.class.rpc(field.index), field)))
+        let rpc = self.class.rpc(field.index).or_else(|| self.fallback?.rpc(field.index));
+        Ok(Some(Entry::Field(rpc, field)))
     }
 }
 

@@ -42,9 +42,10 @@ fn saved(bytes: &[u8]) -> NamedTempFile {
 
 /// The rows of `uewire decode --json --actors`.
 fn decode(file: &[u8], options: Options) -> Vec<Value> {
+    let mut interpreter = uewire_capture::actors::Interpreter::default();
     let mut lines = Vec::new();
     let mut sink = |output: Output<'_>| match output {
-        Output::Row(row) => json::write_row_with_actors(row, None, &mut lines),
+        Output::Row(row) => json::write_row_with_actors(row, &interpreter.read(row), &mut lines),
         _ => Ok(()),
     };
     let mut decoder = Decoder::new(options);

@@ -44,6 +44,7 @@ enum Stage {
     Joined,
     BeaconWelcome,
     BeaconJoin,
+    BeaconAssignGuid,
     Beacon,
 }
 
@@ -61,7 +62,10 @@ impl Stage {
             Self::Welcome => (Side::Client, "the client's Join"),
             Self::Join | Self::Joined => (Side::Server, "the server's ack of Join"),
             Self::BeaconWelcome => (Side::Client, "the client's BeaconJoin"),
-            Self::BeaconJoin | Self::Beacon => (Side::Server, "the server's BeaconAssignGUID"),
+            Self::BeaconJoin => (Side::Server, "the server's BeaconAssignGUID"),
+            Self::BeaconAssignGuid | Self::Beacon => {
+                (Side::Client, "the client's BeaconNetGUIDAck")
+            }
         }
     }
 }
@@ -321,6 +325,9 @@ impl LoginTracker {
             self.join_packets.clear();
             self.reach(Stage::Joined, now);
         }
+        if self.has_actors && self.has_reached(Stage::BeaconWelcome) {
+            self.reach(Stage::Beacon, now);
+        }
     }
 
     /// Takes a message as evidence. The same one may come several times.
@@ -357,8 +364,8 @@ impl LoginTracker {
                 self.set_player(None, player_id);
                 Stage::BeaconJoin
             }
-            (Side::Server, Message::BeaconAssignGUID { .. })
-            | (Side::Client, Message::BeaconNetGUIDAck { .. }) => Stage::Beacon,
+            (Side::Server, Message::BeaconAssignGUID { .. }) => Stage::BeaconAssignGuid,
+            (Side::Client, Message::BeaconNetGUIDAck { .. }) => Stage::Beacon,
             (Side::Server, Message::Upgrade(upgrade)) => {
                 self.numbering.add_answer(sender);
                 return self.versions_differ(Some(upgrade.network_version), now.frame);
