@@ -1,4 +1,12 @@
+import contextlib
+import os
+import signal
 import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -60,6 +68,55 @@ def test_a_server_that_lets_no_one_in_does_not_pass(pytester: pytest.Pytester) -
     result = pytester.runpytest_subprocess(f"{path}::test_server[join]")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*inconclusive*Full*"])
+
+
+def test_a_broken_must_fails_its_test_with_the_rule(pytester: pytest.Pytester) -> None:
+    stop = threading.Event()
+
+    def answer_thrice(sock: socket.socket) -> None:
+        server = uewire.ServerEndpoint(time.monotonic(), engine="5.7")
+        while not stop.is_set():
+            with contextlib.suppress(TimeoutError):
+                server.handle_datagram(time.monotonic(), *sock.recvfrom(2048))
+            server.handle_timeout(time.monotonic())
+            while server.poll_event():
+                pass
+            while transmit := server.poll_transmit(time.monotonic()):
+                is_handshake = uewire.decode(transmit[0], "5.7", "server")["kind"] == "handshake"
+                for _ in range(3 if is_handshake else 1):
+                    sock.sendto(*transmit)
+
+    with socket.socket(type=socket.SOCK_DGRAM) as sock, ThreadPoolExecutor() as pool:
+        sock.bind(("127.0.0.1", 0))
+        sock.settimeout(0.01)
+        url = f"127.0.0.1:{sock.getsockname()[1]}"
+        path = pytester.makepyfile(SUITE.format(url=url, options=""))
+        serving = pool.submit(answer_thrice, sock)
+        try:
+            result = pytester.runpytest_subprocess(f"{path}::test_server[join]")
+        finally:
+            stop.set()
+        serving.result()
+    result.assert_outcomes(failed=1)
+    result.stdout.re_match_lines([r".*\bH\d+\b.*must.*"])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs SIGINT")
+def test_ctrl_c_ends_a_run(pytester: pytest.Pytester) -> None:
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        silent.settimeout(60)
+        url = f"127.0.0.1:{silent.getsockname()[1]}"
+        # A process that was started in the background inherits an ignored SIGINT.
+        handler = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+        pytester.makepyfile(handler + SUITE.format(url=url, options="patience=600"))
+        with subprocess.Popen([sys.executable, "-m", "pytest"], cwd=pytester.path) as child:
+            try:
+                silent.recv(2048)
+                child.send_signal(signal.SIGINT)
+                assert child.wait(20) == pytest.ExitCode.INTERRUPTED
+            finally:
+                child.kill()
 
 
 def test_a_silent_server_fails_with_the_cause(pytester: pytest.Pytester) -> None:

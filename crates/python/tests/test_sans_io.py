@@ -27,7 +27,7 @@ class Pair:
                     if isinstance(event, kind):
                         return event
                 while transmit := end.poll_transmit(self.now):
-                    if self.rng.random() >= self.loss:
+                    if transmit[1] in (CLIENT, SERVER) and self.rng.random() >= self.loss:
                         peer.handle_datagram(self.now, transmit[0], address)
             times = [self.client.poll_timeout(), self.server.poll_timeout()]
             self.now = max(self.now, min(time for time in times if time is not None))

@@ -79,15 +79,15 @@ def explain(
     key: Key | None = None,
     port: int | None = None,
     conversation: int | None = None,
-    redact: bool = False,
     show_secrets: bool = False,
 ) -> list[Row]:
     """Give the rows of `uewire explain --json`: how each conversation's login went, and why.
 
-    The options and the failures are those of `read`.
+    Passwords, tokens and player ids are hidden unless `show_secrets`. The other options and the
+    failures are those of `read`.
     """
-    options = (engine, key, port, conversation, redact, show_secrets)
-    return list(_stream(source, "reports", None, *options))
+    options = (engine, key, port, conversation)
+    return list(_stream(source, "reports", None, *options, show_secrets=show_secrets))
 
 
 def _stream(
