@@ -1,19 +1,16 @@
 //! The conformance cases for a server, on sockets.
 
-use std::collections::VecDeque;
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
-use std::time::Duration;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use uewire_codec::Side;
 use uewire_codec::primitive::PlayerId;
 use uewire_codec::url::Url;
-use uewire_net::{Reactor, Socket, now};
 use uewire_proto::transform::DatagramCipher;
 use uewire_sim::Level;
 use uewire_sim::conformance::{
-    Case, Pace, Report, Reports, Runner, Session, Suite, Trial, Verdict,
+    Case, Host, Pace, Report, Reports, Session, Sockets, Suite, Verdict,
 };
 
 use crate::settings::Dialect;
@@ -21,71 +18,29 @@ use crate::{about, endpoint, error};
 
 /// How many cases run side by side.
 const JOBS: usize = 32;
-/// How many tries keep their ports after their end, so that no later one gets a port that the
-/// server remembers. With those that run, they fit the usual limit of 1,024 open files.
-const KEPT_TRIES: usize = 128;
-/// How often Ctrl-C is looked for.
-const NAP: Duration = Duration::from_millis(100);
+/// How often Ctrl-C is looked for. That takes the GIL, which a server in another thread may need.
+const SIGNAL_PERIOD: Duration = Duration::from_millis(100);
 
-struct Sockets {
-    server: SocketAddr,
-    reactor: Reactor<Trial>,
-    used: VecDeque<Vec<Socket>>,
+struct Interpreter {
+    checked_at: Instant,
 }
 
-impl Sockets {
-    fn start(&mut self, suite: &Suite, case: &'static Case) -> io::Result<()> {
-        let bind = |address: SocketAddr| Socket::plain(UdpSocket::bind(address)?);
-        let any_port = SocketAddr::new(Socket::local_ip_for(self.server), 0);
-        let sockets = (0..Trial::PORTS).map(|_| bind(any_port));
-        let mut sockets: Vec<Socket> = sockets.collect::<Result<_, _>>()?;
-        // Where the system has a second loopback address, a case can speak as another host.
-        if any_port.ip() == Ipv4Addr::LOCALHOST {
-            sockets.extend(bind(([127, 0, 0, 2], sockets[0].local_addr().port()).into()));
-        }
-        let ports: Vec<SocketAddr> = sockets.iter().map(Socket::local_addr).collect();
-        let trial = Trial::of_server(case, suite, self.server, &ports, now());
-        self.reactor.insert(trial, sockets).map(drop)
-    }
-}
-
-impl Runner for Sockets {
+impl Host for Interpreter {
     type Error = PyErr;
+    type Client = ();
 
-    fn run(&mut self, suite: &Suite, cases: &[&'static Case]) -> PyResult<Vec<Report>> {
-        let mut waiting = cases.to_vec();
-        waiting.sort_by_key(|case| case.pace != Pace::Slow);
-        let mut waiting = waiting.into_iter();
-        let mut reports = Vec::new();
-        let mut checked_at = now();
-        while reports.len() < cases.len() {
-            let room = JOBS - self.reactor.ids().len();
-            for case in waiting.by_ref().take(room) {
-                self.start(suite, case).map_err(about("cannot open a socket"))?;
-            }
-            self.reactor.wait(Some(now() + NAP)).map_err(error)?;
-            while self.reactor.next_ready().is_some() {}
-            for id in self.reactor.ids().collect::<Vec<_>>() {
-                let Some(report) = self.reactor[id].report() else { continue };
-                self.used.extend(self.reactor.remove(id).map(|(_, sockets)| sockets));
-                self.used.drain(..self.used.len().saturating_sub(KEPT_TRIES));
-                reports.push(report);
-            }
-            if now() - checked_at >= NAP {
-                checked_at = now();
-                Python::attach(|py| py.check_signals())?;
-            }
-        }
-        Ok(reports)
+    fn start_client(&mut self, _: SocketAddr) -> PyResult<()> {
+        Err(error("a server is under test"))
     }
-}
 
-impl Drop for Sockets {
-    /// A trial that is stopped closes its connections.
-    fn drop(&mut self) {
-        for id in self.reactor.ids().collect::<Vec<_>>() {
-            self.reactor[id].stop("the run was interrupted");
+    fn try_ended(&mut self, _: &Report, _: Option<()>) {}
+
+    fn tick(&mut self) -> PyResult<()> {
+        if self.checked_at.elapsed() >= SIGNAL_PERIOD {
+            self.checked_at = Instant::now();
+            Python::attach(|py| py.check_signals())?;
         }
+        Ok(())
     }
 }
 
@@ -145,8 +100,12 @@ fn run(
 ) -> PyResult<Reports> {
     let all = Case::all(Side::Server);
     let named = |name: &str| all.clone().find(|case| case.name == name);
-    let sockets =
-        Sockets { server, reactor: Reactor::new().map_err(error)?, used: VecDeque::new() };
+    // The cases that a picked one builds on run too, since they decide what its failure means.
+    let picked: Vec<&Case> = all.clone().filter(|case| is_picked(case)).collect();
+    let is_needed = |case: &&Case| is_picked(case) || picked.iter().any(|it| it.builds_on(case));
+    let cases: Vec<&Case> = all.clone().filter(is_needed).collect();
+    let host = Interpreter { checked_at: Instant::now() };
+    let sockets = Sockets::new(host, Some(server), JOBS, cases.len())?;
     let mut session = Session::new(suite, Side::Server, sockets);
 
     session.run(named("handshake").as_slice())?;
@@ -167,11 +126,7 @@ fn run(
         session.suite.network_version = version;
         session.suite.features = build.features.unwrap_or_default();
     }
-
-    // The cases that a picked one builds on run too, since they decide what its failure means.
-    let picked: Vec<&Case> = all.clone().filter(|case| is_picked(case)).collect();
-    let is_needed = |case: &&Case| is_picked(case) || picked.iter().any(|it| it.builds_on(case));
-    session.run(&all.filter(is_needed).collect::<Vec<_>>())?;
+    session.run(&cases)?;
     Ok(session.finish())
 }
 

@@ -93,12 +93,12 @@ def test_a_broken_must_fails_its_test_with_the_rule(pytester: pytest.Pytester) -
         path = pytester.makepyfile(SUITE.format(url=url, options=""))
         serving = pool.submit(answer_thrice, sock)
         try:
-            result = pytester.runpytest_subprocess(f"{path}::test_server[join]")
+            result = pytester.runpytest_subprocess(f"{path}::test_server[amplification]")
         finally:
             stop.set()
         serving.result()
     result.assert_outcomes(failed=1)
-    result.stdout.re_match_lines([r".*\bH\d+\b.*must.*"])
+    result.stdout.fnmatch_lines(["*H28*"])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it needs SIGINT")

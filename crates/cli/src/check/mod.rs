@@ -106,7 +106,7 @@ fn shake_hands(args: &Check, session: &mut Session<Sockets>) -> anyhow::Result<(
         // A server that connects, with a flaw in its packets, can still be tested.
         _ => return Ok(()),
     };
-    let hint = match (&session.runner.target, session.runner.early_exit) {
+    let hint = match (&session.runner.host.target, session.runner.host.early_exit) {
         (Target::Server(server), _) => {
             format!("\n`uewire ping {server}` tells a closed port from another dialect")
         }
@@ -116,7 +116,7 @@ fn shake_hands(args: &Check, session: &mut Session<Sockets>) -> anyhow::Result<(
         ),
         (Target::Client(_), None) => "\nif the client speaks another, name it with --engine".into(),
     };
-    session.runner.progress.finish_and_clear();
+    session.runner.host.progress.finish_and_clear();
     _ = output::write(args, std::slice::from_ref(report));
     bail!(
         "not even a clean handshake works in the dialect {}: {cause}{hint}",
@@ -137,7 +137,7 @@ fn learn_build(args: &Check, session: &mut Session<Sockets>) -> anyhow::Result<(
     session.suite.network_version = version;
     session.suite.features = build.features.unwrap_or_default();
     let features = build.features.map(|bits| format!(" and features {bits}")).unwrap_or_default();
-    let progress = &session.runner.progress;
+    let progress = &session.runner.host.progress;
     progress
         .suspend(|| note(format_args!("using the server's network version {version}{features}")));
     Ok(())
@@ -157,7 +157,7 @@ fn run_cases(
         .filter(|case| !is_named(case, &args.skip))
         .collect();
     net::catch_interrupts()?;
-    let sockets = Sockets::new(target, args.jobs(), &cases)?;
+    let sockets = runner::open(target, args.jobs(), &cases)?;
     let mut session = Session::new(suite, args.subject(), sockets);
     session.is_serial = args.jobs() == 1;
     shake_hands(args, &mut session)?;
@@ -165,7 +165,7 @@ fn run_cases(
         learn_build(args, &mut session)?;
     }
     session.run(&cases)?;
-    session.runner.progress.finish_and_clear();
+    session.runner.host.progress.finish_and_clear();
     if session.is_serial && args.jobs() > 1 {
         note(
             "the server does not keep two of our players at once, so the cases went one at a time",

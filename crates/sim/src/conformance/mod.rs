@@ -20,6 +20,8 @@ mod trial;
 mod session;
 
 mod memory;
+#[cfg(feature = "net")]
+mod sockets;
 
 mod attack;
 mod monitored;
@@ -29,5 +31,7 @@ pub use case::{Case, Pace};
 pub use report::{Report, Verdict};
 pub use reports::Reports;
 pub use session::{Runner, Session};
+#[cfg(feature = "net")]
+pub use sockets::{Host, Sockets};
 pub use suite::Suite;
 pub use trial::Trial;
