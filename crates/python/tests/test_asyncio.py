@@ -169,6 +169,24 @@ async def test_a_lost_connection_is_raised_once_whether_or_not_events_are_read()
             await sleep_through_the_shutdown()
 
 
+@pytest.mark.parametrize(("is_refused", "cause"), [(True, "port is closed"), (False, "silent for")])
+async def test_a_server_that_vanishes_is_no_clean_stay(is_refused: bool, cause: str) -> None:
+    async def stay(sock: socket.socket) -> None:
+        endpoint = uewire.ServerEndpoint(asyncio.get_running_loop().time(), engine="5.7")
+        server = uewire.Server(endpoint, sock.dup())
+        async with uewire.connect(server.address, engine="5.7"):
+            # The duplicate keeps the port, so the server stops without a word.
+            server._stop()
+            if is_refused:
+                sock.connect(sock.getsockname())
+            await asyncio.sleep(2.5)
+
+    with socket.socket(type=socket.SOCK_DGRAM) as sock:
+        sock.bind(("127.0.0.1", 0))
+        with pytest.raises(uewire.Error, match=cause):
+            await stay(sock)
+
+
 async def test_a_player_follows_a_travel_to_a_named_host() -> None:
     async with (
         uewire.listen(ANY_PORT, engine="5.7", map="/Game/Lobby") as lobby,

@@ -27,6 +27,9 @@ from ._settings import Cipher, Key, SchemaLike
 _CONTROLLER_WAIT = 0.5
 # How long a close is retransmitted to a peer that does not ack it.
 _LINGER = 2.0
+# ICMP errors can be stray or forged, so one ends a stay only if the server is silent this long too.
+_UNREACHABLE_SILENCE = 1.0
+_PORT_CLOSED = "unreachable: the port is closed"
 _SERVER_BUFFER_BYTES = 8 << 20
 _SERVER_BURST = 1024
 
@@ -42,12 +45,14 @@ class Player(BaseClient):
         """Take over an endpoint, and run it on the present loop."""
         self._native = endpoint._native
         self._inbox = Inbox[events.ClientEvent](operator.index(queue_bytes))
-        self._pump = Pump(self._native, self._handle, self._send, self._abort)
+        self._pump = Pump(self._native, self._handle, self._send, self._abort, self._after_turn)
         self._port: Port | None = None
         self._remote: tuple[str, int] | None = None
         self._lookup: asyncio.Task[None] | None = None
         self._has_joined = False
+        self._is_in_game = False
         self._has_reported = False
+        self._silence: str | None = None
         self._login_ended = asyncio.Event()
         self._has_controller = asyncio.Event()
         self._ended = asyncio.Event()
@@ -56,7 +61,7 @@ class Player(BaseClient):
     @property
     def error(self) -> str | None:
         """Why the connection has ended, unless it is open or `close` has ended it."""
-        return self._native.failure()
+        return self._native.failure() or self._silence
 
     def __aiter__(self) -> Self:
         return self
@@ -72,10 +77,16 @@ class Player(BaseClient):
 
     async def close(self) -> None:
         """Leave the server, and wait up to 2 s for it to ack that and what was sent before."""
+        # A server need not ack a close, but one that was silent before it too has hung or gone.
+        port = self._port if self._has_joined and not self._ended.is_set() else None
+        silence = port.silence if port else 0
         try:
             self._native.close(None)
+            self._is_in_game = False
             self._pump.turn()
             await wait(self._ended, _LINGER)
+            if port and silence > _LINGER and port.silence > silence:
+                self._silence = f"the server has been silent for {port.silence:.0f} s"
         finally:
             self._stop()
         if self._port:
@@ -83,9 +94,9 @@ class Player(BaseClient):
 
     async def _join(self, seconds: float | None) -> None:
         if not await wait(self._login_ended, seconds):
+            if self._port and self._port.is_refused:
+                raise Error(_PORT_CLOSED)
             complaint = self._port.error if self._port else None
-            if isinstance(complaint, ConnectionRefusedError | ConnectionResetError):
-                raise Error("unreachable: the port is closed")
             stall = f"timed out {self._native.stage()}"
             raise Error(self.error or (f"{stall}: {complaint}" if complaint else stall))
         if not self._has_joined:
@@ -104,8 +115,10 @@ class Player(BaseClient):
             case events.Closed():
                 return self._stop()
             case events.Joined():
-                self._has_joined = True
+                self._has_joined, self._is_in_game = True, True
                 self._login_ended.set()
+            case events.Travel():
+                self._is_in_game = False
             case events.Controller():
                 self._has_controller.set()
         self._inbox.put(event, size)
@@ -126,11 +139,17 @@ class Player(BaseClient):
             self._port, self._remote = Port(_client_socket(remote), self._pump, 0), remote
         self._port.send(data)
 
+    def _after_turn(self) -> None:
+        port = self._port
+        if self._is_in_game and port and port.is_refused and port.silence > _UNREACHABLE_SILENCE:
+            self._abort(Error(_PORT_CLOSED))
+
     def _abort(self, fault: Error) -> None:
         self._stop()
         self._native.close(str(fault))
 
     def _stop(self) -> None:
+        self._is_in_game = False
         self._pump.stop()
         self._inbox.end()
         for event in (self._login_ended, self._has_controller, self._ended):

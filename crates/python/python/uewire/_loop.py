@@ -24,7 +24,7 @@ class Pump:
         on_event: Callable[[Any, int], None],
         send: Callable[[bytes, tuple[str, int]], None],
         on_fault: Callable[[Error], None],
-        after_turn: Callable[[], None] = lambda: None,
+        after_turn: Callable[[], None],
     ) -> None:
         self._endpoint = endpoint
         self._on_event = on_event
@@ -90,13 +90,25 @@ class Port(asyncio.DatagramProtocol):
         self.socket = sock
         self.error: OSError | None = None
         """The system's latest complaint, unless the peer has been heard since."""
+        self._heard_at = loop.time()
         self.closed = asyncio.Event()
+        self._loop = loop
         self._pump = pump
         self._burst = burst
         self._transport: asyncio.BaseTransport | None = None
         self._is_closing = False
         self._opening = loop.create_task(loop.create_datagram_endpoint(lambda: self, sock=sock))
         self._opening.add_done_callback(self._opened)
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the system's complaint is that the peer's port is closed."""
+        return isinstance(self.error, ConnectionRefusedError | ConnectionResetError)
+
+    @property
+    def silence(self) -> float:
+        """The seconds since a datagram came."""
+        return self._loop.time() - self._heard_at
 
     def send(self, data: bytes, address: tuple[str, int] | None = None) -> None:
         """Send a datagram. One that cannot be sent is a lost one, which the protocol repairs."""
@@ -131,7 +143,7 @@ class Port(asyncio.DatagramProtocol):
             self.error = exc
 
     def datagram_received(self, data: bytes, addr: Any) -> None:
-        self.error = None
+        self.error, self._heard_at = None, self._loop.time()
         self._pump.receive(data, addr)
         # asyncio reads one datagram for each round of its loop, which starves a busy socket.
         for _ in range(self._burst):
