@@ -23,9 +23,8 @@ impl Bounds {
     /// Keeps the bounds that read `fields`, and says whether that has changed anything. Fields that
     /// none of them reads are taken for damaged, and change nothing.
     pub fn narrow(&mut self, fields: Cursor<'_>) -> bool {
-        if let [span] = self.0[..]
-            && read_alike(fields, span) == (span.last, true)
-        {
+        let is_whole = |&span: &Span| read_alike(fields, span) == (span.last, true);
+        if !self.0.is_empty() && self.0.iter().all(is_whole) {
             return false;
         }
         let mut kept: Vec<Span> = Vec::new();

@@ -232,8 +232,9 @@ impl<'s> Layout<'s> {
     /// The RPC with this index, unless it is a stock one that only the other side calls.
     pub fn rpc(&self, index: FieldIndex, sender: Side) -> Option<&'s Rpc> {
         let rpc = self.class.rpc(index).or_else(|| self.fallback?.rpc(index))?;
-        let is_the_peers = |stock: &StockRpc| stock.name() == rpc.name && stock.sender() != sender;
-        (!StockRpc::ALL.iter().any(is_the_peers)).then_some(rpc)
+        let peers_prefix = if sender == Side::Client { "Client" } else { "Server" };
+        let is_stock = || StockRpc::ALL.iter().any(|stock| stock.name() == rpc.name);
+        (!(rpc.name.starts_with(peers_prefix) && is_stock())).then_some(rpc)
     }
 
     /// The nearest stock class among its ancestors.

@@ -77,6 +77,8 @@ pub(super) struct History {
     /// Each with the frame in which it was first seen, and its place among those found.
     strings: BTreeMap<String, (u64, usize)>,
     player_state: Option<NetGuid>,
+    /// Whether no more evidence can come.
+    has_ended: bool,
 }
 
 impl Waiting {
@@ -132,6 +134,7 @@ impl History {
             track_end: None,
             strings: BTreeMap::new(),
             player_state: None,
+            has_ended: false,
         }
     }
 
@@ -178,6 +181,7 @@ impl History {
         world: &World,
         profile: &Profile,
     ) -> Option<NetGuid> {
+        self.has_ended = true;
         self.read_backlog(world, profile);
         let layout = world.layout(self.own.class);
         actor.stock_class = layout.stock_class();
@@ -274,6 +278,7 @@ impl History {
             }
         };
         if let Some(ReadError::UnknownHandle(handle)) = stop
+            && !self.has_ended
             && world.class(arrival.class).lacks_parent()
         {
             self.keep_leftover(handle, block.payload.cursor());
@@ -285,8 +290,13 @@ impl History {
         for field in fields {
             let counts = self.state(subobject, arrival.class).calls.entry(field.index).or_default();
             counts[usize::from(cx.sender == Side::Server)] += 1;
-            if layout.rpc(field.index, cx.sender).is_none_or(|rpc| rpc.decode(&field, cx).is_err())
-            {
+            // Looking for a string is quicker than reading the parameters, and seldom finds one.
+            let mut has_string = false;
+            strings::find(field.bits.cursor(), |_| has_string = true);
+            let is_read = || {
+                layout.rpc(field.index, cx.sender).is_some_and(|rpc| rpc.decode(&field, cx).is_ok())
+            };
+            if has_string && !is_read() {
                 self.find_strings(field.bits.cursor(), arrival.frame);
             }
         }

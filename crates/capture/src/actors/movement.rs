@@ -37,6 +37,10 @@ pub(super) struct MovementEvidence {
     trials: [u8; 3],
     /// How many more steps between updates were long for their velocity than were short.
     long_steps: i32,
+    /// How far from the origin the latest location is, in steps of its scale.
+    distance: f64,
+    /// Whether that would be far outside the world if a step were a centimetre.
+    is_far: bool,
 }
 
 /// Every precision. Where nothing else decides, the earlier one is the more common.
@@ -72,18 +76,37 @@ impl MovementEvidence {
     /// velocity shows that the location has the finer scale.
     pub fn add_step(&mut self, from: &Movement, to: &Movement) -> bool {
         let step = distance(from.location.get(), to.location.get()) * factor(to.location.scale);
-        let speed = distance(to.velocity.get(), [0.0; 3]) * factor(to.velocity.scale);
-        let was_long = self.long_steps > 0;
+        let speed = length(to.velocity.get()) * factor(to.velocity.scale);
+        let was_fine = self.is_fine();
+        self.distance = length(to.location.get()) * factor(to.location.scale);
         if speed > 0.0 && step > 0.0 && from.location.scale == to.location.scale {
             self.long_steps =
                 self.long_steps.saturating_add(if step > speed / 2.0 { 1 } else { -1 });
         }
-        was_long != (self.long_steps > 0)
+        was_fine != self.is_fine()
+    }
+
+    /// How far from the origin the actor is, if several steps have shown its scale.
+    pub fn known_distance(&self) -> Option<f64> {
+        let scale = if self.is_fine() { Scale::Hundred } else { Scale::One };
+        (self.long_steps.unsigned_abs() >= 3).then(|| self.distance / factor(scale))
+    }
+
+    /// An actor that stands still takes no steps, but it is about where the others are. `radius` is
+    /// the furthest of those from the origin. Says whether that changes the choice.
+    pub fn place_within(&mut self, radius: f64) -> bool {
+        let was_fine = self.is_fine();
+        self.is_far = radius > 0.0 && self.distance > 10.0 * radius;
+        was_fine != self.is_fine()
+    }
+
+    fn is_fine(&self) -> bool {
+        self.long_steps > 0 || (self.long_steps == 0 && self.is_far)
     }
 
     /// The precision with the best score. Of several, it is the nearest to the `inherited` one.
     pub fn choose(&self, mut inherited: MovementPrecision) -> MovementPrecision {
-        if self.long_steps > 0 {
+        if self.is_fine() {
             inherited.location = Scale::Hundred;
         }
         let best = candidates().zip(self.scores).min_by_key(|&(it, score)| {
@@ -142,8 +165,12 @@ pub(super) fn can_follow(previous: Handle, next: Handle) -> bool {
 
 /// Scales differ tenfold, so a loose match is enough. Near the origin all scales would match.
 fn is_near(spawn: [f64; 3], moved: [f64; 3]) -> bool {
-    let size = distance(spawn, [0.0; 3]);
+    let size = length(spawn);
     size >= 5.0 && distance(spawn, moved) <= size / 5.0
+}
+
+pub(super) fn length(vector: [f64; 3]) -> f64 {
+    distance(vector, [0.0; 3])
 }
 
 fn distance(a: [f64; 3], b: [f64; 3]) -> f64 {

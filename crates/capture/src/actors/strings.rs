@@ -18,7 +18,8 @@ pub(super) fn find(mut bits: Cursor<'_>, mut found: impl FnMut(String)) {
         for shift in [1, 2, 4, 8] {
             runs &= runs >> shift;
         }
-        let offsets = (runs >> LENGTH_BITS) as u32;
+        // Each bit of `runs` starts 17 equal bits. A length has 20, and they do not reach its lowest bit.
+        let offsets = ((runs & runs >> 3) >> LENGTH_BITS & !runs) as u32;
         let mut offsets =
             std::iter::successors(Some(offsets), |left| Some(left & left.wrapping_sub(1)))
                 .take_while(|&left| left != 0)

@@ -11,6 +11,7 @@ use super::movement::can_follow;
 
 pub(super) const PAWN: &str = "Pawn";
 pub(super) const PLAYER_STATE: &str = "PlayerState";
+pub(super) const PLAYER_CONTROLLER: &str = "PlayerController";
 const GAME_STATE: &str = "GameStateBase";
 
 /// The stock properties that refer to an actor, and the class that it must have.
@@ -36,6 +37,10 @@ impl<'a> Survey<'a> {
     pub fn of(layout: &Layout<'_>, block: &'a Block<'_>, cx: &'a Context) -> Self {
         let mut survey =
             Self { is_sound: true, movement: None, references: [None; 4], fields: None };
+        if !block.has_properties {
+            survey.fields = Some(block.payload.cursor());
+            return survey;
+        }
         let mut reader = layout.reader(block, cx);
         let mut previous = Handle(0);
         survey.is_sound = loop {

@@ -13,9 +13,9 @@ use uewire_proto::WholeBunch;
 
 use super::HashMap;
 use super::class::{Layout, Origin, SeenClass};
-use super::movement::Trial;
+use super::movement::{Trial, length};
 use super::schemas::{Linked, Schemas};
-use super::survey::{self, PAWN, PLAYER_STATE, Survey};
+use super::survey::{self, PAWN, PLAYER_CONTROLLER, PLAYER_STATE, Survey};
 use crate::Row;
 
 /// The most classes, channels, sub-objects and awaited actors of one conversation, each.
@@ -73,6 +73,8 @@ pub(super) struct World {
     actors: HashMap<NetGuid, ClassIndex>,
     /// The stock classes of actors that a reference has named before their opening.
     awaited: HashMap<NetGuid, &'static str>,
+    /// The furthest from the origin that an actor is known to have been.
+    radius: f64,
 }
 
 impl World {
@@ -88,6 +90,7 @@ impl World {
             subobject_count: 0,
             actors: HashMap::default(),
             awaited: HashMap::default(),
+            radius: 0.0,
         }
     }
 
@@ -184,14 +187,16 @@ impl World {
             self.actors.insert(id, class);
             let is_controller = content.is_some_and(|content| content.player.is_some());
             let awaited = self.awaited.remove(&id);
-            if let Some(parent) = is_controller.then_some("PlayerController").or(awaited) {
+            if let Some(parent) = is_controller.then_some(PLAYER_CONTROLLER).or(awaited) {
                 self.recognise(class, parent);
             }
         }
+        let spawn = content.and_then(|content| content.transform);
+        self.radius = self.radius.max(spawn.map_or(0.0, |spawn| length(spawn.location())));
         Channel {
             occupant: Occupant { id, class, is_new: true },
             is_closed: false,
-            spawn: content.and_then(|content| content.transform).map(Box::new),
+            spawn: spawn.map(Box::new),
             movement: None,
             subobjects: BTreeMap::new(),
         }
@@ -289,6 +294,7 @@ impl World {
             class.choose(&self.linked);
         }
         if cx.sender == Side::Server
+            && class.parent == Some(PLAYER_CONTROLLER)
             && let Some(pawn) = survey::restarted_pawn(&self.layout(index), fields, cx)
         {
             self.refer(pawn, PAWN);
@@ -303,7 +309,11 @@ impl World {
         id: Option<NetGuid>,
         cx: &Context,
     ) {
-        self.classes[index.0].shape_trials = 0;
+        let class = &mut self.classes[index.0];
+        class.shape_trials = 0;
+        if class.movement.place_within(self.radius) {
+            class.choose(&self.linked);
+        }
         let survey = Survey::of(&self.layout(index), block, cx);
         self.learn_parents(index, &survey, block, id, cx);
     }
@@ -356,6 +366,8 @@ impl World {
             let previous = channel.movement.get_or_insert_with(|| Box::new(*movement));
             has_news |= class.movement.add_step(previous, movement);
             **previous = *movement;
+            self.radius = self.radius.max(class.movement.known_distance().unwrap_or(0.0));
+            has_news |= class.movement.place_within(self.radius);
         }
         if has_news {
             class.choose(&self.linked);

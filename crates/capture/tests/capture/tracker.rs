@@ -192,6 +192,55 @@ fn evidence_explains_blocks_from_long_before_it() {
 }
 
 #[test]
+fn without_openings_the_scale_comes_from_steps_and_from_where_the_others_are() {
+    for precision in ["1,8,1", "100,8,1"] {
+        let mut game = Game::new("5.7", precision);
+        let [stander, runner] = [(); 2].map(|()| game.spawn("Hero_C", START));
+        let missed = game.file().lines().count();
+        for (step, location) in path(8).into_iter().enumerate() {
+            let run = schema::Value::movement(location, [0.0; 3], [2000.0, 0.0, 0.0]);
+            let turn = schema::Value::movement(START, [0.0, 45.0 * step as f64, 0.0], [0.0; 3]);
+            game.server().set(stander, "ReplicatedMovement", turn).unwrap();
+            game.server().set(runner, "ReplicatedMovement", run).unwrap();
+            game.net.run_for(secs(0.05));
+        }
+        let mut options = Options::default();
+        options.profile = Some(game.profile);
+        let late = Vec::from_iter(game.file().lines().skip(missed)).join("\n");
+        let (actors, _) = follow(&late, options, Schemas::default());
+        assert_eq!(
+            Vec::from_iter(actors.iter().map(track)),
+            [vec![START; 8], path(8)],
+            "{precision}"
+        );
+        assert!(actors.iter().all(|actor| actor.object.id.is_none() && actor.opened.is_none()));
+    }
+}
+
+#[test]
+fn loss_and_jitter_add_no_actor_and_no_position() {
+    let mut game = Game::new("5.7", "100,8,1");
+    game.net.conditions.loss = 0.3;
+    game.net.conditions.delay = secs(0.03)..=secs(0.06);
+    let heroes = Vec::from_iter((0..12).map(|_| {
+        let hero = game.spawn("Hero_C", START);
+        game.walk(hero, 0.0, 8);
+        hero
+    }));
+    game.net.conditions.loss = 0.0;
+    game.net.run_for(secs(2.0));
+    // The capture is taken at the client, and lacks what was lost.
+    let actors = actors_of(&transcript(game.net.transits().iter().filter(|it| !it.lost)));
+    assert_eq!(actors.len(), 2 + heroes.len());
+    for track in heroes.into_iter().map(|hero| track(find(&actors, hero))) {
+        assert!(
+            track.iter().all(|point| path(8).contains(point)) && track.last() == path(8).last(),
+            "{track:?}"
+        );
+    }
+}
+
+#[test]
 fn an_actor_that_comes_back_into_sight_keeps_its_row() {
     let mut game = Game::new("5.7", "100,8,1");
     let hero = game.spawn("Hero_C", START);

@@ -158,12 +158,16 @@ fn real_players_and_tracks_need_no_flags_and_the_draft_reads_the_same() {
     assert_eq!(track[0]["location"], json!([2919.94, -1122.85, -443.96]));
     assert_eq!(track[92]["location"], json!([1915.18, -251.47, -468.48]));
 
-    // In mid-game there is no opening to give the scale.
-    let transcript = real("5.7-lyra.hex");
-    let rest = Vec::from_iter(transcript.lines().skip(transcript.lines().count() / 2)).join("\n");
-    let rows = piped(&["actors", "-", "--json"], rest).rows();
-    let late = rows.iter().find(|row| row["channel"] == 7).unwrap()["track"].as_array().unwrap();
-    assert_eq!(late[late.len() - 1]["location"], track[92]["location"]);
+    // In mid-game there is no opening to give the scale. The pawn on channel 9 stands still.
+    let rest = Vec::from_iter(real("5.7-lyra.hex").lines().skip(59)).join("\n");
+    let late = piped(&["actors", "-", "--json"], rest).rows();
+    for channel in [7, 8, 9] {
+        let [whole, late] = [&lyra, &late].map(|rows| {
+            let row = rows.iter().find(|row| row["channel"] == channel).unwrap();
+            &row["track"].as_array().unwrap().last().unwrap()["location"]
+        });
+        assert_eq!(late, whole);
+    }
 }
 
 #[test]
