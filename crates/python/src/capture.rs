@@ -161,7 +161,7 @@ impl Capture {
         options.conversation = conversation.map(ConversationId);
         options.redact = redact;
         options.show_secrets = show_secrets;
-        let view = View::new(view, schema);
+        let view = View::new(view, schema.map(|it| it.for_reading(options.profile)));
 
         let (sender, items) = mpsc::sync_channel(BATCH);
         let mut ticked_at = None;

@@ -36,9 +36,10 @@ pub fn decode<'py>(
     let mut options = Options::default();
     options.profile = engine.map(settings::profile).transpose()?;
     options.key = settings::key(key)?;
+    let schemas = schema.map(|schema| schema.for_reading(options.profile));
 
     let run = || -> io::Result<Vec<u8>> {
-        let (mut view, mut row) = (View::new("rows", schema), Vec::new());
+        let (mut view, mut row) = (View::new("rows", schemas), Vec::new());
         let mut sink = |output: Output<'_>| match output {
             Output::Notice(Notice::WrongKey(..)) => {
                 Err(io::Error::other("wrong key: it opens the packet as neither GCM nor ECB"))

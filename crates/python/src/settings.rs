@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
+use uewire_capture::actors::Schemas;
 use uewire_codec::schema::SchemaFile;
 use uewire_codec::{NetworkVersion, Profile, RuntimeFeatures};
 use uewire_proto::player::PlayerConfig;
@@ -71,22 +72,34 @@ impl Dialect {
 
 /// A game's classes. They are joined to the stock ones once for each dialect, and then shared.
 #[pyclass(frozen)]
-#[derive(Default)]
 pub struct Schema {
-    pub file: SchemaFile,
+    file: SchemaFile,
     layers: Mutex<HashMap<Profile, PlayerConfig>>,
+    schemas: Mutex<Schemas>,
 }
 
 #[pymethods]
 impl Schema {
     #[new]
     fn new(py: Python<'_>, json: Option<&[u8]>) -> PyResult<Self> {
-        let file = py.detach(|| json.map(SchemaFile::from_json).transpose());
-        Ok(Self { file: file.map_err(about("schema"))?.unwrap_or_default(), ..Self::default() })
+        let parsed = py.detach(|| {
+            let file = json.map(SchemaFile::from_json).transpose()?.unwrap_or_default();
+            let schemas = Schemas::new(file.clone(), None);
+            schemas.map(|schemas| Self { file, layers: Mutex::default(), schemas: schemas.into() })
+        });
+        parsed.map_err(about("schema"))
     }
 }
 
 impl Schema {
+    /// The classes for reading captures, linked already if the dialect is known.
+    pub fn for_reading(&self, profile: Option<Profile>) -> Schemas {
+        let mut schemas = self.schemas.lock().unwrap_or_else(PoisonError::into_inner);
+        profile.iter().for_each(|profile| schemas.prepare(profile));
+        schemas.clone()
+    }
+
+    /// The settings of an endpoint's player layer.
     pub fn layer(&self, profile: &Profile) -> PyResult<PlayerConfig> {
         let mut layers = self.layers.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(layer) = layers.get(profile) {

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 import random
 import signal
@@ -27,6 +28,7 @@ def assert_like_the_command(path: Path) -> None:
     assert rows == command_rows("decode", path)
     assert list(uewire.read(path, actors=True)) == command_rows("decode", path, "--actors")
     assert uewire.explain(path) == command_rows("explain", path)
+    assert uewire.actors(path) == command_rows("actors", path)
 
 
 def test_rows_are_the_commands(capture: Path) -> None:
@@ -52,6 +54,23 @@ def test_each_real_datagram_encodes_back_on_its_own(name: str) -> None:
         assert uewire.encode(uewire.decode(data, row["engine"], row["from"])) == data
 
 
+def test_a_schema_names_what_is_read(capture: Path, tmp_path: Path) -> None:
+    nick = {"handle": 26, "name": "Nick", "type": "string"}
+    properties = [*({"handle": n, "name": f"N{n}", "type": "i32"} for n in (17, 24)), nick]
+    classes = {"PlayerState": {"parent": "Actor", "properties": properties}}
+    schema, path = {"uewire-schema": 1, "classes": classes}, tmp_path / "game.json"
+    path.write_text(json.dumps(schema), encoding="utf-16")
+
+    assert "Ann" in [actor["name"] for actor in uewire.actors(capture)]
+    actors = uewire.actors(capture, schema=schema)
+    assert "Ann" in [actor["properties"].get("Nick") for actor in actors]
+    assert actors == command_rows("actors", capture, "--schema", path)
+    rows = list(uewire.read(capture, schema=path))
+    assert rows == command_rows("decode", capture, "--actors", "--schema", path)
+    data = uewire.encode(next(row for row in rows if "Nick" in str(row)))
+    assert "Nick" in str(uewire.decode(data, "5.7", "server", schema=uewire.Schema(path)))
+
+
 def test_decode_gives_the_commands_row_for_one_datagram(capture: Path) -> None:
     for row in list(uewire.read(capture))[:10]:
         data, line = uewire.encode(row), row["from"][0].upper()
@@ -75,6 +94,7 @@ def test_explain_hides_secrets_unless_asked(capture: Path) -> None:
 def test_a_key_opens_and_seals(encrypted: Path) -> None:
     rows = list(uewire.read(encrypted, key=KEY))
     assert rows == command_rows("decode", encrypted, "--key", KEY.hex())
+    assert "Ann" in [actor["name"] for actor in uewire.actors(encrypted, key=KEY)]
     data = uewire.encode(login_row(rows), key=KEY.hex())
     engine = login_row(rows)["engine"]
     assert uewire.decode(data, engine, "client")["kind"] == "opaque"

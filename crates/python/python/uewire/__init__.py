@@ -4,7 +4,7 @@ from . import events
 from ._aio import Player, Server, connect, listen
 from ._endpoints import BaseClient, BaseServer, ClientEndpoint, ServerEndpoint
 from ._errors import CaptureWarning, DecodeError, Error
-from ._rows import Row, decode, encode, explain, read
+from ._rows import Row, actors, decode, encode, explain, read
 from ._settings import Schema
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Schema",
     "Server",
     "ServerEndpoint",
+    "actors",
     "connect",
     "decode",
     "encode",

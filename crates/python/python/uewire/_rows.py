@@ -65,7 +65,7 @@ def read(
 
     The options are the command's. A datagram that does not decode is a row of the kind "undecoded".
     If the file is damaged, the key is wrong or nothing is Unreal's, an `Error` follows the rows.
-    What the command notes on stderr is a `CaptureWarning`.
+    Frames that were left out are told by a `CaptureWarning`.
     """
     classes = native_schema(schema) if actors or schema is not None else None
     return _stream(source, "rows", classes, engine, key, port, conversation, redact=redact)
@@ -88,6 +88,23 @@ def explain(
     """
     options = (engine, key, port, conversation)
     return list(_stream(source, "reports", None, *options, show_secrets=show_secrets))
+
+
+@guarded
+def actors(
+    source: Source,
+    engine: str | None = None,
+    *,
+    key: Key | None = None,
+    schema: SchemaLike | None = None,
+    port: int | None = None,
+    conversation: int | None = None,
+) -> list[Row]:
+    """Give the rows of `uewire actors --json`: each actor's class, properties, track and RPCs.
+
+    The options and the failures are those of `read`.
+    """
+    return list(_stream(source, "actors", native_schema(schema), engine, key, port, conversation))
 
 
 def _stream(
