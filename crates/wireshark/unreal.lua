@@ -13,6 +13,8 @@ local uewire = open_module()
 local unreal = Proto("unreal", "Unreal Engine")
 unreal.prefs.engine = Pref.string("Engine", "",
     "The dialect, such as 5.7 or 4.22,handler-bits=1. If it is empty, each flow's is worked out.")
+unreal.prefs.schema = Pref.string("Schema file", "",
+    "The path of a uewire schema, which names the properties and RPCs of the game's own classes")
 unreal.prefs.key = Pref.string("Key", "", "The game's AES-256 key, as 64 hex digits")
 
 local fields, is_generated, is_wide = {}, {}, {}
@@ -34,7 +36,7 @@ local handle, capture, hosts, host_count
 
 function unreal.init()
     local problems
-    capture, problems = uewire.open(unreal.prefs.engine, unreal.prefs.key)
+    capture, problems = uewire.open(unreal.prefs.engine, unreal.prefs.schema, unreal.prefs.key)
     handle, hosts, host_count = Dissector.get("unreal"), nil, 0
     for _, problem in ipairs(problems) do
         report_failure(problem)
@@ -105,7 +107,10 @@ local function dissect(tvb, pinfo, tree, is_declared)
     pinfo.cols.protocol = "Unreal"
     pinfo.cols.info = info
     local root = tree:add(unreal, tvb())
-    if tree:referenced(handle) then add_items(root, tvb, tabs, items) end
+    if tree:referenced(handle) then
+        root:append_text(", " .. info)
+        add_items(root, tvb, tabs, items)
+    end
     for _, note in ipairs(notes) do
         root:add_proto_expert_info(experts[note[1]], note[2])
     end

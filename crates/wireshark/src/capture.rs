@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use uewire_capture::actors::Interpreter;
+use uewire_capture::actors::{Interpreter, Schemas};
 use uewire_capture::{Captured, Decoder, Options, Output, Recognition};
 
 use crate::frame::Frame;
@@ -38,8 +38,13 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn new(options: Options) -> Self {
-        Self { decoder: Decoder::new(options), interpreter: Interpreter::default(), frames: HashMap::new(), latest: None }
+    pub fn new(options: Options, schemas: Schemas) -> Self {
+        Self {
+            decoder: Decoder::new(options),
+            interpreter: Interpreter::new(schemas),
+            frames: HashMap::new(),
+            latest: None,
+        }
     }
 
     /// Takes the next datagram of the first pass.
@@ -53,8 +58,12 @@ impl Capture {
         }
         let mut rows: Vec<(u64, Frame)> = Vec::new();
         let Ok(()) = self.decoder.push_now(captured, recognition, &mut |output| {
-            if let Output::Row(row) = output {
-                rows.push((row.captured.frame, frame_of(row, &self.interpreter.read(row))));
+            match output {
+                Output::Row(row) => {
+                    rows.push((row.captured.frame, frame_of(row, &self.interpreter.read(row))))
+                }
+                Output::Ended(conversation) => self.interpreter.end(conversation.id),
+                _ => {}
             }
             Ok::<(), Infallible>(())
         });

@@ -69,6 +69,7 @@ own_fields! {
     Earlier: ("earlier frame", "earlier", Frame),
     ChannelName: ("channel name", "channel_name", Text),
     Class: ("class", "class", Text),
+    Unread: ("bits that no schema reads", "block.unread", Unsigned),
     ProxyHeader: ("PROXY header", "proxy_header", Branch),
     Handshake: ("handshake", "handshake", Text),
     Packet: ("packet header", "packet", Branch),
@@ -79,6 +80,10 @@ own_fields! {
     Export: ("export", "export", Text),
     Opening: ("actor opens", "opening", Text),
     Block: ("block", "block", Branch),
+    Property: ("property", "property", Text),
+    PropertyHandle: ("handle", "property.handle", Unsigned),
+    PropertyValue: ("value", "property.value", Text),
+    PropertyNumber: ("as a number", "property.number", Float),
     Rpc: ("RPC", "rpc", Text),
     UnnamedRpc: ("RPC without a name", "unnamed_rpc", Branch),
     RpcIndex: ("index", "rpc.index", Unsigned),
@@ -90,7 +95,7 @@ own_fields! {
 impl Own {
     /// Whether it is worked out from the conversation, which Wireshark shows in brackets.
     pub const GENERATED: std::ops::RangeInclusive<usize> =
-        Self::Conversation as usize..=Self::Class as usize;
+        Self::Conversation as usize..=Self::Unread as usize;
 }
 
 impl From<Own> for FieldId {
@@ -266,6 +271,16 @@ pub const EXPERTS: [[&str; 4]; 7] = [
     ["wrong_key", "The key does not open this packet", "DECRYPTION", "WARN"],
     ["unrecognized", "No dialect fits so far: name one in the preferences", "UNDECODED", "NOTE"],
 ];
+
+/// A field's label as Wireshark spells its own.
+pub fn label(words: &str) -> String {
+    let spelled = words.split(' ').map(|word| match word {
+        "id" | "guid" | "url" => word.to_uppercase(),
+        "length" => "length in bits".into(),
+        _ => word.into(),
+    });
+    capitalized(Vec::from_iter(spelled).join(" "))
+}
 
 /// `text` with a capital first letter, as Wireshark's labels have.
 pub fn capitalized(mut text: String) -> String {

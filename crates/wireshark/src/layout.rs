@@ -3,11 +3,12 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use uewire_capture::actors::{Call, TypedBunch};
+use serde::Serialize;
+use uewire_capture::actors::{Call, TypedBunch, TypedProperty};
 use uewire_capture::tree::{Branch, Node, Part, Within};
-use uewire_capture::{Row, Undecoded};
+use uewire_capture::{Row, Undecoded, json};
 use uewire_codec::bits::{self, Bits};
-use uewire_codec::{Datagram, Field, Layer};
+use uewire_codec::{Datagram, Field, Layer, Side};
 
 use crate::fields::{self, Expert, Kind, Own, capitalized};
 use crate::frame::{Frame, Item, Value};
@@ -30,14 +31,14 @@ struct Layout<'r> {
     origin: Origin,
     /// The place among the items of the branch that takes the leaves.
     branch: Option<usize>,
-    /// The bits of the latest field.
-    latest: Range<usize>,
     scratch: String,
 }
 
 /// All that Wireshark is to show of a row.
 pub fn frame_of(row: &Row<'_>, actors: &[TypedBunch<'_>]) -> Frame {
-    let mut frame = Frame { info: row.summary(), experts: experts(row), ..Frame::default() };
+    let way = if row.cx.sender == Side::Client { "C→S" } else { "S→C" };
+    let info = format!("{way} {}", row.summary());
+    let mut frame = Frame { info, experts: experts(row), ..Frame::default() };
     add_context(&mut frame, row);
     if row.captured.encryption.is_some() {
         frame.tabs.push(("Decrypted".into(), row.captured.bytes.clone()));
@@ -57,14 +58,13 @@ pub fn frame_of(row: &Row<'_>, actors: &[TypedBunch<'_>]) -> Frame {
         whole: None,
         origin: datagram,
         branch: None,
-        latest: 0..0,
         scratch: String::new(),
     };
     row.dissect(actors, |node| match node {
         Node::Branch(branch) => layout.add_branch(&branch),
         Node::Field(field) => layout.add_field(field),
         Node::Export(id, path) => layout.add_export(id.0, path),
-        Node::Property(_) => {}
+        Node::Property(property) => layout.add_property(property),
         Node::Call(call) => layout.add_call(call),
     });
     layout.frame
@@ -106,6 +106,13 @@ fn experts(row: &Row<'_>) -> Vec<(Expert, String)> {
 
 fn escaped(text: &str) -> String {
     unquoted(&format!("{text:?}")).into()
+}
+
+/// A value as JSON, in which text from the wire is escaped.
+fn json_text(value: &impl Serialize) -> String {
+    let mut line = Vec::new();
+    _ = json::write_line(value, &mut line);
+    String::from_utf8_lossy(line.trim_ascii_end()).into()
 }
 
 /// The codec's text less its quotes, which a display filter should not have to spell.
@@ -192,6 +199,12 @@ impl Layout<'_> {
         self.branch = Some(self.frame.items.len());
         self.frame.items.push(item);
 
+        if let Part::Block(_, _, typed) = branch.part {
+            let class =
+                typed.class.map(|name| Item::new(Own::Class, 1, Value::Text(escaped(name))));
+            let unread = Item::new(Own::Unread, 1, Value::Integer(typed.unread as i64));
+            self.frame.items.extend(class.into_iter().chain((typed.unread > 0).then_some(unread)));
+        }
         if let Part::Bunch { number, channel, name, is_resent } = branch.part {
             let name = name.map(|name| Item::new(Own::ChannelName, 1, Value::Text(escaped(name))));
             self.frame.items.extend(name);
@@ -229,7 +242,6 @@ impl Layout<'_> {
             (Own::Unlisted.into(), Value::Text(format!("{}: {}", field.name, field.value)))
         });
         self.add_leaf(Item::new(id, self.branch.is_some().into(), value), &field.bits);
-        self.latest = field.bits.clone();
     }
 
     fn read_bits(&self, bits: &Range<usize>) -> Option<Vec<u8>> {
@@ -244,24 +256,40 @@ impl Layout<'_> {
         let Some(Item { tab, bytes, .. }) = self.branch.map(|at| &self.frame.items[at]) else {
             return;
         };
-        let text = format!("Id {id}: {}", uewire_capture::tree::shown_path(path));
+        let text = format!("ID {id}: {}", uewire_capture::tree::shown_path(path));
         let item = Item::new(Own::Export, 1, Value::Text(escaped(path.unwrap_or_default())));
         self.frame.items.push(Item { tab: *tab, bytes: bytes.clone(), ..item.with_text(text) });
     }
 
+    fn add_property(&mut self, typed: &TypedProperty<'_>) {
+        let TypedProperty { property, value, bits, .. } = typed;
+        let (name, json) = (escaped(&property.name), json_text(&typed.json()));
+        let text = format!("Property: {name} = {json}");
+        self.add_leaf(Item::new(Own::Property, 1, Value::Text(name)).with_text(text), bits);
+        self.add_leaf(
+            Item::new(Own::PropertyHandle, 2, Value::Integer(property.handle.0.into())),
+            bits,
+        );
+        self.add_leaf(Item::new(Own::PropertyValue, 2, Value::Text(unquoted(&json).into())), bits);
+        if let Some(number) = value.as_float() {
+            self.add_leaf(Item::new(Own::PropertyNumber, 2, Value::Float(number)), bits);
+        }
+    }
+
     fn add_call(&mut self, call: &Call<'_>) {
-        let bits = self.latest.clone();
+        let index = call.field.index;
         let item = match call.rpc {
-            Some(rpc) => Item::new(Own::Rpc, 1, Value::Text(rpc.name.clone())),
-            None => {
-                Item::new(Own::UnnamedRpc, 1, Value::None).with_text(format!("RPC {}", call.field.index))
-            }
+            Some(rpc) => Item::new(Own::Rpc, 1, Value::Text(escaped(&rpc.name))),
+            None => Item::new(Own::UnnamedRpc, 1, Value::None)
+                .with_text(format!("RPC {index}, which no schema names")),
         };
-        self.add_leaf(item, &bits);
-        self.add_leaf(Item::new(Own::RpcIndex, 2, Value::Integer(call.field.index.0.into())), &bits);
-        if call.parameters.is_some() {
-            let parameters = call.text().to_string();
-            self.add_leaf(Item::new(Own::RpcParameters, 2, Value::Text(parameters)), &bits);
+        self.add_leaf(item, &call.bits);
+        self.add_leaf(Item::new(Own::RpcIndex, 2, Value::Integer(index.0.into())), &call.bits);
+        if let Some(parameters) = call.json() {
+            self.add_leaf(
+                Item::new(Own::RpcParameters, 2, Value::Text(json_text(&parameters))),
+                &call.bits,
+            );
         }
     }
 }

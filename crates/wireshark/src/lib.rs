@@ -19,7 +19,7 @@ use mlua::{
 use uewire_capture::{Captured, Recognition, Route};
 
 use capture::{Capture, DatagramId};
-use fields::{EXPERTS, Own, capitalized};
+use fields::{EXPERTS, Own};
 use frame::{Frame, Value};
 
 /// The module has `fields`, `experts`, and `open`, which gives a capture and what is wrong with the
@@ -29,7 +29,7 @@ fn uewire(lua: &Lua) -> Result<Table> {
     let fields = lua.create_table()?;
     for (id, &(label, name, kind)) in fields::all().enumerate() {
         let (ftype, base) = kind.wireshark_names();
-        let label = capitalized(label.into());
+        let label = fields::label(label);
         let field = lua.create_table_from([
             ("label", &*label),
             ("name", name),
@@ -39,9 +39,10 @@ fn uewire(lua: &Lua) -> Result<Table> {
         field.set("is_generated", Own::GENERATED.contains(&id))?;
         fields.push(field)?;
     }
-    let open = |_: &Lua, (engine, key): (String, String)| {
+    let open = |_: &Lua, (engine, schema, key): (String, String, String)| {
         let mut problems = Vec::new();
-        Ok((Capture::new(preferences::options(&engine, &key, &mut problems)), problems))
+        let options = preferences::options(&engine, &key, &mut problems);
+        Ok((Capture::new(options, preferences::schemas(&schema, &mut problems)), problems))
     };
     let module = lua.create_table()?;
     module.set("fields", fields)?;

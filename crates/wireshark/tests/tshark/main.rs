@@ -10,6 +10,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use tempfile::NamedTempFile;
+use uewire_capture::actors::Interpreter;
 use uewire_capture::{Decoder, Options, Output, Reader, json};
 
 /// What tshark prints for a file, to stdout and to stderr.
@@ -41,14 +42,14 @@ fn saved(bytes: &[u8]) -> NamedTempFile {
 }
 
 /// The rows of `uewire decode --json --actors`.
-fn decode(file: &[u8], options: Options) -> Vec<Value> {
-    let mut interpreter = uewire_capture::actors::Interpreter::default();
+fn decode(file: &[u8]) -> Vec<Value> {
+    let mut interpreter = Interpreter::default();
     let mut lines = Vec::new();
     let mut sink = |output: Output<'_>| match output {
         Output::Row(row) => json::write_row_with_actors(row, &interpreter.read(row), &mut lines),
         _ => Ok(()),
     };
-    let mut decoder = Decoder::new(options);
+    let mut decoder = Decoder::new(Options::default());
     for captured in Reader::new(file).unwrap() {
         decoder.push(captured.unwrap(), &mut sink).unwrap();
     }
@@ -57,7 +58,7 @@ fn decode(file: &[u8], options: Options) -> Vec<Value> {
 }
 
 /// Each field that is compared, and the keys that lead to its values in a row.
-const COMPARED: [(&str, &[&str]); 20] = [
+const COMPARED: [(&str, &[&str]); 24] = [
     ("unreal.from", &["from"]),
     ("unreal.handshake", &["step"]),
     ("unreal.handshake.cookie", &["cookie"]),
@@ -75,6 +76,10 @@ const COMPARED: [(&str, &[&str]); 20] = [
     ("unreal.message.network_version", &["messages", "network_version"]),
     ("unreal.opening.actor", &["actors", "opening", "actor"]),
     ("unreal.block.has_properties", &["actors", "blocks", "has_properties"]),
+    ("unreal.class", &["actors", "blocks", "class"]),
+    ("unreal.property", &["actors", "blocks", "properties", "name"]),
+    ("unreal.property.handle", &["actors", "blocks", "properties", "handle"]),
+    ("unreal.rpc.index", &["actors", "blocks", "rpcs", "index"]),
     ("unreal.rpc", &["actors", "blocks", "rpcs", "name"]),
     ("unreal.unlisted", &["no such key"]),
     ("_ws.lua.error", &["no such key"]),
@@ -102,16 +107,16 @@ struct Differences {
 }
 
 /// Compares the plugin with `decode`, once one pass and two have been seen to agree.
-fn differences(file: &[u8], options: Options, args: &[&str]) -> Differences {
+fn differences(file: &[u8]) -> Differences {
     let names = COMPARED.map(|(name, _)| name);
     let fields =
         [&["frame.number", "unreal.earlier"], &names[..], &["unreal.engine", "_ws.col.Info"]]
             .concat();
     let path = saved(file);
-    let lines = select(&path, args, "unreal", &fields);
-    assert_eq!(select(&path, &[args, &["-2"]].concat(), "unreal", &fields), lines, "two passes");
+    let lines = select(&path, &[], "unreal", &fields);
+    assert_eq!(select(&path, &["-2"], "unreal", &fields), lines, "two passes");
 
-    let rows = decode(file, options);
+    let rows = decode(file);
     let mut rows: BTreeMap<u64, &Value> =
         rows.iter().map(|row| (row["frame"].as_u64().unwrap(), row)).collect();
     let mut found = Differences::default();

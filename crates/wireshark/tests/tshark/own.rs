@@ -7,8 +7,13 @@ use uewire_capture::Recorder;
 use uewire_capture::proto::player::{PlayerConfig, Spawn};
 use uewire_capture::proto::transform::{Cipher, DatagramCipher, Key};
 use uewire_capture::proto::{ClientConfig, Instant, ServerConfig};
+use uewire_codec::bits::BitBuf;
+use uewire_codec::bunch::Bunch;
+use uewire_codec::message::MessageKind;
+use uewire_codec::packet::Packet;
 use uewire_codec::primitive::NetString;
-use uewire_codec::{Context, NetworkVersion, Side};
+use uewire_codec::schema::{Schema, SchemaFile};
+use uewire_codec::{ChannelSeq, Context, Datagram, NetworkVersion, PacketSeq, Side};
 use uewire_sim::{Conditions, Network, Transit, player};
 
 use crate::*;
@@ -25,17 +30,24 @@ fn login(dialect: &str, map: &str) -> Vec<Transit> {
     net.log.unwrap()
 }
 
-/// A login, after which the player is given a pawn.
+const SCHEMA: &str = r#"{"uewire-schema": 1, "classes": {"Hero_C": {"parent": "Pawn",
+    "properties": [{"handle": 40, "name": "Health", "type": "f32"}]}}}"#;
+
+/// A login, after which the player is given a pawn, and that is wounded.
 fn game(dialect: &str) -> Vec<Transit> {
     let profile = dialect.parse().unwrap();
     let client = ClientConfig::new(profile, NetworkVersion(0));
     let server = ServerConfig::new(profile, NetworkVersion(0));
-    let mut net = player::pair_with(client, server, &PlayerConfig::new(&profile), 1).unwrap();
+    let mut config = PlayerConfig::new(&profile);
+    let classes = SchemaFile::from_json(SCHEMA.as_bytes()).unwrap();
+    config.schema = Schema::stock(&profile).with(&classes).unwrap().into();
+    let mut net = player::pair_with(client, server, &config, 1).unwrap();
     net.run_for(SECOND);
     let server = &mut net.servers[0].server;
     let id = server.controllers().next().unwrap().connection();
     let pawn = server.spawn(id, &Spawn::new("/Game/Hero.Hero_C")).unwrap();
     server.possess(pawn).unwrap();
+    server.set(pawn, "Health", 37.5_f32).unwrap();
     net.run_for(SECOND);
     net.log.unwrap()
 }
@@ -71,7 +83,7 @@ fn the_fields_agree_with_decode_when_many_dialects_take_turns() {
     }
     all.sort_by_key(|transit| transit.time);
     let file = pcapng(&all);
-    assert_eq!(differences(&file, Options::default(), &[]), Differences::default());
+    assert_eq!(differences(&file), Differences::default());
 
     let filter = r#"unreal.message == "Login""#;
     let mut logins = select(saved(&file), &[], filter, &["unreal.conversation"]);
@@ -87,6 +99,28 @@ fn a_frame_reads_the_same_when_the_frames_before_it_are_not_dissected_again() {
     assert!(calls.iter().any(|line| line.contains("ServerAcknowledgePossession")), "{calls:?}");
     // A read filter drops the other frames after the first pass, and numbers the rest anew.
     assert_eq!(select(&file, &["-2", "-R", "unreal.rpc"], "unreal", &fields), calls);
+}
+
+#[test]
+fn each_field_of_each_message_has_a_filter_name() {
+    let cx = Context::new("5.7".parse().unwrap(), Side::Client);
+    let template = login("5.7", "/Game/Town").remove(0);
+    let kinds = MessageKind::ALL.iter().filter(|&&kind| cx.profile.has_message(kind));
+    let log = Vec::from_iter((1_u16..).zip(kinds.clone()).map(|(number, kind)| {
+        // Zeros read as a value of any type, but one message begins with a set bit.
+        let first = u8::from(*kind == MessageKind::BeaconAssignGUID);
+        let payload = BitBuf::from_slice(&[&[kind.id(), first][..], &[0; 32]].concat());
+        let bunch = Bunch::control(ChannelSeq::wrapping(number, &cx.profile), payload);
+        let packet = Datagram::Packet(Packet::new(PacketSeq::wrapping(number), [bunch], &cx));
+        let mut transit = template.clone();
+        transit.bytes.clear();
+        packet.encode(&cx, &mut transit.bytes).unwrap();
+        transit
+    }));
+    let args = ["-d", "udp.port==7777,unreal", "-o", "unreal.engine:5.7", "-E", "occurrence=f"];
+    let shown =
+        select(saved(&pcapng(&log)), &args, "unreal", &["unreal.message", "unreal.unlisted"]);
+    assert_eq!(shown, Vec::from_iter(kinds.map(|kind| format!("{}\t", kind.name()))));
 }
 
 #[test]
@@ -170,20 +204,29 @@ fn the_key_opens_encrypted_packets_and_a_wrong_one_is_told() {
 }
 
 #[test]
+fn a_schema_names_the_properties_of_a_game() {
+    let (file, schema) = (saved(&pcapng(&game("5.7"))), saved(SCHEMA.as_bytes()));
+    let preference = format!("unreal.schema:{}", schema.path().display());
+    let filter = r#"unreal.property == "Health" && unreal.property.number == 37.5"#;
+    assert_eq!(select(&file, &["-o", &preference], filter, &["unreal.from"]), ["server"]);
+    assert_eq!(select(&file, &[], filter, &["unreal.from"]), [""; 0]);
+}
+
+#[test]
 fn a_wrong_preference_is_named_and_the_key_is_not_repeated() {
     let file = saved(&pcapng(&login("5.7", "/Game/Town")));
-    let (out, err) = run(&file, &["-o", "unreal.engine:9.9", "-o", "unreal.key:5a5a5a5a5a"]);
-    assert!(
-        err.contains("unreal.engine is ignored") && err.contains("unreal.key is ignored"),
-        "{err}"
-    );
+    let wrong = ["unreal.engine:9.9", "unreal.schema:missing.json", "unreal.key:5a5a5a5a5a"];
+    let (out, err) = run(&file, wrong.map(|it| ["-o", it]).as_flattened());
+    for name in ["engine", "schema", "key"] {
+        assert!(err.contains(&format!("unreal.{name} is ignored")), "{err}");
+    }
     assert!(!err.contains("5a5a") && out.contains("Login"));
 }
 
 #[test]
 fn a_flow_that_is_recognized_late_lists_its_earlier_frames() {
     let file = pcapng(&login("5.7", "/Game/Town")[20..]);
-    let found = differences(&file, Options::default(), &[]);
+    let found = differences(&file);
     assert_eq!(found.other, []);
     assert!(!found.late.is_empty() && found.late.iter().copied().eq(1..=found.late.len() as u64));
 }

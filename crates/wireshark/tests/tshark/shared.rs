@@ -93,8 +93,7 @@ fn expected(name: &str) -> Differences {
 }
 
 fn assert_agreement(names: &[String]) {
-    let found =
-        names.iter().map(|name| (name, differences(&capture(name), Options::default(), &[])));
+    let found = names.iter().map(|name| (name, differences(&capture(name))));
     let wrong: Vec<_> = found.filter(|(name, found)| *found != expected(name)).collect();
     assert!(wrong.is_empty(), "{wrong:?}");
 }
