@@ -1,4 +1,4 @@
-//! `demo`: a login on the virtual network, up to the arrival of the player controller.
+//! `demo`: a login on the virtual network, up to the arrival of the controller and the PlayerState.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use uewire_capture::actors::Interpreter;
 use uewire_capture::explain::Explainer;
 use uewire_capture::{Captured, Decoder, Options, Output, Route};
-use uewire_proto::player::PlayerConfig;
+use uewire_proto::player::{ClientPlayerEvent, PlayerConfig};
 use uewire_proto::{ClientConfig, Instant, ServerConfig};
 use uewire_sim::{Conditions, player};
 
@@ -25,12 +25,16 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
     let mut server = ServerConfig::new(profile, args.endpoint.network_version);
     client.common.features = args.endpoint.features.checked(&profile)?;
     server.common.features = client.common.features;
-    let mut network = player::pair_with(client, server, &PlayerConfig::new(&profile), args.seed)?;
+    let layer = PlayerConfig::new(&profile);
+    let has_player_state = layer.schema.class("PlayerState").is_some();
+    let mut network = player::pair_with(client, server, &layer, args.seed)?;
     network.conditions = Conditions::delayed(ONE_WAY);
     network.conditions.loss = args.loss;
     network.run_until(LIMIT, |network| {
         let bot = &network.clients[0];
-        (bot.has_joined() && bot.controller().is_some()) || bot.ending().is_some()
+        let has_actors =
+            bot.controller().is_some() && (!has_player_state || player_name(bot).is_some());
+        (bot.has_joined() && has_actors) || bot.ending().is_some()
     });
 
     let mut recording = Recording::create(args.endpoint.record.as_deref())?;
@@ -91,7 +95,20 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
     if let Some(path) = network.clients[0].controller().and_then(|actor| actor.path.as_ref()) {
         writeln!(out, "controller {path:?}")?;
     }
+    if let Some(name) = player_name(&network.clients[0]) {
+        writeln!(out, "player {name:?}")?;
+    }
     writeln!(out, "{BOLD}{result}{BOLD:#} after {seconds:.3} s and {count} datagrams")?;
     out.flush()?;
     Ok(Outcome::fine_if(network.clients[0].has_joined()))
+}
+
+/// The name in the PlayerState that the bot has been sent.
+fn player_name(bot: &player::PlayerBot) -> Option<String> {
+    bot.events.iter().find_map(|event| match event {
+        ClientPlayerEvent::Property { name, value, .. } if name == "PlayerNamePrivate" => {
+            value.text()
+        }
+        _ => None,
+    })
 }

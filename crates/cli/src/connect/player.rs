@@ -19,6 +19,8 @@ use crate::probe::NoAnswer;
 
 /// How long after joining a client waits for its controller. Engines send it on their next tick.
 pub const CONTROLLER_WAIT: Duration = Duration::from_millis(500);
+/// The property of a PlayerState that holds the player's name.
+const PLAYER_NAME: &str = "PlayerNamePrivate";
 /// How long the last probe is awaited, unless `--max-rtt` allows more.
 const PROBE_WAIT: Duration = Duration::from_secs(2);
 /// ICMP errors can be stray or forged, so one ends a stay only if the server is silent this long too.
@@ -178,7 +180,7 @@ impl Player {
             Probe::Due(at) if is_staying => at.min(self.stays_until),
             Probe::Sent(_) if is_staying => self.stays_until,
             Probe::Sent(at) => at + patience,
-            Probe::Due(_) if self.client.controller().is_none() && run.stop.is_none() => {
+            Probe::Due(_) if self.awaits_actors(run) && run.stop.is_none() => {
                 since + CONTROLLER_WAIT
             }
             Probe::Due(_) => now,
@@ -193,6 +195,13 @@ impl Player {
         self.client.close();
     }
 
+    /// Whether the controller is yet to come, or the PlayerStates that a lone client lists may be.
+    fn awaits_actors(&self, run: &Run<'_>) -> bool {
+        let lists_players = run.plan.args.clients.get() == 1
+            && self.client.config().schema.class("PlayerState").is_some();
+        lists_players || self.client.controller().is_none()
+    }
+
     fn handle_event(&mut self, event: ClientPlayerEvent, now: Instant, run: &mut Run<'_>) {
         let order = match event {
             ClientPlayerEvent::Connection(event) => {
@@ -202,6 +211,17 @@ impl Player {
                 // The controller, and orders behind it, can come before the ack of Join is reported.
                 self.arrive(now, run);
                 return run.tally.controller(&actor);
+            }
+            ClientPlayerEvent::ActorOpened { actor, .. } => {
+                // A game's subclass begins with the stock properties. Some releases have no such class.
+                let class = actor.path.as_deref().and_then(|path| path.rsplit('.').next());
+                if class.is_some_and(|class| class.contains("PlayerState")) {
+                    _ = self.client.set_class(actor.id, "PlayerState");
+                }
+                return;
+            }
+            ClientPlayerEvent::Property { name, value, .. } if name == PLAYER_NAME => {
+                return run.tally.player(value.text().unwrap_or_default());
             }
             ClientPlayerEvent::Travel { order, .. } => {
                 self.secrets.learn_url(&order.url);

@@ -1,6 +1,6 @@
 //! The results of `connect`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -17,6 +17,8 @@ use crate::{Outcome, note};
 
 /// How many different orders are reported. A server can send any number.
 const MAX_ORDERS: usize = 16;
+/// How many names of players are reported, for the same reason.
+const MAX_PLAYERS: usize = 256;
 
 /// A part of a login, from our request to the server's answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +44,8 @@ pub struct Tally {
     controllers: usize,
     /// The path of the first controller's archetype.
     controller: Option<String>,
+    /// The names in the PlayerStates that any client has seen.
+    players: BTreeSet<String>,
     /// Travels and kicks that the server has ordered, in words.
     orders: BTreeMap<String, usize>,
     failures: BTreeMap<String, usize>,
@@ -69,6 +73,12 @@ impl Tally {
     pub fn controller(&mut self, actor: &Actor) {
         self.controllers += 1;
         self.controller = self.controller.take().or_else(|| actor.path.as_deref().map(hide_url));
+    }
+
+    pub fn player(&mut self, name: String) {
+        if self.players.len() < MAX_PLAYERS {
+            self.players.insert(name);
+        }
     }
 
     pub fn order(&mut self, order: String) {
@@ -196,6 +206,7 @@ impl Tally {
             "round_trip_ms": self.round_trips.to_json(),
             "controllers": self.controllers,
             "controller": self.controller,
+            "players": self.players,
             "orders": self.orders,
             "travels": self.travels,
             "failures": self.failures,
@@ -257,6 +268,7 @@ impl Tally {
             None if self.controllers > 0 => writeln!(out, "controller of an unknown class")?,
             None => {}
         }
+        self.players.iter().try_for_each(|name| writeln!(out, "player {name:?}"))?;
         self.write_stay(out)?;
         self.orders.keys().try_for_each(|order| writeln!(out, "{order}"))?;
         self.failures

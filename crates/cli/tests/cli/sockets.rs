@@ -83,10 +83,24 @@ fn a_client_joins_and_a_ping_is_answered_over_each_family() {
 }
 
 #[test]
+fn connect_lists_the_players_that_it_sees_and_the_demo_its_own() {
+    for engine in ["4.22", "5.7"] {
+        let server = Serving::start("127.0.0.1:0", &["--engine", engine]);
+        let ran = run(&["connect", &format!("{}?Name=Zoë", server.address), "--engine", engine]);
+        assert!(ran.out.ends_with("\nplayer \"Zoë\"\n"), "{ran:?}");
+        let bots = format!("{}?Name=Bot{{n}}", server.address);
+        let crowd =
+            ["connect", &bots, "--engine", engine, "--clients", "2", "--hold", "1", "--json"];
+        assert_eq!(run(&crowd).rows()[0]["players"], serde_json::json!(["Bot1", "Bot2"]));
+        assert!(run(&["demo", "--engine", engine]).out.contains("\nplayer \"Player\"\n"));
+    }
+}
+
+#[test]
 fn connect_reports_the_controller_that_serve_is_told_to_give() {
     let server = Serving::start("127.0.0.1:0", &["--controller", "/Game/PC.PC_C"]);
     let ran = run(&["connect", &server.address]);
-    assert!(ran.out.ends_with("\ncontroller \"/Game/PC.Default__PC_C\"\n"), "{ran:?}");
+    assert!(ran.out.contains("\ncontroller \"/Game/PC.Default__PC_C\"\n"), "{ran:?}");
     let ran = run(&["connect", &server.address, "--clients", "3", "--hold", "0.5", "--json"]);
     assert_eq!(ran.rows()[0]["controllers"], 3, "{ran:?}");
     let ran = run(&["serve", "--listen", "127.0.0.1:0", "--controller", "PlayerController"]);

@@ -203,3 +203,12 @@ fn player_scenarios_keep_the_rules_and_reach_each_kind_of_event() {
     }
     assert!(totals.iter().all(|&total| total >= 20), "{totals:?}");
 }
+
+// Rules: P8
+#[test]
+#[ignore = "reads ../shared"]
+fn an_order_to_travel_behind_a_paced_backlog_is_followed() {
+    let input = std::fs::read(path("../shared/captures/cases/player-finding.bin")).unwrap();
+    let reached = uewire_verify::player::check(&input);
+    assert!(reached.travels > 0 && reached.controllers > 1, "{reached:?}");
+}
