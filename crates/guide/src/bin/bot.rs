@@ -1,0 +1,3 @@
+//! The program of `bot.md`.
+
+include!(concat!(env!("OUT_DIR"), "/bot.rs"));

@@ -1,0 +1,3 @@
+//! The program of `server.md`.
+
+include!(concat!(env!("OUT_DIR"), "/server.rs"));
