@@ -142,11 +142,12 @@ impl fmt::Display for Branch<'_> {
                     Some(object) => write!(f, "sub-object {object} is deleted")?,
                 }
                 typed.class.iter().try_for_each(|name| write!(f, ", {}", name.escape_debug()))?;
-                if typed.inferred.is_empty() {
-                    Ok(())
-                } else {
-                    write!(f, " (inferred: {})", typed.inferred)
+                if !typed.inferred.is_empty() {
+                    write!(f, " (inferred: {})", typed.inferred)?;
                 }
+                let mut unknown = typed.unknown_handle.iter();
+                unknown
+                    .try_for_each(|handle| write!(f, "; stops at the unknown handle {}", handle.0))
             }
         }
     }

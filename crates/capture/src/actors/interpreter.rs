@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 use uewire_codec::DecodeError;
-use uewire_codec::actor::{ActorBunch, Block, NetField};
-use uewire_codec::schema::{Property, Rpc, Value};
+use uewire_codec::actor::{ActorBunch, Block, Handle, NetField};
+use uewire_codec::schema::{Property, ReadError, Rpc, Value};
 use uewire_proto::WholeBunch;
 
 use super::world::{ClassIndex, World};
@@ -45,6 +45,8 @@ pub struct TypedBlock<'a> {
     pub inferred: Inferred,
     /// Its properties, up to the first that is unknown or does not read.
     pub properties: Vec<TypedProperty<'a>>,
+    /// The handle at which they stop, if the class lacks it.
+    pub unknown_handle: Option<Handle>,
     /// Its fields, if the properties were read to their end and the fields end at the last bit.
     pub calls: Vec<Call<'a>>,
     /// How many bits follow all that.
@@ -147,6 +149,7 @@ fn read_block<'a>(
         class: world.class(class).name.as_deref(),
         inferred: world.class(class).inferred(),
         properties: Vec::new(),
+        unknown_handle: None,
         calls: Vec::new(),
         unread: block.payload.len(),
     };
@@ -163,6 +166,10 @@ fn read_block<'a>(
                 let end = reader.unread().offset();
                 typed.properties.push(TypedProperty { property, value, bits: start..end });
                 start = end;
+            }
+            Err(ReadError::UnknownHandle(handle)) => {
+                typed.unknown_handle = Some(handle);
+                break false;
             }
             other => break other.is_ok(),
         }
