@@ -63,6 +63,13 @@ fn the_demo_runs_to_the_controller_and_decode_and_explain_show_it() {
         "channel": 3,
         "opening": {"actor": 2, "archetype": "Default__PlayerController", "player": 0},
         "blocks": [{"subobject": null, "has_properties": true, "bits": 31}],
+    }, {
+        "channel": 3,
+        "blocks": [{"properties": [{"name": "PlayerState", "value": 4}]}],
+    }, {
+        "channel": 4,
+        "opening": {"actor": 4, "archetype": "Default__PlayerState"},
+        "blocks": [{"properties": [{"name": "Owner", "value": 2}, {"value": 1}, {"value": "Player"}]}],
     }]);
     let found = actors(&piped(&["decode", "-", "--json", "--actors"], &file));
     assert!(holds(&found.into(), &expected));

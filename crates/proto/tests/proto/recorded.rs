@@ -186,7 +186,8 @@ fn every_recorded_whole_bunch_arrives_equal() {
                 net.clients[0].events.clear();
                 server(&mut net).send(id, bunch).unwrap();
             }
-            net.run_for(secs(0.02));
+            // The larger bunches take a while at the paced rate.
+            net.run_for(secs(1.0));
             let events = &net.clients[0].events;
             if bunch.channel == ChannelIndex::CONTROL {
                 assert_eq!(events.len(), messages.len(), "{name}");

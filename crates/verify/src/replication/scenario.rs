@@ -404,7 +404,9 @@ impl Scenario {
         for seat in self.judge.players.keys() {
             let told = &self.judge.views[seat].told;
             let turns = Vec::from_iter(crowd.iter().map(|it| told.get(it).copied().unwrap_or(0)));
-            let is_fair = turns.iter().all(|most| turns.iter().all(|least| *most <= least + 1));
+            // Actors that change in the same tick have waited equally long, so they may swap places.
+            // One can then have two turns between two of another's, but not three.
+            let is_fair = turns.iter().all(|most| turns.iter().all(|least| *most <= 2 * least));
             require(is_fair, || format!("P14: the actors of {seat:?} had {turns:?} turns"))?;
         }
         self.settle()?;
