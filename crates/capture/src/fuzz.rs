@@ -40,7 +40,7 @@ fn decode(file: &[u8], options: Options) {
             json::write_row_with_actors(row, &interpreter.read(row), &mut lines)?;
         }
         for actor in tracker.handle(&output) {
-            assert!(!json::to_text(&actor).contains(char::is_control), "{actor:?}");
+            assert!(!crate::inert::to_text(&actor).contains(char::is_control), "{actor:?}");
         }
         if let Some(report) = explainer.handle(&output) {
             let texts = report.chart.iter().map(|step| &step.what).chain([&report.text]);

@@ -10,6 +10,7 @@ mod encryption;
 pub mod explain;
 #[doc(hidden)]
 pub mod fuzz;
+mod inert;
 pub mod json;
 mod names;
 mod pcapng;

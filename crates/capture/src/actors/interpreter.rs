@@ -11,7 +11,7 @@ use uewire_proto::WholeBunch;
 
 use super::world::{ClassIndex, World};
 use super::{HashMap, Inferred, Schemas};
-use crate::{ConversationId, Row, json};
+use crate::{ConversationId, Row, inert};
 
 /// Reads the actor bunches of each row by their classes.
 ///
@@ -87,7 +87,7 @@ impl TypedProperty<'_> {
 
     /// The name and the value, as one line that is safe for a terminal.
     pub fn text(&self) -> impl fmt::Display {
-        format!("{} = {}", self.property.name.escape_debug(), json::to_text(&self.json()))
+        format!("{} = {}", self.property.name.escape_debug(), inert::to_text(&self.json()))
     }
 }
 
@@ -101,7 +101,7 @@ impl Call<'_> {
     pub fn text(&self) -> impl fmt::Display {
         let mut text = format!("{}, {} bits", self.field.index, self.field.bits.len());
         text.extend(self.rpc.map(|rpc| format!(": {}", rpc.name.escape_debug())));
-        text.extend(self.json().map(|parameters| format!(" {}", json::to_text(&parameters))));
+        text.extend(self.json().map(|parameters| format!(" {}", inert::to_text(&parameters))));
         text
     }
 }

@@ -6,9 +6,9 @@ use uewire_codec::actor::{ActorBunch, Block, Opening, Transform};
 use uewire_codec::bits::{self, CowBits};
 
 use super::objects::{MAX_OBJECT_BYTES, MAX_VALUES};
-use super::to_text;
 use crate::Row;
 use crate::actors::{Call, TypedBlock, TypedBunch, TypedProperty};
+use crate::inert::to_text;
 
 /// A few bits can stand for many values. So that the row still encodes, `actors` keeps to half of a
 /// row's limits, and leaves out the contents of blocks, or else the blocks, if it must.

@@ -15,8 +15,9 @@ use uewire_proto::transform::Key;
 use super::bunch::{BunchKeys, checksum};
 use super::objects::{Objects, restore_integers};
 use super::row::{Kind, Line};
-use super::{Refusal, actors, message, required, turns_text, unhex};
+use super::{Refusal, actors, message, required, unhex};
 use crate::decoder::Ciphers;
+use crate::inert::turns_text;
 use crate::source::text_lines;
 use crate::{ConversationId, SourceError};
 

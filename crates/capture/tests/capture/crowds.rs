@@ -72,11 +72,11 @@ fn conversations_that_closed_long_ago_are_not_kept_to_the_end() {
         ended += usize::from(matches!(output, Output::Ended(_)));
         Ok::<(), ()>(())
     };
-    for (original, copy) in (0..2500).flat_map(|copy| visit.iter().map(move |it| (it, copy))) {
+    for (original, copy) in (0..5000).flat_map(|copy| visit.iter().map(move |it| (it, copy))) {
         decoder.push(copy_of(original, client, copy, secs(1.0)), &mut sink).unwrap();
     }
     assert!(ended > 300, "{ended}");
-    assert_eq!(decoder.finish(&mut |_| Ok::<(), ()>(())).unwrap().conversations, 2500);
+    assert_eq!(decoder.finish(&mut |_| Ok::<(), ()>(())).unwrap().conversations, 5000);
 }
 
 #[test]

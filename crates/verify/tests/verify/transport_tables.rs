@@ -79,7 +79,8 @@ fn the_close_follows_its_table() {
                 }
                 ("linger over", _) => {
                     poll_all(peer);
-                    peer.server.handle_timeout(peer.now + secs(2.0));
+                    peer.server
+                        .handle_timeout(peer.now + peer.server.config().common.timers.linger);
                 }
                 _ => poll_all(peer),
             }
