@@ -143,7 +143,7 @@ fn main() {
         let allocations: u64 = warm.iter().map(|tick| tick.1).sum();
         let values = warm.iter().map(|tick| tick.2).sum::<usize>() / warm.len();
         println!(
-            "| {actors} | {moving} | {:.0?} | {allocations} | {values} |",
+            "| {actors} | {moving} | {:.2?} | {allocations} | {values} |",
             warm[warm.len() / 2].0
         );
     }
