@@ -26,7 +26,7 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
     client.common.features = args.endpoint.features.checked(&profile)?;
     server.common.features = client.common.features;
     let layer = PlayerConfig::new(&profile);
-    let has_player_state = layer.schema.class("PlayerState").is_some();
+    let has_player_state = layer.player_state().is_some();
     let mut network = player::pair_with(client, server, &layer, args.seed)?;
     network.conditions = Conditions::delayed(ONE_WAY);
     network.conditions.loss = args.loss;
@@ -106,7 +106,7 @@ pub fn run(args: &Demo) -> anyhow::Result<Outcome> {
 /// The name in the PlayerState that the bot has been sent.
 fn player_name(bot: &player::PlayerBot) -> Option<String> {
     bot.events.iter().find_map(|event| match event {
-        ClientPlayerEvent::Property { name, value, .. } if name == "PlayerNamePrivate" => {
+        ClientPlayerEvent::Property { name, value, .. } if name == PlayerConfig::PLAYER_NAME => {
             value.text()
         }
         _ => None,

@@ -11,6 +11,7 @@ use uewire_codec::bits::{self, BitBuf, Cursor, Writer};
 use uewire_codec::primitive::NetGuid;
 use uewire_codec::schema::{Property, ReadError, Scale, Value};
 use uewire_codec::{Context, Profile, Side};
+use uewire_proto::player::PlayerConfig;
 
 use super::movement::factor;
 use super::world::{ClassIndex, World};
@@ -189,8 +190,11 @@ impl History {
         // The name became private in 4.19.
         let old_name =
             || actor.object.property("PlayerName").filter(|_| layout.is_a("PlayerState"));
-        actor.name =
-            actor.object.property("PlayerNamePrivate").or_else(old_name).and_then(Value::text);
+        actor.name = actor
+            .object
+            .property(PlayerConfig::PLAYER_NAME)
+            .or_else(old_name)
+            .and_then(Value::text);
         actor.track = self.track;
         let mut strings = Vec::from_iter(self.strings);
         strings.sort_by_key(|&(_, order)| order);

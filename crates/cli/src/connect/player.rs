@@ -6,7 +6,7 @@ use uewire_codec::secrets::{Secrets, hide_url};
 use uewire_codec::url::TravelType;
 use uewire_net::{Unreachable, now};
 use uewire_proto::handshake::HandshakeState;
-use uewire_proto::player::{ClientPlayerEvent, PlayerClient};
+use uewire_proto::player::{ClientPlayerEvent, PlayerClient, PlayerConfig};
 use uewire_proto::travel::{LoadKind, TravelFailure};
 use uewire_proto::{ClientEvent, EndReason, Endpoint, Instant, Path, Stage};
 
@@ -19,8 +19,6 @@ use crate::probe::NoAnswer;
 
 /// How long after joining a client waits for its controller. Engines send it on their next tick.
 pub const CONTROLLER_WAIT: Duration = Duration::from_millis(500);
-/// The property of a PlayerState that holds the player's name.
-const PLAYER_NAME: &str = "PlayerNamePrivate";
 /// How long the last probe is awaited, unless `--max-rtt` allows more.
 const PROBE_WAIT: Duration = Duration::from_secs(2);
 /// ICMP errors can be stray or forged, so one ends a stay only if the server is silent this long too.
@@ -197,8 +195,8 @@ impl Player {
 
     /// Whether the controller is yet to come, or the PlayerStates that a lone client lists may be.
     fn awaits_actors(&self, run: &Run<'_>) -> bool {
-        let lists_players = run.plan.args.clients.get() == 1
-            && self.client.config().schema.class("PlayerState").is_some();
+        let lists_players =
+            run.plan.args.clients.get() == 1 && self.client.config().player_state().is_some();
         lists_players || self.client.controller().is_none()
     }
 
@@ -220,7 +218,9 @@ impl Player {
                 }
                 return;
             }
-            ClientPlayerEvent::Property { name, value, .. } if name == PLAYER_NAME => {
+            ClientPlayerEvent::Property { name, value, .. }
+                if name == PlayerConfig::PLAYER_NAME =>
+            {
                 return run.tally.player(value.text().unwrap_or_default());
             }
             ClientPlayerEvent::Travel { order, .. } => {

@@ -42,6 +42,9 @@ pub struct PlayerConfig {
 }
 
 impl PlayerConfig {
+    /// The property of a PlayerState that holds the player's name.
+    pub const PLAYER_NAME: &str = "PlayerNamePrivate";
+
     /// The defaults for this dialect.
     pub fn new(profile: &Profile) -> Self {
         Self {
@@ -55,6 +58,14 @@ impl PlayerConfig {
             enforce_map: false,
             follow_travel: true,
         }
+    }
+
+    /// The class of the PlayerState that a server gives each player; `None` if it gives none. One
+    /// that the schema lacks counts as the stock one.
+    pub fn player_state(&self) -> Option<Class<'_>> {
+        let class = self.schema.class(self.player_state_class.as_ref()?);
+        let class = class.or_else(|| self.schema.class("PlayerState"))?;
+        class.property_named(Self::PLAYER_NAME).map(|_| class)
     }
 
     /// The class of a controller with this path. One that the schema lacks counts as the stock one.

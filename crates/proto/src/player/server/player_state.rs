@@ -9,9 +9,8 @@ use uewire_codec::url::Url;
 
 use super::PlayerServer;
 use crate::ConnectionId;
-use crate::player::{ActorId, Audience, PlayerError, Spawn};
+use crate::player::{ActorId, Audience, PlayerConfig, PlayerError, Spawn};
 
-const NAME: &str = "PlayerNamePrivate";
 /// A name goes to every player on the roster, so a client must not be able to make it long.
 const MAX_NAME_CHARS: usize = 256;
 /// The id that names no object.
@@ -43,18 +42,15 @@ impl PlayerServer {
     pub(super) fn spawn_player_state(&mut self, controller: ActorId) -> Result<(), PlayerError> {
         let id = controller.connection;
         let name = self.roster.names.remove(&id).unwrap_or_default();
-        let schema = &self.config.schema;
-        let Some(path) = &self.config.player_state_class else { return Ok(()) };
-        let class = schema.class(path).or_else(|| schema.class("PlayerState"));
-        let Some(class) = class.filter(|class| class.property_named(NAME).is_some()).map(Class::id)
-        else {
+        let class = self.config.player_state().map(Class::id);
+        let Some((path, class)) = self.config.player_state_class.as_ref().zip(class) else {
             return Ok(());
         };
 
         let state = self.spawn_shared(&Spawn::new(path), Audience::Nobody)?;
         self.world.actors.entry(state).and_modify(|actor| actor.class = Some(class));
         self.replicas.entry(id).and_modify(|replica| replica.player_state = Some(state));
-        self.set(state, NAME, name.as_str())?;
+        self.set(state, PlayerConfig::PLAYER_NAME, name.as_str())?;
         self.roster.last_number = self.roster.last_number.wrapping_add(1);
         // A game's own schema may leave these out.
         _ = self.set(state, "PlayerId", self.roster.last_number);
