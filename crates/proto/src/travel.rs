@@ -10,7 +10,7 @@ use uewire_codec::url::{TravelType, Url, UrlError};
 use crate::error::{CallError, EndReason};
 use crate::logging::log;
 
-/// Names one travel, so that a late answer about an earlier one is harmless.
+/// Names one travel. An answer about an earlier one, or about another client's, fails and changes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TravelId(u64);
 
@@ -140,6 +140,11 @@ impl Travel {
             load_is_held: false,
             completion_is_held: false,
         })
+    }
+
+    /// This machine, with ids that count on from a random number, so that no other has the same.
+    pub(crate) fn numbered_from(self, start: u64) -> Self {
+        Self { id: TravelId(start), ..self }
     }
 
     /// Where it stands.
@@ -316,7 +321,7 @@ impl Travel {
 
     /// Starts a new travel, which makes answers about the last one stale (T8).
     fn begin(&mut self, url: Url) {
-        self.id.0 += 1;
+        self.id.0 = self.id.0.wrapping_add(1);
         self.target = url;
     }
 

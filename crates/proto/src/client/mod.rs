@@ -98,14 +98,15 @@ impl Client {
         let travel =
             Travel::new(&config.default_map).or(Err(ConfigError::NotInUrl("default_map")))?;
         let mut rng = InsecureRng::from_rng(rng);
+        let start = rng.next_u64();
         Ok(Self {
             shared: Shared::new(config),
             events: VecDeque::new(),
-            travel,
+            travel: travel.numbered_from(start),
             next: None,
             attempt: None,
             // A random start keeps the ids of two runs of a program apart, seven times in eight.
-            client_id: rng.next_u64() as u8,
+            client_id: start as u8,
             rng,
             is_ready: false,
             now: Instant::ZERO,

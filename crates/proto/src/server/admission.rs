@@ -161,9 +161,9 @@ impl Server {
         let login = ServerLogin::new(self.challenges.next_u64() as u32);
         let transport =
             Transport::new(*path, cookie, verified.ids(), self.now, &self.shared.resources);
-        let id = ConnectionId(self.peers.insert_with_key(|key| {
-            let mut connection =
-                Connection::new(ConnectionId(key), transport, login, self.now, &self.shared);
+        let key = self.peers.insert_with_key(|key| {
+            let id = ConnectionId(key, self.tag);
+            let mut connection = Connection::new(id, transport, login, self.now, &self.shared);
             connection.emit(ServerEvent::Connected { address: path.remote }, &mut self.shared);
             Box::new(Peer {
                 connection,
@@ -181,7 +181,8 @@ impl Server {
                 has_notice: false,
                 wakes_at: None,
             })
-        }));
+        });
+        let id = ConnectionId(key, self.tag);
         log!(Info, "{}: connected as {id}", path.remote);
         self.pending_logins += 1;
         self.by_address.insert(Address::of(&path.remote), id);

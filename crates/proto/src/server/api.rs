@@ -28,7 +28,7 @@ impl Server {
         let peer = self
             .peers
             .get_mut(id.0)
-            .filter(|peer| peer.connection.transport.is_open())
+            .filter(|peer| id.1 == self.tag && peer.connection.transport.is_open())
             .ok_or(CallError::Closed)?;
         call(peer, &mut self.shared).inspect(|_| self.mark_ready(id))
     }
@@ -89,7 +89,7 @@ impl Server {
 
     /// Accepts a Join. Only now is the client's Join acked.
     pub fn accept_join(&mut self, id: ConnectionId) -> Result<(), CallError> {
-        let welcomed_to = self.peers.get(id.0).and_then(|peer| peer.welcomed_to.as_deref());
+        let welcomed_to = self.peer(id).and_then(|peer| peer.welcomed_to.as_deref());
         // The map may have changed while the client was loading the one in its Welcome (S8).
         let travel = match (&self.map_change, &self.map) {
             (Some(MapChange { map, seamless: true }), _) => Some(MustTravel::Seamless(map.clone())),
@@ -152,7 +152,7 @@ impl Server {
     fn end_all(&mut self, reason: &EndReason) {
         for key in self.peers.keys().collect::<Vec<_>>() {
             // It fails only for one that has ended already.
-            _ = self.end(ConnectionId(key), reason.clone());
+            _ = self.end(ConnectionId(key, self.tag), reason.clone());
         }
     }
 

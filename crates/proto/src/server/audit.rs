@@ -31,7 +31,7 @@ impl Server {
         let mut ready = 0;
         let mut sleeping = 0;
         for (key, peer) in &self.peers {
-            let id = ConnectionId(key);
+            let id = ConnectionId(key, self.tag);
             let address = Address::of(&peer.connection.transport.path.remote);
             assert_eq!(self.by_address.get(&address), Some(&id), "{id} is lost by address");
             assert_eq!(self.by_cookie.get(&peer.cookie), Some(&id), "{id} is lost by cookie");

@@ -27,7 +27,7 @@ use crate::endpoint::impl_endpoint;
 use crate::error::ConfigError;
 use crate::event::{CommonEvent, ServerEvent};
 use crate::handshake::{Listener, Outgoing};
-use crate::ids::ConnectionId;
+use crate::ids::{ConnectionId, ServerTag};
 use crate::login::{ServerLogin, ServerLoginState};
 use crate::path::{Address, Path};
 use crate::rng::InsecureRng;
@@ -95,6 +95,7 @@ struct MapChange {
 pub struct Server {
     shared: Shared<ServerLogin>,
     listener: Listener,
+    tag: ServerTag,
     peers: SlotMap<slotmap::DefaultKey, Box<Peer>>,
     by_address: HashMap<Address, ConnectionId, FixedState>,
     by_cookie: HashMap<Cookie, ConnectionId, FixedState>,
@@ -135,7 +136,9 @@ impl Server {
         let listener = Listener::new(config.common.clone(), config.secret.clone(), now, rng);
         // Peers choose their addresses, so a fixed seed would let them aim at one bucket.
         let hasher = FixedState::with_seed(InsecureRng::from_rng(rng).next_u64());
+        let challenges = InsecureRng::from_rng(rng);
         Ok(Self {
+            tag: ServerTag((challenges.clone().next_u64() >> 32) as u32),
             replies: VecDeque::with_capacity(config.queued_replies.min(256)),
             replay_filter: CookieReplayFilter::new(&config, hasher.clone()),
             shared: Shared::new(config),
@@ -152,7 +155,7 @@ impl Server {
             is_accepting: true,
             map: None,
             map_change: None,
-            challenges: InsecureRng::from_rng(rng),
+            challenges,
             now,
             calls_since_audit: 0,
         })
@@ -173,9 +176,14 @@ impl Server {
         self.budget.total_bytes
     }
 
+    /// The connection that an id of the application's names, which may be another server's.
+    fn peer(&self, id: ConnectionId) -> Option<&Peer> {
+        self.peers.get(id.0).filter(|_| id.1 == self.tag).map(|peer| &**peer)
+    }
+
     /// How much a connection that is open will soon send.
     pub(crate) fn send_room(&self, id: ConnectionId) -> Option<SendRoom> {
-        let transport = &self.peers.get(id.0)?.connection.transport;
+        let transport = &self.peer(id)?.connection.transport;
         transport.is_open().then(|| transport.send_room())
     }
 
@@ -186,7 +194,7 @@ impl Server {
 
     /// A connection at this moment; `None` once it has drained.
     pub fn info(&self, id: ConnectionId) -> Option<ConnectionInfo<ServerLoginState>> {
-        self.peers.get(id.0).map(|peer| peer.connection.info())
+        self.peer(id).map(|peer| peer.connection.info())
     }
 
     /// The datagrams that this server has dropped, those of its connections included.
@@ -196,7 +204,7 @@ impl Server {
 
     /// The data packets that one connection has dropped; `None` once it has drained.
     pub fn connection_drops(&self, id: ConnectionId) -> Option<DropCounters> {
-        self.peers.get(id.0).map(|peer| peer.connection.transport.drops.counters())
+        self.peer(id).map(|peer| peer.connection.transport.drops.counters())
     }
 
     /// Takes a datagram. One that is not for us is dropped, and [counted](Self::drops).

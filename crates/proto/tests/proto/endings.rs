@@ -218,3 +218,24 @@ fn a_configuration_that_cannot_work_is_refused() {
     );
     assert_eq!(error("5.3", |config| config.name = "a?b".into()), ConfigError::NotInUrl("name"));
 }
+
+// Rules: E1 T8
+#[test]
+fn the_first_ids_of_one_endpoint_mean_nothing_to_another() {
+    let [(mut net, id, travel), (_, other_id, other_travel)] = [1, 2].map(|seed| {
+        let mut net = Network::pair(profile("5.3"), seed).unwrap();
+        net.clients[0].answers = false;
+        net.run_for(secs(1.0));
+        let Some(&ClientEvent::LoadMap { id: travel, .. }) = net.clients[0].events.last() else {
+            panic!("{:?}", net.clients[0].events)
+        };
+        let id = net.servers[0].events[0].0;
+        (net, id, travel)
+    });
+    assert!(server(&mut net).info(other_id).is_none());
+    assert!(server(&mut net).connection_drops(other_id).is_none());
+    assert_eq!(server(&mut net).close(other_id), Err(CallError::Closed));
+    assert_eq!(client(&mut net).map_loaded(other_travel), Err(CallError::NotAsked));
+    assert_eq!(client(&mut net).map_loaded(travel), Ok(()));
+    assert_eq!(server(&mut net).close(id), Ok(()));
+}

@@ -22,8 +22,7 @@ impl Asked {
         match handle {
             Handle::Live => (self.latest, true),
             Handle::Ended => (self.earlier, false),
-            // Ids are unique within one client, so another's may be the same as this one's.
-            Handle::Foreign => (foreign.latest, foreign.latest == self.latest),
+            Handle::Foreign => (foreign.latest, false),
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::world::surroundings::Surroundings;
 
 /// The id of the first connection of another server.
 static FOREIGN_ID: LazyLock<Option<ConnectionId>> = LazyLock::new(|| {
-    let mut other = Network::pair(Profile::default(), 0).ok()?;
+    let mut other = Network::pair(Profile::default(), u64::MAX).ok()?;
     other.run_for(Duration::ZERO);
     other.servers[0].events.first().map(|&(id, _)| id)
 });
@@ -34,11 +34,7 @@ impl ServerEnd {
             (Handle::Live, Some(peer)) => return Some((peer.id?, serial)),
             (Handle::Live, None) => *self.ended.front()?,
             (Handle::Ended, _) => *self.ended.back()?,
-            // Ids are unique within one server, so another's may be that of a connection here.
-            (Handle::Foreign, _) if self.model.find(|peer| peer.id.is_none()).is_some() => {
-                return None;
-            }
-            (Handle::Foreign, _) => (*FOREIGN_ID)?,
+            (Handle::Foreign, _) => return Some(((*FOREIGN_ID)?, self.model.next_serial)),
         };
         Some((id, self.model.find(|peer| peer.id == Some(id)).unwrap_or(self.model.next_serial)))
     }
