@@ -22,6 +22,7 @@ mod fields;
 mod perturb;
 mod round_trips;
 mod schema;
+mod urls;
 
 use std::sync::Once;
 
@@ -83,9 +84,12 @@ pub fn values(data: &[u8]) {
     schema::values(data);
 }
 
-/// URLs, profiles and network versions. Only the last are compared.
+/// URLs under each type of travel, profiles and network versions. Profiles are not compared.
 pub fn url(data: &[u8]) {
+    static EDGES: Once = Once::new();
+    once(&EDGES, urls::edges);
     round_trips::url(data);
+    urls::resolve_alike(data);
     derived::network_version(data);
 }
 

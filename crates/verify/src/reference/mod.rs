@@ -21,6 +21,7 @@ mod message;
 mod primitive;
 mod profile;
 mod schema;
+mod url;
 mod value;
 
 use std::collections::BTreeMap;
@@ -33,6 +34,7 @@ pub use self::message::messages;
 pub(crate) use self::primitive::Reader;
 pub use self::profile::Profile;
 pub(crate) use self::schema::Lineage;
+pub use self::url::{Travel, Url};
 
 /// Why the input is not of the format.
 pub type Refusal = &'static str;

@@ -166,12 +166,12 @@ proptest! {
     }
 
     #[test]
-    fn urls_print_and_parse(text in r"[a1 .:/\[\]?#=-]{0,12}") {
+    fn both_codecs_agree_on_url_text(text in r"[a1 .:/\[\]?#=-]{0,12}") {
         differential::url(text.as_bytes());
     }
 
     #[test]
-    fn both_codecs_agree_on_network_versions(data in input()) {
+    fn both_codecs_agree_on_resolved_urls_and_network_versions(data in input()) {
         differential::url(&data);
     }
 
