@@ -17,7 +17,9 @@ use super::tally::{Step, Tally};
 use crate::net::EchoDetector;
 use crate::probe::NoAnswer;
 
-/// How long after joining a client waits for its controller. Engines send it on their next tick.
+/// How long after joining every client stays. Engines send the controller on their next tick. A
+/// server that turns the player out at once may close only when that is acked, and a client that
+/// has begun to leave cannot tell that close from an answer to its own.
 pub const CONTROLLER_WAIT: Duration = Duration::from_millis(500);
 /// How long the last probe is awaited, unless `--max-rtt` allows more.
 const PROBE_WAIT: Duration = Duration::from_secs(2);
@@ -164,7 +166,7 @@ impl Player {
         }
     }
 
-    /// Probes until the hold is over, waits for the last probe and the controller, and closes.
+    /// Probes until the hold is over, waits for the last probe and the shortest stay, and closes.
     fn hold(&mut self, since: Instant, now: Instant, run: &mut Run<'_>) {
         if self.client.client().info().is_some_and(|info| info.send_bytes == 0) {
             self.probe.finish(now, &mut run.tally.round_trips);
@@ -178,7 +180,7 @@ impl Player {
             Probe::Due(at) if is_staying => at.min(self.stays_until),
             Probe::Sent(_) if is_staying => self.stays_until,
             Probe::Sent(at) => at + patience,
-            Probe::Due(_) if self.awaits_actors(run) && run.stop.is_none() => {
+            Probe::Due(_) if run.stop.is_none() => {
                 since + CONTROLLER_WAIT
             }
             Probe::Due(_) => now,
@@ -191,13 +193,6 @@ impl Player {
         run.tally.unanswered += usize::from(self.has_unanswered_probe);
         self.phase = Phase::Closing(now + self.client.client().config().common.timers.linger);
         self.client.close();
-    }
-
-    /// Whether the controller is yet to come, or the PlayerStates that a lone client lists may be.
-    fn awaits_actors(&self, run: &Run<'_>) -> bool {
-        let lists_players =
-            run.plan.args.clients.get() == 1 && self.client.config().player_state().is_some();
-        lists_players || self.client.controller().is_none()
     }
 
     fn handle_event(&mut self, event: ClientPlayerEvent, now: Instant, run: &mut Run<'_>) {

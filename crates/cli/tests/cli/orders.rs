@@ -77,15 +77,13 @@ fn every_way_to_turn_a_player_out_is_a_failure() {
     ];
     for (reason, act) in ways {
         let server = game("Lobby", act);
-        // A bare close waits until all is acked, and by then a client with no hold has left.
-        let holds = if reason.starts_with("closed") { &["1m"][..] } else { &["0", "1m"] };
-        for hold in holds {
+        for hold in ["0", "1m"] {
             let (code, result) = load(&server, &["--hold", hold]);
             // A Failure or a close can overtake the controller, and then it ends the login.
             let count = |key: &str| result[key][reason].as_u64().unwrap_or(0);
             assert!(code == 1 && count("dropped") + count("failures") == 3, "{reason} {result}");
         }
-        let ran = run(&["connect", &server, "--engine", "5.7", "--hold", holds[0]]);
+        let ran = run(&["connect", &server, "--engine", "5.7"]);
         assert!(ran.code == 1 && ran.err.contains(reason), "{ran:?}");
     }
 }
