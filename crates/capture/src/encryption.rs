@@ -16,6 +16,8 @@ pub struct Encryption {
     /// The UDP payload as it was sent.
     pub sent: Vec<u8>,
     pub(crate) key_check: KeyCheck,
+    /// The CRC-32 of the datagram in clear.
+    pub(crate) clear_crc: u32,
     /// A profile that says where the ciphertext stands.
     pub(crate) envelope: Profile,
 }

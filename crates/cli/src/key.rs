@@ -74,18 +74,10 @@ fn read_key_file(path: &Path) -> anyhow::Result<Key> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_KEY_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_KEY_FILE_BYTES, "the file is too long to hold just a key");
-    Ok(decode_text(&bytes).trim_start_matches('\u{feff}').parse()?)
-}
-
-/// Reads UTF-8, or the UTF-16 that PowerShell writes, with or without a byte-order mark.
-fn decode_text(bytes: &[u8]) -> String {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units)
+    // A byte-order mark, as PowerShell writes one, overrides UTF-8.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!text.contains('\0'), "the file is binary, or UTF-16 without a byte-order mark");
+    Ok(text.parse()?)
 }
 
 /// Takes out of a usage error a key that was typed in the wrong place.

@@ -112,6 +112,7 @@ impl Ciphers {
                     iv: opened.iv,
                     sent,
                     key_check: self.key_check,
+                    clear_crc: crc32fast::hash(&opened.clear),
                     envelope: *profile,
                 };
                 let bytes = [header, &opened.clear].concat();

@@ -51,7 +51,7 @@ impl<'a> Datagrams<'a> {
     /// Starts reading. `profile` is for rows that name no `engine`; without it they are 4.21.
     pub fn new(input: impl Read + 'a, profile: Option<Profile>) -> Result<Self, JsonError> {
         Ok(Self {
-            objects: Objects::new(text_lines(input).map_err(SourceError::from)?),
+            objects: Objects::new(text_lines(input)?),
             profile,
             ciphers: None,
             edits: HashMap::new(),

@@ -9,6 +9,7 @@ use super::SourceError;
 
 /// The longest line in bytes: room for the largest UDP payload in any spelling, and for any JSON row.
 const MAX_LINE: usize = 4 << 20;
+const BUFFER: usize = 1 << 16;
 
 pub(crate) type Input<'a> = Box<dyn BufRead + 'a>;
 
@@ -17,7 +18,7 @@ fn peek<'a>(mut input: impl Read + 'a) -> io::Result<([u8; 4], Input<'a>)> {
     let mut head = Vec::new();
     input.by_ref().take(4).read_to_end(&mut head)?;
     let magic = std::array::from_fn(|index| head.get(index).copied().unwrap_or(0));
-    Ok((magic, Box::new(BufReader::with_capacity(1 << 16, io::Cursor::new(head).chain(input)))))
+    Ok((magic, Box::new(BufReader::with_capacity(BUFFER, io::Cursor::new(head).chain(input)))))
 }
 
 /// As [`peek`], looking through gzip.
@@ -69,18 +70,15 @@ pub(crate) struct Lines<R> {
     has_buffered: bool,
 }
 
-/// The lines of `input`, which may be gzipped, and UTF-8 or UTF-16 with or without a byte order mark.
-pub(crate) fn text_lines<'a>(input: impl Read + 'a) -> io::Result<Lines<Input<'a>>> {
-    let (magic, mut input) = unzip(input)?;
-    let utf16 = match magic {
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0] => Some(encoding_rs::UTF_16LE),
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255] => Some(encoding_rs::UTF_16BE),
-        _ => None,
-    };
-    if utf16.is_some() {
-        let decoded = DecodeReaderBytesBuilder::new().encoding(utf16).build(input);
-        input = Box::new(BufReader::new(decoded));
+/// The lines of `input`, which may be gzipped, and UTF-8 or UTF-16 with a byte-order mark.
+pub(crate) fn text_lines<'a>(input: impl Read + 'a) -> Result<Lines<Input<'a>>, SourceError> {
+    let (magic, input) = unzip(input)?;
+    if let [1..=255, 0, 1..=255, 0] | [0, 1..=255, 0, 1..=255] = magic {
+        let what = "this looks like UTF-16 without a byte-order mark; save it as UTF-8";
+        return Err(SourceError::Line(1, what.into()));
     }
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input);
+    let input: Input<'a> = Box::new(BufReader::with_capacity(BUFFER, text));
     Ok(Lines { input, line: Vec::new(), number: 0, after_cr: false, has_buffered: false })
 }
 

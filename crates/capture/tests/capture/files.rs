@@ -151,10 +151,22 @@ fn saved_in_other_ways(clean: &str) -> Vec<Vec<u8>> {
         .chain([
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
-            utf16(clean, u16::to_le_bytes),
             gzip(clean.as_bytes()),
         ])
         .collect()
+}
+
+#[test]
+fn utf16_without_a_byte_order_mark_is_refused_by_name() {
+    let text = transcript(&login("5.7"));
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let (hex, json) = (utf16(&text, unit), utf16(&read(&text).json, unit));
+        let errors = [
+            Reader::new(&hex[..]).unwrap_err().to_string(),
+            json::Datagrams::new(&json[..], None).unwrap_err().to_string(),
+        ];
+        assert!(errors.iter().all(|it| it.contains("UTF-16 without a byte-order")), "{errors:?}");
+    }
 }
 
 #[test]

@@ -80,6 +80,26 @@ fn an_edit_to_an_encrypted_row_takes_effect() {
 }
 
 #[test]
+fn only_an_edited_row_gets_a_new_iv_and_never_the_same_one_twice() {
+    let ivs = |json: &str| {
+        let rows = json.lines().map(|row| serde_json::from_str::<serde_json::Value>(row).unwrap());
+        Vec::from_iter(rows.map(|row| row["encryption"]["iv"].clone()))
+    };
+    for cipher in [Cipher::Gcm, Cipher::GcmBytes] {
+        let json = read_under(pcapng(&encrypted_login("5.7", cipher)), KEY, None).json;
+        let login = json.lines().position(|row| row.contains("Name=Player")).unwrap();
+        let edited = json.replace("Name=Player", "Name=Played");
+        let encoded =
+            |json: &str| ivs(&read_under(encode_under(json, KEY).unwrap(), KEY, None).json);
+        let (old, mut new) = (ivs(&json), encoded(&edited));
+        assert!(new[login].is_string() && !old.contains(&new[login]), "{cipher}");
+        assert_ne!(new[login], encoded(&edited)[login]);
+        new[login] = old[login].clone();
+        assert_eq!(new, old, "{cipher}");
+    }
+}
+
+#[test]
 fn a_wrong_key_is_reported_as_that() {
     for (dialect, cipher) in ERAS.iter().flat_map(|it| Cipher::ALL.map(|c| (*it, c))) {
         let log = encrypted_login(dialect, cipher);

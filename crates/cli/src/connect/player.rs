@@ -180,9 +180,7 @@ impl Player {
             Probe::Due(at) if is_staying => at.min(self.stays_until),
             Probe::Sent(_) if is_staying => self.stays_until,
             Probe::Sent(at) => at + patience,
-            Probe::Due(_) if run.stop.is_none() => {
-                since + CONTROLLER_WAIT
-            }
+            Probe::Due(_) if run.stop.is_none() => since + CONTROLLER_WAIT,
             Probe::Due(_) => now,
         };
         if is_staying || now < until {

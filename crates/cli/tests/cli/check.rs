@@ -163,17 +163,15 @@ fn a_key_file_is_read_as_people_save_it_and_no_message_shows_the_key() {
     let text = format!("\u{feff}\r\n{}\r\n\r\n", key.to_uppercase());
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let files: [Vec<u8>; 4] = [
-        text.clone().into(),
-        utf16(&text, u16::to_le_bytes),
-        utf16(&text, u16::to_be_bytes),
-        utf16(&key, u16::to_le_bytes),
-    ];
+    let files: [Vec<u8>; 3] =
+        [text.clone().into(), utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes)];
     for file in files {
         fs::write(&path, file).unwrap();
         let ran = check(&["--key-file", &path]);
         assert!(ran.code == 0 && ran.out.contains("1 passed"), "{ran:?}");
     }
+    fs::write(&path, utf16(&key, u16::to_le_bytes)).unwrap();
+    assert!(check(&["--key-file", &path]).err.contains("UTF-16 without a byte-order mark"));
     fs::write(&path, &key[1..]).unwrap();
     for (args, code, complaint) in [
         (&["--key-file", &path][..], 2, "this has 63"),

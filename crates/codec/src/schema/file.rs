@@ -1,6 +1,5 @@
 //! The stored form of a schema: JSON, version 1.
 
-use alloc::borrow::Cow;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -17,12 +16,17 @@ const VERSION: u64 = 1;
 
 impl SchemaFile {
     /// Reads a file in UTF-8, or in UTF-16 with a byte-order mark. A key that the format lacks or
-    /// that is given twice is refused, so that no slip of the pen is passed over.
+    /// that is given twice is refused, since it is probably a typing error.
     pub fn from_json(file: &[u8]) -> Result<Self, SchemaError> {
         if file.len() > MAX_FILE_BYTES {
             return Err(SchemaFault::TooLarge.into());
         }
-        let json = serde_json::from_slice(&as_utf8(file)?);
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(file);
+        if is_malformed || text.contains('\0') {
+            let cause = "the text is neither UTF-8 nor UTF-16 with a byte-order mark";
+            return Err(SchemaFault::Json(cause.into()).into());
+        }
+        let json = serde_json::from_str(&text);
         let json = json.map_err(|error| SchemaFault::Json(error.to_string()))?;
         let Json::Object(entries) = json else { return Err(SchemaFault::NotASchema.into()) };
         let mut top = Object(entries);
@@ -58,20 +62,6 @@ impl SchemaFile {
         });
         format!("{{\"{VERSION_KEY}\": {VERSION}, \"classes\": {{{}\n}}}}\n", join(classes, ","))
     }
-}
-
-/// Windows' editors and shells put a byte-order mark first, and some save as UTF-16.
-fn as_utf8(file: &[u8]) -> Result<Cow<'_, [u8]>, SchemaFault> {
-    let (is_little_endian, rest) = match file {
-        [0xff, 0xfe, rest @ ..] => (true, rest),
-        [0xfe, 0xff, rest @ ..] => (false, rest),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => return Ok(rest.into()),
-    };
-    let unit = if is_little_endian { u16::from_le_bytes } else { u16::from_be_bytes };
-    let (pairs, odd_byte) = rest.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    let text = text.ok().filter(|_| odd_byte.is_empty());
-    Ok(text.ok_or_else(|| SchemaFault::Json("malformed UTF-16".into()))?.into_bytes().into())
 }
 
 fn read_class(json: Json) -> Result<ClassDef, SchemaError> {

@@ -75,6 +75,10 @@ fn a_file_reads_alike_however_an_editor_saved_it() {
     for file in [marked.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
         assert_eq!(load(file).unwrap(), load(HERO).unwrap());
     }
+    let whole = utf16(u16::to_le_bytes);
+    for file in [&whole[2..], &whole[..whole.len() - 1], b"{\"caf\xe9\": 1}"] {
+        assert!(load(file).unwrap_err().to_string().contains("UTF-16 with a byte-order mark"));
+    }
 }
 
 #[test]
