@@ -19,6 +19,9 @@ use crate::args::Serve;
 const FULL_NOTICE_PERIOD: Duration = Duration::from_secs(10);
 /// How many characters of a player's name are logged.
 const NAME_CHARS: usize = 64;
+/// How much all guests' secrets may take. Clients choose their size, and the server's budget does
+/// not count them.
+const MAX_SECRET_BYTES: usize = 8 << 20;
 
 /// What the log needs of a connection.
 #[derive(Default)]
@@ -31,6 +34,7 @@ pub struct Game {
     welcome: Welcome,
     transform: Option<Box<dyn PacketTransform>>,
     guests: HashMap<ConnectionId, Guest>,
+    secret_bytes: usize,
     pub log: Log,
     /// When the log last said that the server is full, and how many it had turned away by then.
     full_notice: Option<(Instant, u64)>,
@@ -58,6 +62,7 @@ impl Game {
             welcome,
             transform: key.map(|(cipher, key)| cipher.transform(&key, &mut rand::rng())),
             guests: HashMap::new(),
+            secret_bytes: 0,
             log: Log::start(),
             full_notice: None,
         };
@@ -77,7 +82,8 @@ impl Game {
             match event {
                 ServerEvent::Connected { address, .. } => *name = address.to_string(),
                 ServerEvent::Hello { hello, extra, .. } => {
-                    secrets.learn(&ControlMessage { body: Message::Hello(*hello), extra });
+                    let hello = ControlMessage { body: Message::Hello(*hello), extra };
+                    learn(secrets, &hello, &mut self.secret_bytes);
                     _ = match &self.transform {
                         Some(transform) => server.encrypt(id, transform.clone()),
                         None => server.accept_hello(id),
@@ -86,7 +92,8 @@ impl Game {
                 ServerEvent::Login(request) => {
                     *name += &quoted_name(request.url.option("Name").unwrap_or(""));
                     let body = Message::Login(request.login);
-                    secrets.learn(&ControlMessage { body, extra: request.extra });
+                    let login = ControlMessage { body, extra: request.extra };
+                    learn(secrets, &login, &mut self.secret_bytes);
                     _ = server.accept_login(id, self.welcome.clone());
                 }
                 ServerEvent::JoinRequest { .. } => _ = server.accept_join(id),
@@ -98,7 +105,10 @@ impl Game {
                 ServerEvent::Closed { reason, .. } => {
                     self.log.line(format!("{name} left: {}", reason.explain(secrets)))
                 }
-                ServerEvent::Drained { .. } => _ = self.guests.remove(&id),
+                ServerEvent::Drained { .. } => {
+                    self.secret_bytes -= secrets.allocated_bytes();
+                    self.guests.remove(&id);
+                }
                 _ => {}
             }
         }
@@ -135,6 +145,16 @@ impl Game {
     }
 }
 
+/// Adds a message's secrets to a guest's, and keeps the `total` of all guests within its limit.
+fn learn(secrets: &mut Secrets, message: &ControlMessage, total: &mut usize) {
+    *total -= secrets.allocated_bytes();
+    secrets.learn(message);
+    if *total + secrets.allocated_bytes() > MAX_SECRET_BYTES {
+        secrets.forget();
+    }
+    *total += secrets.allocated_bytes();
+}
+
 /// A space and a player's name in quotes, less what has been appended to it, with a mark if it is cut.
 fn quoted_name(name: &str) -> String {
     const OPTION: &str = "?Name=";
@@ -157,5 +177,26 @@ fn describe(event: &ServerPlayerEvent) -> Option<String> {
         }
         ServerPlayerEvent::Failed { error, .. } => Some(format!("has no controller: {error}")),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use uewire_codec::Profile;
+    use uewire_codec::message::Login;
+
+    use super::*;
+
+    #[test]
+    fn the_secrets_of_all_guests_together_are_bounded() {
+        let profile = Profile::default();
+        let login = Login::new(&format!("?Password={}", "x".repeat(900)), &profile);
+        let login = ControlMessage::new(Message::Login(login), &profile);
+        let mut guests = <[Secrets; 10]>::default();
+        let mut total = MAX_SECRET_BYTES - 5000;
+        guests.iter_mut().for_each(|secrets| learn(secrets, &login, &mut total));
+        let kept: usize = guests.iter().map(Secrets::allocated_bytes).sum();
+        assert!(kept <= 5000 && total == MAX_SECRET_BYTES - 5000 + kept, "{kept}");
+        assert_eq!([0, 9].map(|guest| guests[guest].hide_in("bye")), ["bye", "***"]);
     }
 }

@@ -114,6 +114,11 @@ impl Secrets {
         });
     }
 
+    /// Frees the values. From then on every reason is hidden whole, since any might hold one.
+    pub fn forget(&mut self) {
+        *self = Self { values: Vec::new(), is_full: true };
+    }
+
     /// The heap that the values take.
     pub fn allocated_bytes(&self) -> usize {
         self.values.iter().map(|value| size_of::<String>() + value.len()).sum()
@@ -231,6 +236,15 @@ mod tests {
         ] {
             assert_eq!(secrets.hide_in(reason), shown);
         }
+    }
+
+    #[test]
+    fn values_that_are_forgotten_stay_hidden() {
+        let mut secrets = Secrets::default();
+        secrets.learn_value("hunter2");
+        secrets.forget();
+        secrets.learn_value("swordfish");
+        assert_eq!((secrets.allocated_bytes(), &*secrets.hide_in("no hunter2")), (0, "**********"));
     }
 
     #[test]

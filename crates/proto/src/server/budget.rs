@@ -26,6 +26,8 @@ pub(super) struct Share {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Budget {
     pub total_bytes: usize,
+    /// What the layer above keeps for each connection.
+    layer_bytes: usize,
     /// The connections of each class, lightest class first.
     classes: Vec<Vec<ConnectionId>>,
 }
@@ -44,7 +46,8 @@ impl Budget {
     /// Counts what a connection takes now, and says whether [`Server::enforce_budget`] has work to do.
     #[inline]
     pub fn weigh(&mut self, peer: &mut Peer, most_bytes: usize) -> bool {
-        let bytes = size_of::<Peer>() + INDEX_BYTES + peer.connection.transport.allocated_bytes();
+        let fixed_bytes = size_of::<Peer>() + INDEX_BYTES + self.layer_bytes;
+        let bytes = fixed_bytes + peer.connection.transport.allocated_bytes();
         self.total_bytes = self.total_bytes + bytes - peer.share.bytes;
         peer.share.bytes = bytes;
         self.total_bytes > most_bytes
@@ -53,6 +56,11 @@ impl Budget {
 }
 
 impl Server {
+    /// Has each connection count for this much more, which the layer above keeps for it.
+    pub(crate) fn count_layer_bytes(&mut self, bytes: usize) {
+        self.budget.layer_bytes = bytes;
+    }
+
     /// Puts a connection that has just been weighed in its class, and then ends the heaviest ones
     /// until all are within the budget.
     #[cold]

@@ -336,3 +336,18 @@ fn players_past_the_roster_see_only_themselves_and_other_releases_have_no_player
     assert_eq!(host(&mut net).player_state(id), None);
     assert!(!net.clients[0].events.iter().any(|it| matches!(it, OnClient::ActorOpened { .. })));
 }
+
+// Rules: E13
+#[test]
+fn the_budget_counts_what_the_player_layer_keeps_for_each_player() {
+    let [few, many] = [20, 100].map(|players| {
+        let mut config = PlayerConfig::new(&profile("5.7"));
+        config.roster_size = 2;
+        let mut net = game_with(profile("5.7"), 1, config);
+        (0..players).for_each(|_| _ = play(&mut net, &"N".repeat(256)));
+        let server = net.servers.remove(0).server;
+        (server.server().memory_bytes(), crate::memory::heap_of(server))
+    });
+    let (counted, heap) = (many.0 - few.0, many.1 - few.1);
+    assert!((counted / 2..=counted).contains(&heap), "{heap} against {counted}");
+}

@@ -40,6 +40,9 @@ use world::{Version, World};
 /// autonomous proxy on the client, and the server has authority.
 const CONTROLLER_ROLES: [(Handle, Enum<4>); 2] = [(Handle(5), Enum(2)), (Handle(14), Enum(3))];
 
+/// What a player's package map, controller and PlayerState count for in the server's budget (E13).
+const PLAYER_BYTES: usize = 8 << 10;
+
 type Replicas = BTreeMap<ConnectionId, Replica>;
 
 /// Something that the layer sends of its own accord.
@@ -72,7 +75,8 @@ impl_endpoint!(PlayerServer);
 
 impl PlayerServer {
     /// Takes over a server that has no players yet.
-    pub fn new(server: Server, mut config: PlayerConfig) -> Self {
+    pub fn new(mut server: Server, mut config: PlayerConfig) -> Self {
+        server.count_layer_bytes(PLAYER_BYTES);
         // A beacon's actor has none of a controller's RPCs.
         config.rpcs = config
             .rpc_table(Some(&config.controller_class))
