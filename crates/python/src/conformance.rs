@@ -10,11 +10,12 @@ use uewire_codec::url::Url;
 use uewire_proto::transform::DatagramCipher;
 use uewire_sim::Level;
 use uewire_sim::conformance::{
-    Case, Host, Pace, Report, Reports, Session, Sockets, Suite, Verdict,
+    Case, Host, NotPermitted, Pace, PermittedServer, Report, Reports, Session, Sockets, Suite,
+    Verdict,
 };
 
 use crate::settings::Dialect;
-use crate::{about, endpoint, error};
+use crate::{about, error};
 
 /// How many cases run side by side.
 const JOBS: usize = 32;
@@ -50,13 +51,24 @@ pub fn cases() -> Vec<(&'static str, bool)> {
     Case::all(Side::Server).map(|case| (case.name, case.pace == Pace::Slow)).collect()
 }
 
-/// The IP address and the port of the server that a URL names.
-#[pyfunction]
-pub fn resolve(py: Python<'_>, url: &str) -> PyResult<(String, u16)> {
-    let url = Url::remote(url).map_err(about("the URL"))?;
-    let address = py.detach(|| uewire_net::resolve(url.host(), url.port()));
-    let address = address.map_err(about(format_args!("no address for {:?}", url.host())))?;
-    Ok((address.ip().to_canonical().to_string(), address.port()))
+/// The server that a URL names, if the cases may be sent to it. Making one sends it nothing.
+#[pyclass(frozen)]
+pub struct Target(PermittedServer);
+
+#[pymethods]
+impl Target {
+    #[new]
+    fn new(py: Python<'_>, url: &str, is_own: bool) -> PyResult<Self> {
+        let url = Url::remote(url).map_err(about("the URL"))?;
+        let address = py.detach(|| uewire_net::resolve(url.host(), url.port()));
+        let address = address.map_err(about(format_args!("no address for {:?}", url.host())))?;
+        PermittedServer::new(address, is_own).map(Self).map_err(|refusal| match refusal {
+            NotPermitted::NotLoopback(_) => error(format_args!(
+                "{refusal}; if that server is yours, say so with my_server=True"
+            )),
+            _ => error(refusal),
+        })
+    }
 }
 
 /// Runs the named cases, and gives the name, the outcome and the text of each, and of any other
@@ -64,7 +76,7 @@ pub fn resolve(py: Python<'_>, url: &str) -> PyResult<(String, u16)> {
 #[pyfunction]
 pub fn check(
     py: Python<'_>,
-    server: (String, u16),
+    target: &Target,
     url: &str,
     names: Vec<String>,
     build: (Py<Dialect>, bool),
@@ -82,10 +94,9 @@ pub fn check(
     if let Some(id) = player_id {
         suite.player_id = PlayerId::new(id, &dialect.profile);
     }
-    let server = endpoint::address(&server.0, server.1, 0)?;
     py.detach(|| {
         let is_picked = |case: &Case| names.iter().any(|name| name == case.name);
-        let reports = run(suite, server, is_picked, learns_build)?;
+        let reports = run(suite, target.0, is_picked, learns_build)?;
         let is_inconclusive = reports.inconclusive().is_some();
         let shown = reports.0.iter().filter(|report| is_picked(report.case) || report.has_failed());
         Ok(shown.map(|report| outcome(report, is_inconclusive)).collect())
@@ -94,7 +105,7 @@ pub fn check(
 
 fn run(
     suite: Suite,
-    server: SocketAddr,
+    server: PermittedServer,
     is_picked: impl Fn(&Case) -> bool,
     learns_build: bool,
 ) -> PyResult<Reports> {

@@ -42,7 +42,7 @@ mod _native {
     use super::{
         capture::Capture,
         client::Client,
-        conformance::{cases, check, resolve},
+        conformance::{Target, cases, check},
         datagram::{decode, encode},
         server::Server,
         settings::{Dialect, Schema},

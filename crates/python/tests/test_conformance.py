@@ -13,7 +13,7 @@ import pytest
 from conftest import command_rows, serve
 
 import uewire
-from uewire.testing import _require_permission
+from uewire._native import Target
 
 SUITE = """
 import pytest
@@ -129,15 +129,10 @@ def test_a_silent_server_fails_with_the_cause(pytester: pytest.Pytester) -> None
     result.stdout.fnmatch_lines(["*not even a clean handshake works*"])
 
 
-def test_only_loopback_is_permitted_unless_the_server_is_declared_ones_own() -> None:
-    # The check is called alone, so nothing is sent.
-    def permits(host: str, is_own: bool) -> bool:
-        try:
-            _require_permission(host, is_own)
-        except uewire.Error:
-            return False
-        return True
-
-    hosts = ["127.0.0.1", "::1", "192.0.2.1", "0.0.0.0", "233.252.0.1"]
-    assert [permits(host, False) for host in hosts] == [True, True, False, False, False]
-    assert [permits(host, True) for host in hosts] == [True, True, True, False, False]
+def test_a_server_off_loopback_must_be_declared_ones_own() -> None:
+    # A run needs a target. Only that is made here, so nothing is sent whatever the guard does.
+    with pytest.raises(uewire.Error, match=r"192\.0\.2\.1 is not on loopback.*my_server=True"):
+        Target("192.0.2.1:7777", False)
+    with pytest.raises(uewire.Error, match="not the address of one server"):
+        Target("233.252.0.1:7777", True)
+    assert Target("192.0.2.1:7777", True)

@@ -4,14 +4,14 @@ pub mod args;
 mod output;
 mod runner;
 
-use std::net::SocketAddr;
-
-use anyhow::{Context as _, bail, ensure};
+use anyhow::{Context as _, anyhow, bail, ensure};
 use uewire_codec::primitive::PlayerId;
 use uewire_codec::url::Url;
 use uewire_codec::{Framing, Side};
 use uewire_proto::transform::DatagramCipher;
-use uewire_sim::conformance::{Case, Pace, Reports, Session, Suite, Verdict};
+use uewire_sim::conformance::{
+    Case, NotPermitted, Pace, PermittedServer, Reports, Session, Suite, Verdict,
+};
 
 use crate::net::{self, Recording};
 use crate::output::OutputFile;
@@ -19,19 +19,13 @@ use crate::{Outcome, note};
 use args::Check;
 use runner::{Sockets, Target};
 
-/// The cases send malformed datagrams, so they go only to a server that is the user's own.
-fn permitted(mut server: SocketAddr, is_own: bool) -> anyhow::Result<SocketAddr> {
-    server.set_ip(server.ip().to_canonical());
-    let ip = server.ip();
-    let is_one_host =
-        !ip.is_multicast() && !ip.is_unspecified() && ip != std::net::Ipv4Addr::BROADCAST;
-    ensure!(is_one_host, "{ip} is not the address of one server");
-    ensure!(
-        ip.is_loopback() || is_own,
-        "{ip} is not on loopback, and the cases can bring a faulty server down; \
-         if that server is yours, say so with --my-server"
-    );
-    Ok(server)
+fn permit(url: &Url, is_own: bool) -> anyhow::Result<PermittedServer> {
+    PermittedServer::new(net::resolve(url)?, is_own).map_err(|refusal| match refusal {
+        NotPermitted::NotLoopback(_) => {
+            anyhow!("{refusal}; if that server is yours, say so with --my-server")
+        }
+        _ => refusal.into(),
+    })
 }
 
 /// Whether one of the patterns of `--case` or `--skip` names this case.
@@ -108,7 +102,7 @@ fn shake_hands(args: &Check, session: &mut Session<Sockets>) -> anyhow::Result<(
     };
     let hint = match (&session.runner.host.target, session.runner.host.early_exit) {
         (Target::Server(server), _) => {
-            format!("\n`uewire ping {server}` tells a closed port from another dialect")
+            format!("\n`uewire ping {}` tells a closed port from another dialect", server.address())
         }
         (Target::Client(_), Some(status)) => format!(
             "; the client ended with {status}\n\
@@ -184,7 +178,7 @@ pub fn run(args: &Check) -> anyhow::Result<Outcome> {
     }
     let suite = suite(args)?;
     let target = match &args.url {
-        Some(url) => Target::Server(permitted(net::resolve(url)?, args.my_server)?),
+        Some(url) => Target::Server(permit(url, args.my_server)?),
         None if args.command.is_empty() => bail!("--client needs a command, after --"),
         None => Target::Client(args.command.clone()),
     };
@@ -214,25 +208,4 @@ pub fn run(args: &Check) -> anyhow::Result<Outcome> {
         return Ok(Outcome::Failed);
     }
     Ok(if inconclusive.is_some() { Outcome::Inconclusive } else { Outcome::Fine })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::permitted;
-
-    #[test]
-    fn only_loopback_is_permitted_unless_the_server_is_declared_ones_own() {
-        let verdicts = |address: &str| {
-            [false, true].map(|is_own| permitted(address.parse().unwrap(), is_own).is_ok())
-        };
-        for address in ["127.0.0.1:1", "127.9.9.9:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
-            assert_eq!(verdicts(address), [true, true], "{address}");
-        }
-        for address in ["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1"] {
-            assert_eq!(verdicts(address), [false, true], "{address}");
-        }
-        for address in ["0.0.0.0:1", "[::]:1", "233.252.0.1:1", "255.255.255.255:1"] {
-            assert_eq!(verdicts(address), [false, false], "{address}");
-        }
-    }
 }

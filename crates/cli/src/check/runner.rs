@@ -6,7 +6,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context as _, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use uewire_sim::conformance::{self, Case, Host, Report};
+use uewire_sim::conformance::{self, Case, Host, PermittedServer, Report};
 
 use crate::net;
 
@@ -14,7 +14,7 @@ pub type Sockets = conformance::Sockets<Run>;
 
 /// What is under test.
 pub enum Target {
-    Server(SocketAddr),
+    Server(PermittedServer),
     /// The command that starts a client.
     Client(Vec<String>),
 }

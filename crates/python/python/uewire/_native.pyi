@@ -7,16 +7,20 @@ __all__ = [
     "Dialect",
     "Schema",
     "Server",
+    "Target",
     "cases",
     "check",
     "decode",
     "encode",
-    "resolve",
 ]
 
 @final
 class Schema:
     def __new__(cls, json: bytes | None) -> Self: ...
+
+@final
+class Target:
+    def __new__(cls, url: str, is_own: bool) -> Self: ...
 
 @final
 class Dialect:
@@ -102,9 +106,8 @@ class Server(Endpoint):
     ) -> None: ...
 
 def cases() -> list[tuple[str, bool]]: ...
-def resolve(url: str) -> tuple[str, int]: ...
 def check(
-    server: tuple[str, int],
+    target: Target,
     url: str,
     names: Sequence[str],
     build: tuple[Dialect, bool],

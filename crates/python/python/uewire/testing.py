@@ -1,6 +1,5 @@
 """The conformance cases of `uewire check`, as pytest tests of your own server."""
 
-import ipaddress
 from collections.abc import Callable, Sequence
 
 import pytest
@@ -46,10 +45,9 @@ def conformance_test(
 
     @guarded
     def run(url: str, selected: Sequence[str]) -> _Outcomes:
-        server = _native.resolve(url)
-        _require_permission(server[0], my_server)
+        target = _native.Target(url, my_server)
         build = (dialect, network_version is None)
-        reports = _native.check(server, url, selected, build, player_id, patience)
+        reports = _native.check(target, url, selected, build, player_id, patience)
         return {name: (outcome, text) for name, outcome, text in reports}
 
     @pytest.mark.usefixtures(fixture)
@@ -98,14 +96,3 @@ def _report(outcome: str, text: str, strict: bool) -> None:
         pytest.xfail(text)
     elif outcome != "passed":
         pytest.fail(text, pytrace=False)
-
-
-def _require_permission(host: str, is_own: bool) -> None:
-    ip = ipaddress.ip_address(host)
-    if ip.is_multicast or ip.is_unspecified or host == "255.255.255.255":
-        raise Error(f"{ip} is not the address of one server")
-    if not ip.is_loopback and is_own is not True:
-        raise Error(
-            f"{ip} is not on loopback, and the cases can bring a faulty server down; "
-            "if that server is yours, say so with my_server=True"
-        )

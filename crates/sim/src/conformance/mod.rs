@@ -21,6 +21,8 @@ mod session;
 
 mod memory;
 #[cfg(feature = "net")]
+mod permission;
+#[cfg(feature = "net")]
 mod sockets;
 
 mod attack;
@@ -28,6 +30,8 @@ mod monitored;
 
 pub use attack::Breach;
 pub use case::{Case, Pace};
+#[cfg(feature = "net")]
+pub use permission::{NotPermitted, PermittedServer};
 pub use report::{Report, Verdict};
 pub use reports::Reports;
 pub use session::{Runner, Session};

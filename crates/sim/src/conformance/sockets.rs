@@ -9,6 +9,7 @@ use uewire_net::{Reactor, Socket, now};
 use uewire_proto::{Endpoint, Instant, Path};
 
 use super::case::{Case, Pace};
+use super::permission::PermittedServer;
 use super::report::Report;
 use super::session::Runner;
 use super::suite::Suite;
@@ -64,8 +65,7 @@ impl<C> Endpoint for Job<C> {
     }
 }
 
-/// A [`Runner`] on UDP sockets; with the feature `net`. The cases can bring a faulty server down, so
-/// give it only one of your own.
+/// A [`Runner`] on UDP sockets; with the feature `net`.
 pub struct Sockets<H: Host> {
     /// The program.
     pub host: H,
@@ -97,7 +97,13 @@ fn bind(server: Option<SocketAddr>) -> io::Result<Vec<UdpSocket>> {
 impl<H: Host> Sockets<H> {
     /// Gets ready for this many `cases`, `jobs` at a time, against `server` or else the host's
     /// clients. It raises the process's limit on open files to 4,096.
-    pub fn new(host: H, server: Option<SocketAddr>, jobs: usize, cases: usize) -> io::Result<Self> {
+    pub fn new(
+        host: H,
+        server: Option<PermittedServer>,
+        jobs: usize,
+        cases: usize,
+    ) -> io::Result<Self> {
+        let server = server.map(PermittedServer::address);
         // If this fails, opening a socket will say so.
         _ = rlimit::increase_nofile_limit(4096);
         let fresh = (0..cases + SPARE_TRIES).map(|_| bind(server)).collect::<Result<_, _>>()?;
