@@ -53,6 +53,10 @@ fn of_row(row: &Row<'_>) -> String {
             format!("handshake {}", packet.step.name().replace('_', " "))
         }
         Ok(Datagram::Packet(packet)) => of_packet(packet, row),
+        // No flag says so here. It is inferred from packets that no dialect reads, and those are few yet.
+        Ok(Datagram::Opaque(_)) if row.cx.profile.is_opaque() && row.conversation.guess => {
+            "unread: encrypted, compressed or in an unknown dialect".into()
+        }
         Ok(Datagram::Opaque(_)) => "encrypted or compressed".into(),
         Err(error) => format!("undecoded: {error}"),
     };

@@ -69,7 +69,7 @@ impl Decoder {
         let Some(captured) = self.admit(captured) else { return Ok(()) };
         if let Some(profile) = self.options.profile.filter(|&profile| Some(profile) != named) {
             // The handshakes were read before a data packet showed the handler bits of the cipher.
-            self.sessions.values_mut().for_each(|session| session.conversation.profile = profile);
+            self.sessions.values_mut().for_each(|session| session.set_profile(profile));
         }
 
         let may_begin = may_be_initial(&captured.bytes);

@@ -95,9 +95,9 @@ pub struct Row<'a> {
     pub duplicate_of: Option<u64>,
     /// What the datagram is, if the conversation shows that it is not what its flags say.
     pub role: Option<Role>,
-    pub(crate) proxy_header_len: usize,
     /// The text of the profile.
-    pub(crate) engine: &'a str,
+    pub engine: &'a str,
+    pub(crate) proxy_header_len: usize,
     pub(crate) redactor: &'a Redactor,
 }
 

@@ -130,13 +130,19 @@ impl Session {
 
     /// Whether the next datagram is new evidence for a provisional dialect.
     pub fn wants_search(&self, next: &Captured, sender: Option<Side>) -> bool {
-        if next.is_cut || self.provisional.as_ref().is_none_or(|it| it.searched_ahead > 0) {
+        let is_due = |it: &&Provisional| it.searched_ahead == 0 && !next.is_cut;
+        let Some(Provisional { history, .. }) = self.provisional.as_ref().filter(is_due) else {
             return false;
-        }
+        };
         let cx = Context::new(self.conversation.profile, sender.unwrap_or(Side::Client));
         let decoded =
             Datagram::decode(&next.bytes[proxy::unread_len(&next.bytes, &cx.profile)..], &cx);
-        !decoded.is_ok_and(|it| matches!(it, Datagram::Handshake(_)) || is_keep_alive(&it))
+        match decoded {
+            Ok(Datagram::Handshake(_)) => false,
+            // The first may have decoded by chance, since a handshake shows nothing of a packet's header.
+            Ok(it) if is_keep_alive(&it) => !history.iter().any(|kept| kept.is_keep_alive),
+            _ => true,
+        }
     }
 
     /// The datagrams that were kept for a later search.
@@ -167,6 +173,11 @@ impl Session {
         }
         self.provisional =
             Some(provisional).filter(|it| !is_conclusive && it.searches < MAX_SEARCHES);
+    }
+
+    pub fn set_profile(&mut self, profile: Profile) {
+        self.conversation.profile = profile;
+        self.is_news = true;
     }
 
     pub fn move_client(&mut self, client: SocketAddr) {

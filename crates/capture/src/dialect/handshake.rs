@@ -85,6 +85,8 @@ pub(super) struct Reading {
     pub swapped: bool,
     /// Each side's first packet number, by the cookie.
     pub first_seqs: Option<[PacketSeq; 2]>,
+    /// Whether the format may be H1, which has the packets of H2 less the ack, and counts from 0.
+    pub may_count_from_zero: bool,
 }
 
 /// The ticket whose secret id is at bit `at`, and where its cookie starts.
@@ -264,6 +266,8 @@ fn derive(payloads: &[Payload<'_>], group: &[Sighting], swapped: bool) -> Vec<Re
         let seq = |at: usize| payloads[it.index].field(it.cookie_at + at, PacketSeq::BITS);
         Some([seq(16)?, seq(0)?].map(|seq| PacketSeq::wrapping(seq as u16)))
     });
+    let may_count_from_zero =
+        format == HandshakeFormat::H2 && group.iter().all(|it| it.ticket != TicketKind::Ack);
 
     let mut readings = Vec::new();
     for [client, server] in
@@ -274,7 +278,7 @@ fn derive(payloads: &[Payload<'_>], group: &[Sighting], swapped: bool) -> Vec<Re
         readings.extend(envelope.map(|envelope| {
             let changes = envelope.changes().into_iter().chain(header).collect();
             let recipe = Recipe { handshake: HandshakeClue::Format(format), changes };
-            Reading { envelope, recipe, swapped, first_seqs }
+            Reading { envelope, recipe, swapped, first_seqs, may_count_from_zero }
         }));
     }
     readings

@@ -169,8 +169,8 @@ fn headers<'a>(
             {
                 Bodies::new(packets, header, budget)
             }
-            (Pass::AnyHeaders, 1..) if packets.len() >= 8 => {
-                Bodies::new(&packets[..8], header, budget)
+            (Pass::AnyHeaders, 1..) if packets.len() >= 8 || position.follows_cookie => {
+                Bodies::new(&packets[..packets.len().min(8)], header, budget)
             }
             _ => continue,
         };

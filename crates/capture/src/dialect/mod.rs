@@ -126,6 +126,14 @@ impl Candidate {
         self.score.is_convincing(&self.profile, self.changes)
     }
 
+    fn is_flawless(&self) -> bool {
+        self.score.flaws == 0 && self.is_convincing()
+    }
+
+    fn is_unread(&self) -> bool {
+        self.score.cannot_read_data(&self.profile)
+    }
+
     fn to_dialect(&self, also: Vec<Profile>) -> Dialect {
         let guess = self.score.is_thin(self.changes);
         Dialect {
@@ -219,7 +227,8 @@ impl<'a> Search<'a> {
     }
 
     fn is_settled(&self) -> bool {
-        self.candidates.first().is_some_and(|best| best.score.flaws == 0 && best.is_convincing())
+        // A keep-alive that is shifted by handler flags can decode without a flaw, under a false number.
+        self.candidates.first().is_some_and(|best| best.is_flawless() && !best.is_unread())
     }
 
     /// Makes one change after another to the best candidates, for as long as that helps.
@@ -314,6 +323,7 @@ impl<'a> Search<'a> {
         if self.is_settled() {
             return;
         }
+        let fits_stock_packets = self.candidates.first().is_some_and(Candidate::is_flawless);
         let has_handshake =
             self.best().is_some() || self.candidates.iter().any(|it| it.score.has_promise());
         let has_hello = position::has_hello(self.payloads(false), &self.budget);
@@ -335,22 +345,22 @@ impl<'a> Search<'a> {
         if let Some(best) = self.best().cloned() {
             self.try_releases(&best.recipe, best.swapped, 0);
         }
-        self.explain_unread_packets(&readings);
+        // Some games do not take their first numbers from the cookie, and their packets are clear all the same.
+        if !fits_stock_packets {
+            self.explain_unread_packets(&readings);
+        }
     }
 
     /// Handles a handshake that is followed by packets that no candidate reads. They are either a
     /// handler's own packets, behind its flag, or in an unknown encryption.
     fn explain_unread_packets(&mut self, readings: &[Reading]) {
-        let is_unread = |best: &Candidate| {
-            best.score.handshake_is_done && best.score.cannot_read_data(&best.profile)
-        };
-        let Some(best) = self.best().filter(|best| is_unread(best)).cloned() else { return };
+        let Some(best) = self.best().filter(|best| best.is_unread()).cloned() else { return };
         self.candidates.clear();
         self.budget.keep_room(RESERVE);
         let flagged = best.recipe.with([Change::HandlerBits(1)]);
         let trial = flagged.apply(&best.profile.release().into());
         let trial = trial.and_then(|profile| self.try_profile(profile, &flagged, best.swapped));
-        if trial.is_some_and(|trial| trial.is_convincing() && !is_unread(&trial)) {
+        if trial.is_some_and(|trial| trial.is_convincing() && !trial.is_unread()) {
             self.try_releases(&flagged, best.swapped, 0);
             return;
         }

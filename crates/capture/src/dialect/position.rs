@@ -10,6 +10,7 @@ use super::envelope::{self, Envelope, ID_BITS, MAX_FLAG_AT};
 use super::evidence::{Budget, Payload, Work};
 use super::handshake::Reading;
 use super::recipe::{HandshakeClue, Recipe};
+use super::score::NEAR;
 use crate::direction::SIDES;
 
 /// How many data packets positions and layouts are tried on.
@@ -34,6 +35,8 @@ pub(super) struct Position<'a> {
     /// The clear data packets, from their headers on.
     pub packets: Vec<(Side, Cursor<'a>)>,
     pub effort: Effort,
+    /// Whether a packet's number there follows from the cookie, which proves the place without a count.
+    pub follows_cookie: bool,
 }
 
 impl Position<'_> {
@@ -141,6 +144,22 @@ fn clear_packets<'a>(
     packets
 }
 
+/// Whether the header whose sequence number stands at `seq_at` comes soon after each side's `first`
+/// number. The capture may lack the packets between.
+fn follows(first: [PacketSeq; 2], payload: &Payload<'_>, seq_at: usize, has_history: bool) -> bool {
+    /// A number alone must be this near, or encrypted packets would often pass.
+    const VERY_NEAR: i32 = 16;
+    let since_first = |at: usize, side: Side| {
+        let number = PacketSeq::wrapping(payload.field(at, PacketSeq::BITS)? as u16);
+        Some(number.since(first[side as usize]))
+    };
+    let acks_peer = has_history
+        && since_first(seq_at - PacketSeq::BITS as usize, payload.side().peer())
+            .is_some_and(|gap| (-1..NEAR).contains(&gap));
+    let most = if acks_peer { NEAR } else { VERY_NEAR };
+    since_first(seq_at, payload.side()).is_some_and(|gap| (0..most).contains(&gap))
+}
+
 /// Behind a handshake, only the number of handler flags and the kind of header are open.
 pub(super) fn behind_handshake<'a>(
     payloads: &[Payload<'a>],
@@ -149,6 +168,9 @@ pub(super) fn behind_handshake<'a>(
     budget: &Budget,
 ) -> Vec<Position<'a>> {
     let envelope = &reading.envelope;
+    // Hello is full of zeros, which would pass for such a count at the wrong offsets.
+    let from_zero =
+        (reading.may_count_from_zero && !has_hello).then(|| [PacketSeq::wrapping(0); 2]);
     let mut ranked = Vec::new();
     for handler_bits in 0..=MAX_HANDLER_BITS {
         let is_clear = |it: &Payload<'_>| envelope.packet(it, handler_bits).is_some();
@@ -159,13 +181,14 @@ pub(super) fn behind_handshake<'a>(
             let skipped = 1 + usize::from(handler_bits) + seq_in_header(has_history);
             let seq_at = envelope.flag_at.map(|flag_at| flag_at + skipped);
             let follows_cookie = |it: &&Payload<'_>| {
-                let side = it.side() as usize;
-                let first = reading.first_seqs.map(|seqs| u64::from(seqs[side].get()));
-                first.is_some() && it.field(seq_at[side], PacketSeq::BITS) == first
+                let at = seq_at[it.side() as usize];
+                let mut firsts = reading.first_seqs.into_iter().chain(from_zero);
+                firsts.any(|first| follows(first, it, at, has_history))
             };
-            let points = Counting::at(&clear, seq_at).points(has_history)
-                + 2 * clear.iter().filter(follows_cookie).count().min(2);
-            ranked.extend((!clear.is_empty()).then_some((points, handler_bits, has_history)));
+            let following = clear.iter().filter(follows_cookie).count().min(2);
+            let points = Counting::at(&clear, seq_at).points(has_history) + 2 * following;
+            let found = (points, handler_bits, has_history, following > 0);
+            ranked.extend((!clear.is_empty()).then_some(found));
         }
     }
     ranked.sort_by_key(|&(points, ..)| Reverse(points));
@@ -173,13 +196,14 @@ pub(super) fn behind_handshake<'a>(
     // Encrypted packets count by chance at best, and no layout will read them.
     let least = if has_hello { 0 } else { payloads.len().clamp(8, PROBED) / 4 };
     ranked.retain(|&(points, ..)| points >= least && points * 3 >= best * 2);
-    let position = |(_, handler_bits, has_history)| Position {
+    let position = |(_, handler_bits, has_history, follows_cookie)| Position {
         recipes: vec![reading.recipe.with([Change::HandlerBits(handler_bits)])],
         change_count: envelope.change_count() + usize::from(handler_bits > 0),
         has_history,
         swapped: reading.swapped,
         packets: clear_packets(payloads, envelope, handler_bits),
         effort: Effort::Full,
+        follows_cookie,
     };
     ranked.into_iter().map(position).collect()
 }
@@ -342,5 +366,6 @@ fn explain_lead<'a>(
         swapped: false,
         packets,
         effort: Effort::Stock,
+        follows_cookie: false,
     })
 }

@@ -18,7 +18,7 @@ use crate::plausible::{UPTIMES, is_plausible, reads_well};
 use crate::role::HandlerExchange;
 
 /// How far a sequence number may stray from the one expected before it counts against a profile.
-const NEAR: i32 = 256;
+pub(super) const NEAR: i32 = 256;
 /// Handlers may make a datagram this much longer than `max-packet`.
 const SLACK_BYTES: usize = 32;
 /// How many coincidences a Hello is worth, and a handshake packet with a landmark.
@@ -32,7 +32,7 @@ pub(super) struct Score {
     /// How many things speak against it.
     pub flaws: u32,
     /// Whether the handshake got far enough for data packets to follow.
-    pub handshake_is_done: bool,
+    handshake_is_done: bool,
     /// Whole control bunches that did not read well, with their senders.
     pub misread: Vec<(Side, BitBuf)>,
     /// Datagrams that did not decode, or decoded to something that no engine sends.
@@ -40,6 +40,8 @@ pub(super) struct Score {
 
     handshake: HandshakeProof,
     has_hello: bool,
+    /// Whether any control bunch has read to its end.
+    has_message: bool,
     has_key: bool,
     follows_cookie: bool,
     packets: u32,
@@ -61,6 +63,8 @@ struct HandshakeProof {
     landmarks: usize,
     /// Whether there is more than a blank ticket, which a flow of mostly zeros can have by chance.
     has_entropy: bool,
+    /// Whether a packet has the header of a stock UE5 handshake, and random padding.
+    has_signature: bool,
     /// Challenges whose time is a little later than that of the one before.
     ticking: usize,
     latest_time: Option<f64>,
@@ -101,6 +105,9 @@ impl HandshakeProof {
         let has_random_padding = padding.uint(64).is_some_and(|(_, bits)| bits.count_ones() >= 12);
         self.has_entropy |=
             has_random_padding || packet.step.ticket().is_some_and(|it| it.cookie.0 != [0; 20]);
+        self.has_signature |= has_random_padding
+            && !packet.restart
+            && packet.header.is_some_and(|it| (3..=4).contains(&it.version));
         if let Step::Challenge(ticket) = packet.step {
             let time = ticket.timestamp.seconds();
             let step = self.latest_time.replace(time).map(|latest| time - latest);
@@ -109,7 +116,9 @@ impl HandshakeProof {
         true
     }
 
-    /// One packet is not enough to prove a magic header, framing, or version 1, which no known game has.
+    /// A magic header or framing lets a packet stand at hundreds of offsets, where another protocol's run
+    /// of zeros can pass for a blank ticket. So it takes two packets, or one with a signature and no flaw
+    /// beside it. Version 1, which no known game has, takes two as well.
     fn is_convincing(&self, profile: &Profile, flaws: u32) -> bool {
         let format = profile.handshake();
         let is_stock =
@@ -120,7 +129,8 @@ impl HandshakeProof {
             return (self.landmarks > 0 && !is_chance) || (self.ticking >= 2 && flaws == 0);
         }
         let is_all_initial = flaws == 0 && format.version().is_none();
-        self.landmarks > 0 && self.packets > 1 && (self.has_entropy || is_all_initial)
+        let is_repeated = self.packets > 1 && (self.has_entropy || is_all_initial);
+        self.landmarks > 0 && (is_repeated || (self.has_signature && flaws == 0))
     }
 }
 
@@ -249,7 +259,7 @@ impl Score {
             Some(step) if step.abs() > NEAR && !starts_here => self.add_flaw(5),
             _ => {}
         }
-        self.add_ack(packet, *sender, expected);
+        self.add_ack(packet, cx, expected);
         if is_keep_alive {
             return;
         }
@@ -279,7 +289,8 @@ impl Score {
         }
     }
 
-    fn add_ack(&mut self, packet: &Packet<'_>, sender: Side, expected: &mut Expectation) {
+    fn add_ack(&mut self, packet: &Packet<'_>, cx: &Context, expected: &mut Expectation) {
+        let sender = cx.sender;
         let in_header = packet.header.feedback.map(|feedback| feedback.acked);
         let acked = in_header.or_else(|| packet.inline_acks().last().map(|ack| ack.seq));
         if let Some((acked, theirs)) = acked.zip(expected.latest[sender.peer() as usize]) {
@@ -287,6 +298,9 @@ impl Score {
             let is_near = theirs.since(acked).abs() <= 32;
             self.points += if is_near { 5 } else { -2 };
             self.coincidences += usize::from(is_near && is_new);
+        } else if let Some((acked, cookie)) = acked.zip(expected.cookie) {
+            let first = cookie.first_seq(sender.peer(), &cx.profile);
+            self.points += 5 * i64::from((-1..NEAR).contains(&acked.since(first)));
         }
     }
 
@@ -303,6 +317,7 @@ impl Score {
                 // A bunch that misreads still scores, so that a profile gains nothing by hiding it behind a gap.
                 self.points += 2 + 5 * i64::from(first.is_some_and(|first| first.kind().is_some()));
                 if reads_well(&messages, sender) {
+                    self.has_message = true;
                     self.points += 15;
                     self.coincidences += 1;
                 } else {
@@ -367,11 +382,12 @@ impl Score {
             || ((self.has_key || profile.is_opaque()) && self.opaque >= 12)
     }
 
-    /// Whether there are data packets, and nothing shows that they have been read rightly.
+    /// Whether data packets follow the handshake, and nothing shows that they have been read rightly.
     pub fn cannot_read_data(&self, profile: &Profile) -> bool {
         let is_read = self.has_hello
+            || self.has_message
             || (self.follows_cookie && self.packets >= self.failed)
             || self.data_convinces(profile, 1);
-        self.packets + self.opaque + self.failed > 0 && !is_read
+        self.handshake_is_done && self.packets + self.opaque + self.failed > 0 && !is_read
     }
 }

@@ -1,6 +1,7 @@
 //! Input that comes a datagram at a time, with pauses.
 
 use uewire_capture::explain::Verdict;
+use uewire_codec::{Context, Datagram};
 
 use crate::*;
 
@@ -27,11 +28,7 @@ fn k11_rows_come_within_two_ticks_and_the_dialect_catches_up() {
             decoder.push(captured, &mut sink).unwrap();
             decoder.handle_tick(&mut sink).unwrap();
             decoder.handle_tick(&mut sink).unwrap();
-            // A first packet behind a wrapper takes a second to believe.
-            assert!(
-                rows >= 1 || (frame == 1 && profile.contains("suffix")),
-                "{profile}: frame {frame}"
-            );
+            assert_eq!(rows, 1, "{profile}: frame {frame}");
         }
         assert_eq!(names.join(" "), LOGIN, "{profile}");
 
@@ -104,4 +101,101 @@ fn a_declared_flow_in_a_named_dialect_needs_no_evidence() {
     options.profile = Some("5.7".parse().unwrap());
     assert_eq!(frames_given_now(&log, options, Recognition::Declared), each_at_once(&log));
     assert!(frames_given_now(&log, options, Recognition::Automatic)[0].is_empty());
+}
+
+/// A data packet's number, or the kind of any other datagram.
+fn gist(datagram: Option<&Datagram<'_>>) -> String {
+    match datagram {
+        Some(Datagram::Packet(packet)) => packet.header.seq.to_string(),
+        Some(Datagram::Handshake(packet)) => packet.step.name().into(),
+        Some(Datagram::Opaque(_)) => "opaque".into(),
+        None => "undecoded".into(),
+    }
+}
+
+fn gists_now(log: &[&Transit]) -> Vec<String> {
+    let (mut decoder, mut gists) = (Decoder::new(Options::default()), Vec::new());
+    let mut sink = |output: Output<'_>| {
+        if let Output::Row(row) = output {
+            gists.push(gist(row.datagram.as_ref().ok()));
+        }
+        Ok::<(), ()>(())
+    };
+    for captured in Reader::new(&pcapng(log.iter().copied())[..]).unwrap() {
+        decoder.push_now(captured.unwrap(), Recognition::Automatic, &mut sink).unwrap();
+    }
+    gists
+}
+
+#[test]
+fn the_first_data_packet_after_a_handshake_is_read_whichever_it_is() {
+    let changes = [
+        "handler-bits=0",
+        "handler-bits=1",
+        "magic=1110,handler-bits=2",
+        "handler-bits=8",
+        "header-bits=8",
+        "handler-bits=1,header-bits=48,bunch-bits=1",
+        "client-prefix=8,server-prefix=8,handler-bits=2",
+        "handler-bits=1,reliable-bits=12",
+    ];
+    let mut wrong = Vec::new();
+    for (release, change) in ["4.15", "4.21", "4.22", "5.7"]
+        .into_iter()
+        .flat_map(|release| changes.map(|change| (release, change)))
+    {
+        // 4.15 counts from 0. Between handler flags and header bits of zeros, two packets do not show where
+        // such a number stands.
+        if release == "4.15" && change.contains("header-bits") {
+            continue;
+        }
+        let profile = format!("{release},{change}");
+        let spoken: Profile = profile.parse().unwrap();
+        let truth = |transit: &&Transit| {
+            let cx = Context::new(spoken, transit.sender);
+            gist(Datagram::decode(&transit.bytes, &cx).ok().as_ref())
+        };
+        let log = login(&profile);
+        let (handshake, data) = log.split_at(if release == "4.15" { 3 } else { 4 });
+        // The capture lacks the data packets before these two.
+        for (skipped, first) in data.windows(2).enumerate().take(6) {
+            let log: Vec<&Transit> = handshake.iter().chain(first).collect();
+            let (found, expected) = (gists_now(&log), Vec::from_iter(log.iter().map(truth)));
+            if found != expected {
+                wrong.push(format!("{profile} less {skipped}: {found:?}, not {expected:?}"));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn one_initial_packet_of_ue5_is_believed_behind_a_magic_header_or_framing() {
+    for change in ["magic=1110", "magic=0xC0FFEE42", "client-prefix=8", "client-suffix=16"] {
+        for log in ["5.1", "5.7"].map(|release| login(&format!("{release},{change}"))) {
+            let given = frames_given_now(&log, Options::default(), Recognition::Automatic);
+            assert_eq!(given, each_at_once(&log), "{change}");
+        }
+    }
+}
+
+#[test]
+fn a_lone_datagram_with_a_run_of_zeros_is_left_alone() {
+    // Requests of NTP: a header, three blank times, and the time of sending.
+    let mut transit = login("5.7").remove(0);
+    let sent = [0xed, 0x5b, 0x93, 0xc7, 0x6e, 0x29, 0xb4];
+    let precisions = [0xe6, 0xe9, 0xec, 0xfa].map(|it| format!("e30004{it:x}0001000000010000"));
+    for head in precisions.iter().map(|it| &it[..]).chain([
+        "e30006ec",
+        "23000620",
+        "1b",
+        "db000afa00010290",
+    ]) {
+        for last in 0..8 {
+            transit.bytes = hex::decode(head).unwrap();
+            transit.bytes.resize(40, 0);
+            transit.bytes.extend(sent.into_iter().chain([1 << last]));
+            assert_eq!(gists_now(&[&transit]), [""; 0], "{head}");
+        }
+    }
 }
