@@ -107,14 +107,14 @@ struct Differences {
 }
 
 /// Compares the plugin with `decode`, once one pass and two have been seen to agree.
-fn differences(file: &[u8]) -> Differences {
+fn differences(file: &[u8], args: &[&str]) -> Differences {
     let names = COMPARED.map(|(name, _)| name);
     let fields =
         [&["frame.number", "unreal.earlier"], &names[..], &["unreal.engine", "_ws.col.Info"]]
             .concat();
     let path = saved(file);
-    let lines = select(&path, &[], "unreal", &fields);
-    assert_eq!(select(&path, &["-2"], "unreal", &fields), lines, "two passes");
+    let lines = select(&path, args, "unreal", &fields);
+    assert_eq!(select(&path, &[args, &["-2"]].concat(), "unreal", &fields), lines, "two passes");
 
     let rows = decode(file);
     let mut rows: BTreeMap<u64, &Value> =

@@ -83,12 +83,21 @@ fn the_fields_agree_with_decode_when_many_dialects_take_turns() {
     }
     all.sort_by_key(|transit| transit.time);
     let file = pcapng(&all);
-    assert_eq!(differences(&file), Differences::default());
+    assert_eq!(differences(&file, &[]), Differences::default());
 
     let filter = r#"unreal.message == "Login""#;
     let mut logins = select(saved(&file), &[], filter, &["unreal.conversation"]);
     logins.sort();
     assert_eq!(logins, ["1", "2", "3", "4", "5", "6", "7", "8"]);
+}
+
+#[test]
+fn a_changed_dialect_is_read_from_its_first_frame_and_from_its_first_keep_alive() {
+    for dialect in ["5.7,magic=1110,handler-bits=2", "5.3,client-prefix=8,handler-bits=8"] {
+        let mut log = login(dialect, "/Game/Town");
+        log.drain(4..20);
+        assert_eq!(differences(&pcapng(&log), &[]), Differences::default(), "{dialect}");
+    }
 }
 
 #[test]
@@ -226,7 +235,7 @@ fn a_wrong_preference_is_named_and_the_key_is_not_repeated() {
 #[test]
 fn a_flow_that_is_recognized_late_lists_its_earlier_frames() {
     let file = pcapng(&login("5.7", "/Game/Town")[20..]);
-    let found = differences(&file);
+    let found = differences(&file, &[]);
     assert_eq!(found.other, []);
     assert!(!found.late.is_empty() && found.late.iter().copied().eq(1..=found.late.len() as u64));
 }

@@ -21,10 +21,12 @@ fn files_in(folder: &str, extensions: &[&str]) -> Vec<String> {
     names
 }
 
-/// A capture as tshark can read it: a transcript is written as pcapng.
+/// A capture whose datagrams tshark can reach. Any other is written anew, as pcapng.
 fn capture(name: &str) -> Vec<u8> {
     let file = fs::read(shared(name)).unwrap();
-    if !name.ends_with(".hex") {
+    // Wireshark finds no IP in the first, and joins an IP fragment to a stale one in the second.
+    let misread = ["cases/pktmon-wifi-as-ethernet.pcap", "cases/stale-fragment.pcap"];
+    if !name.ends_with(".hex") && !misread.contains(&name) {
         return file;
     }
     let mut recorder = Recorder::pcapng(Vec::new()).unwrap();
@@ -66,35 +68,33 @@ fn the_whole_tree_of_each_real_game_is_the_same_in_one_pass_and_two() {
     }
 }
 
-/// Where the plugin cannot agree with `decode`, which reads ahead and has its own link and IP layers.
-fn expected(name: &str) -> Differences {
-    let late = |frames: &[u64]| Differences { late: frames.into(), other: Vec::new() };
-    let other = |other: Vec<(u64, &'static str)>| Differences { late: Vec::new(), other };
+/// How many frames pass before anything shows that the flow is Unreal's. `decode` reads ahead instead.
+fn late_count(name: &str) -> u64 {
     match name {
-        // One handshake packet does not prove a magic header, a prefix or a suffix.
-        "real/5.x-encrypted.pcapng" => late(&[1, 2, 39, 58]),
-        "extra/5.4-prefixed.hex"
-        | "utcp/5.1-magic.hex"
-        | "cases/handshake-with-token.hex"
-        | "cases/proxy-38-byte-header.pcap"
-        | "cases/token-suffix-login.pcap"
-        | "cases/token-suffix-no-answer.pcap" => late(&[1]),
-        // Nor does the first keep-alive prove two handler bits.
-        "extra/4.26-handshake.hex" => Differences { other: vec![(5, "unreal.seq")], ..late(&[1]) },
+        // Behind a magic header or a prefix, an initial packet before version 3 is little more than zeros.
+        "extra/4.26-handshake.hex" | "utcp/5.1-magic.hex" | "cases/handshake-with-token.hex" => 1,
         // It has no handshake.
-        "extra/5.5-handler-byte.hex" => late(&[1, 2]),
-        // Wireshark finds no UDP in the first, and joins an IP fragment to a stale one in the second.
-        "cases/pktmon-wifi-as-ethernet.pcap" => {
-            other((1..=11).map(|frame| (frame, "unreal")).collect())
-        }
-        "cases/stale-fragment.pcap" => other(vec![(8, "unreal.from"), (9, "unreal")]),
-        _ => Differences::default(),
+        "extra/5.5-handler-byte.hex" => 2,
+        _ => 0,
     }
 }
 
+/// No frame may differ from its row. Late ones must be read too, once the dialect and the port are named.
 fn assert_agreement(names: &[String]) {
-    let found = names.iter().map(|name| (name, differences(&capture(name))));
-    let wrong: Vec<_> = found.filter(|(name, found)| *found != expected(name)).collect();
+    let mut wrong = Vec::new();
+    for name in names {
+        let (file, late) = (capture(name), Vec::from_iter(1..=late_count(name)));
+        let mut found = vec![(differences(&file, &[]), late.clone())];
+        if !late.is_empty() {
+            let engine = format!("unreal.engine:{}", decode(&file)[0]["engine"].as_str().unwrap());
+            found.push((
+                differences(&file, &["-o", &engine, "-d", "udp.port==7777,unreal"]),
+                vec![],
+            ));
+        }
+        found.retain(|(found, late)| !found.other.is_empty() || found.late != *late);
+        wrong.extend(found.into_iter().map(|(found, _)| (name, found)));
+    }
     assert!(wrong.is_empty(), "{wrong:?}");
 }
 
