@@ -32,11 +32,11 @@ for id, info in ipairs(uewire.experts) do
 end
 unreal.experts = experts
 
-local handle, capture, hosts, host_count
+local handle, capture, next_item, hosts, host_count
 
 function unreal.init()
     local problems
-    capture, problems = uewire.open(unreal.prefs.engine, unreal.prefs.schema, unreal.prefs.key)
+    capture, next_item, problems = uewire.open(unreal.prefs.engine, unreal.prefs.schema, unreal.prefs.key)
     handle, hosts, host_count = Dissector.get("unreal"), nil, 0
     for _, problem in ipairs(problems) do
         report_failure(problem)
@@ -68,14 +68,19 @@ local function host_number(address)
     return number
 end
 
-local function add_items(root, tvb, tabs, items)
-    local buffers, parents = { [0] = tvb }, { [0] = root }
-    for number, tab in ipairs(tabs) do
+local NONE = {}
+-- The bytes of each tab, and the latest item at each depth. Every frame writes over them.
+local buffers, parents = {}, {}
+
+-- Adds the items of the frame that the capture was last asked for.
+local function add_items(root, tvb, tabs)
+    buffers[0], parents[0] = tvb, root
+    for number, tab in ipairs(tabs or NONE) do
         buffers[number] = ByteArray.new(tab[2]):tvb(tab[1])
     end
     local add = root.add
     local range, range_tab, range_start, range_length
-    for id, depth, tab, start, length, value, text in items do
+    for id, depth, tab, start, length, value, text in next_item do
         -- Many flags in a row share one byte.
         if start ~= range_start or length ~= range_length or tab ~= range_tab then
             range, range_tab, range_start, range_length = buffers[tab](start, length), tab, start, length
@@ -101,17 +106,18 @@ local function dissect(tvb, pinfo, tree, is_declared)
         capture:push(pinfo.number, payload, tvb:len() < tvb:reported_len(), pinfo.abs_ts,
             host_number(pinfo.src), pinfo.src_port, host_number(pinfo.dst), pinfo.dst_port, is_declared)
     end
-    local info, notes, tabs, items = capture:frame(pinfo.number, payload)
+    local info, notes, tabs = capture:frame(pinfo.number, payload)
     if not info then return false end
 
-    pinfo.cols.protocol = "Unreal"
-    pinfo.cols.info = info
+    local columns = pinfo.cols
+    columns.protocol = "Unreal"
+    columns.info = info
     local root = tree:add(unreal, tvb())
     if tree:referenced(handle) then
         root:append_text(", " .. info)
-        add_items(root, tvb, tabs, items)
+        add_items(root, tvb, tabs)
     end
-    for _, note in ipairs(notes) do
+    for _, note in ipairs(notes or NONE) do
         root:add_proto_expert_info(experts[note[1]], note[2])
     end
     return true

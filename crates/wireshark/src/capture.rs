@@ -4,16 +4,18 @@
 //! show a frame before it has read the next. So each datagram is decoded once, from those before it
 //! alone, and every later look gets the stored result.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::BuildHasher;
+use std::rc::Rc;
 use std::time::Duration;
 
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use uewire_capture::actors::{Interpreter, Schemas};
 use uewire_capture::{Captured, Decoder, Options, Output, Recognition};
 
-use crate::frame::Frame;
-use crate::layout::frame_of;
+use crate::frame::{Frame, Head, Packed};
+use crate::layout::lay_out;
 
 /// A frame's number, and a hash of a datagram in it. The number is not enough: a tunnel puts two
 /// datagrams in one frame, and a read filter gives the number of a dropped frame to the next.
@@ -22,9 +24,7 @@ pub struct DatagramId(u64, u64);
 
 impl DatagramId {
     pub fn new(frame: u64, payload: &[u8]) -> Self {
-        let mut hasher = DefaultHasher::new();
-        payload.hash(&mut hasher);
-        Self(frame, hasher.finish())
+        Self(frame, FixedState::default().hash_one(payload))
     }
 }
 
@@ -32,8 +32,10 @@ impl DatagramId {
 pub struct Capture {
     decoder: Decoder,
     interpreter: Interpreter,
-    /// The frames that are Unreal's. They are packed, since they stay until the file is closed.
-    frames: HashMap<DatagramId, Box<[u8]>>,
+    /// The frames that are Unreal's.
+    frames: HashMap<DatagramId, Rc<Packed>>,
+    /// The frame that is being made.
+    draft: Frame,
     latest: Option<(DatagramId, Option<Duration>)>,
 }
 
@@ -42,7 +44,8 @@ impl Capture {
         Self {
             decoder: Decoder::new(options),
             interpreter: Interpreter::new(schemas),
-            frames: HashMap::new(),
+            frames: HashMap::default(),
+            draft: Frame::default(),
             latest: None,
         }
     }
@@ -56,31 +59,33 @@ impl Capture {
         if std::mem::replace(&mut self.latest, visit) == visit {
             return Ok(());
         }
-        let mut rows: Vec<(u64, Frame)> = Vec::new();
+        // Each row's frame and Info. Only the last can be this datagram's, and that stays in the draft.
+        let mut rows: Vec<(u64, String)> = Vec::new();
         let Ok(()) = self.decoder.push_now(captured, recognition, &mut |output| {
             match output {
                 Output::Row(row) => {
-                    rows.push((row.captured.frame, frame_of(row, &self.interpreter.read(row))))
+                    lay_out(row, &self.interpreter.read(row), &mut self.draft);
+                    rows.push((row.captured.frame, self.draft.head.info.clone()));
                 }
                 Output::Ended(conversation) => self.interpreter.end(conversation.id),
                 _ => {}
             }
             Ok::<(), Infallible>(())
         });
-        let own = rows.pop_if(|row| row.0 == number).map(|row| row.1);
-        let Some(mut frame) =
-            own.or_else(|| (recognition == Recognition::Declared).then(Frame::unrecognized))
-        else {
-            self.frames.remove(&id);
-            return Ok(());
-        };
-        frame.add_earlier(rows.into_iter().map(|(number, earlier)| (number, earlier.info)));
-        self.frames.insert(id, postcard::to_allocvec(&frame)?.into());
+        if rows.pop_if(|row| row.0 == number).is_none() {
+            if recognition != Recognition::Declared {
+                self.frames.remove(&id);
+                return Ok(());
+            }
+            self.draft.reset(Head::unrecognized());
+        }
+        rows.iter().for_each(|(earlier, info)| self.draft.add_earlier(*earlier, info));
+        self.frames.insert(id, self.draft.pack()?.into());
         Ok(())
     }
 
     /// What the first pass made of a datagram, if it took it for Unreal's.
-    pub fn frame(&self, id: DatagramId) -> postcard::Result<Option<Frame>> {
-        self.frames.get(&id).map(|packed| postcard::from_bytes(packed)).transpose()
+    pub fn frame(&self, id: DatagramId) -> Option<Rc<Packed>> {
+        self.frames.get(&id).cloned()
     }
 }

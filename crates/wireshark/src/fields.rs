@@ -1,8 +1,8 @@
 //! The fields and the expert info that the plugin registers, with their names in display filters.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use uewire_codec::Layer;
 

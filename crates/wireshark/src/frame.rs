@@ -1,20 +1,33 @@
 //! What Wireshark is to show of one datagram.
+//!
+//! A game's frame has dozens of items, and allocating for each would take longer than decoding it.
+//! So an item is a plain value, and its text and bytes lie in the frame's one [`Pool`].
 
+use std::fmt::Display;
+use std::io::Write;
 use std::ops::Range;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::fields::{Expert, FieldId, Own};
 
-/// A datagram's columns, expert info and tree.
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// A datagram's columns, expert info and tree, while they are made.
+#[derive(Debug, Default)]
 pub struct Frame {
+    pub head: Head,
+    /// The tree, depth first.
+    pub items: Vec<Item>,
+    pub pool: Pool,
+}
+
+/// All of a frame but its tree.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Head {
     pub info: String,
     pub experts: Vec<(Expert, String)>,
     /// The title and the content of each tab of bytes besides the frame's own.
     pub tabs: Vec<(String, Vec<u8>)>,
-    /// The tree, depth first.
-    pub items: Vec<Item>,
 }
 
 /// One line of the tree.
@@ -28,7 +41,7 @@ pub struct Item {
     pub bytes: Range<usize>,
     pub value: Value,
     /// What to show in place of the field's label and value.
-    pub text: Option<String>,
+    pub text: Option<Span>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,9 +49,44 @@ pub enum Value {
     None,
     Integer(i64),
     Float(f64),
-    Text(String),
+    Text(Span),
     /// Shown as hex.
-    Bytes(Vec<u8>),
+    Bytes(Span),
+}
+
+/// A part of a frame's pool.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Span {
+    start: usize,
+    len: usize,
+}
+
+/// The texts and the bytes of a frame's items, end to end.
+#[derive(Clone, Debug, Default)]
+pub struct Pool(Vec<u8>);
+
+impl Pool {
+    /// Adds what `write` appends.
+    pub fn add(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Span {
+        let start = self.0.len();
+        write(&mut self.0);
+        Span { start, len: self.0.len() - start }
+    }
+
+    pub fn text(&mut self, text: impl Display) -> Span {
+        self.add(|pool| _ = write!(pool, "{text}"))
+    }
+
+    /// Adds text with a capital first letter, as Wireshark's labels have.
+    pub fn label(&mut self, text: impl Display) -> Span {
+        let span = self.text(text);
+        self.0[span.start..].iter_mut().take(1).for_each(u8::make_ascii_uppercase);
+        span
+    }
+
+    pub fn get(&self, span: Span) -> &[u8] {
+        &self.0[span.start..][..span.len]
+    }
 }
 
 impl Item {
@@ -47,25 +95,75 @@ impl Item {
         Self { field: field.into(), depth, tab: 0, bytes: 0..0, value, text: None }
     }
 
-    pub fn with_text(self, text: String) -> Self {
+    pub fn with_text(self, text: Span) -> Self {
         Self { text: Some(text), ..self }
     }
 }
 
 impl Frame {
-    /// A datagram that the user has declared to be Unreal's, and that has no row.
+    /// Begins another frame in the same buffers.
+    pub fn reset(&mut self, head: Head) {
+        self.head = head;
+        self.items.clear();
+        self.pool.0.clear();
+    }
+
+    /// Lists a frame that passed before the flow was recognized.
+    pub fn add_earlier(&mut self, number: u64, info: &str) {
+        let text = self.pool.text(format_args!("Frame {number}, recognized only now: {info}"));
+        self.items.push(Item::new(Own::Earlier, 0, Value::Integer(number as i64)).with_text(text));
+    }
+
+    pub fn pack(&self) -> postcard::Result<Packed> {
+        /// Few items take more bytes.
+        const ITEM_BYTES: usize = 10;
+        let room = Vec::with_capacity(2 * self.head.info.len() + ITEM_BYTES * self.items.len());
+        let head = postcard::to_extend(&self.head, room)?;
+        let all = self.items.iter().try_fold(head, |all, item| postcard::to_extend(item, all))?;
+        Ok(Packed { encoded: all.into(), pool: self.pool.clone() })
+    }
+}
+
+impl Head {
+    /// That of a datagram which the user has declared to be Unreal's, and which has no row.
     pub fn unrecognized() -> Self {
         let text = "No dialect fits the datagrams so far. Name one in the protocol's preferences.";
         let experts = vec![(Expert::Unrecognized, text.into())];
-        Self { info: "dialect not known".into(), experts, ..Self::default() }
+        Self { info: "dialect not known".into(), experts, tabs: Vec::new() }
+    }
+}
+
+/// A frame in little room, since it stays until the file is closed.
+#[derive(Debug, Default)]
+pub struct Packed {
+    /// The head, and then each item.
+    encoded: Box<[u8]>,
+    pool: Pool,
+}
+
+/// Unpacks the items of a frame, one at a time.
+#[derive(Debug, Default)]
+pub struct Items {
+    frame: Rc<Packed>,
+    /// How many of the encoded bytes are left.
+    left: usize,
+}
+
+impl Items {
+    pub fn open(frame: Rc<Packed>) -> postcard::Result<(Head, Self)> {
+        let (head, rest) = postcard::take_from_bytes(&frame.encoded)?;
+        let left = rest.len();
+        Ok((head, Self { frame, left }))
     }
 
-    /// Lists the frames, by number and summary, that passed before the flow was recognized.
-    pub fn add_earlier(&mut self, earlier: impl IntoIterator<Item = (u64, String)>) {
-        let links = earlier.into_iter().map(|(number, info)| {
-            Item::new(Own::Earlier, 0, Value::Integer(number as i64))
-                .with_text(format!("Frame {number}, recognized only now: {info}"))
-        });
-        self.items.extend(links);
+    /// The next item, and the pool that its spans are in.
+    pub fn take(&mut self) -> postcard::Result<Option<(Item, &Pool)>> {
+        if self.left == 0 {
+            return Ok(None);
+        }
+        let encoded = &self.frame.encoded;
+        let (item, rest) = postcard::take_from_bytes(&encoded[encoded.len() - self.left..])?;
+        self.left = rest.len();
+        Ok(Some((item, &self.frame.pool)))
     }
 }

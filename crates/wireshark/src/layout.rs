@@ -1,17 +1,17 @@
 //! From the tree of a row to the items of a frame.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::ops::Range;
 
 use serde::Serialize;
 use uewire_capture::actors::{Call, TypedBunch, TypedProperty};
-use uewire_capture::tree::{Branch, Node, Part, Within};
+use uewire_capture::tree::{Branch, Node, Part, Within, shown_path};
 use uewire_capture::{Row, Undecoded, json};
-use uewire_codec::bits::{self, Bits};
+use uewire_codec::bits::{self, Bits, Writer};
 use uewire_codec::{Datagram, Field, Layer, Side};
 
 use crate::fields::{self, Expert, Kind, Own, capitalized};
-use crate::frame::{Frame, Item, Value};
+use crate::frame::{Frame, Head, Item, Pool, Span, Value};
 
 /// The bits that the present leaves count in, and where Wireshark shows them.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +22,7 @@ struct Origin {
 
 struct Layout<'r> {
     row: &'r Row<'r>,
-    frame: Frame,
+    frame: &'r mut Frame,
     datagram: Origin,
     /// Where the payload of each of the packet's bunches lies in the datagram.
     payloads: Vec<Range<usize>>,
@@ -34,14 +34,14 @@ struct Layout<'r> {
     scratch: String,
 }
 
-/// All that Wireshark is to show of a row.
-pub fn frame_of(row: &Row<'_>, actors: &[TypedBunch<'_>]) -> Frame {
+/// Makes `frame` all that Wireshark is to show of a row.
+pub fn lay_out(row: &Row<'_>, actors: &[TypedBunch<'_>], frame: &mut Frame) {
     let way = if row.cx.sender == Side::Client { "C→S" } else { "S→C" };
     let info = format!("{way} {}", row.summary());
-    let mut frame = Frame { info, experts: experts(row), ..Frame::default() };
-    add_context(&mut frame, row);
+    frame.reset(Head { info, experts: experts(row), tabs: Vec::new() });
+    add_context(frame, row);
     if row.captured.encryption.is_some() {
-        frame.tabs.push(("Decrypted".into(), row.captured.bytes.clone()));
+        frame.head.tabs.push(("Decrypted".into(), row.captured.bytes.clone()));
     }
     let header_len = row.captured.bytes.len() - row.payload().len();
     if header_len > 0 {
@@ -49,7 +49,7 @@ pub fn frame_of(row: &Row<'_>, actors: &[TypedBunch<'_>]) -> Frame {
             .items
             .push(Item { bytes: 0..header_len, ..Item::new(Own::ProxyHeader, 0, Value::None) });
     }
-    let datagram = Origin { tab: frame.tabs.len(), first_bit: header_len * 8 };
+    let datagram = Origin { tab: frame.head.tabs.len(), first_bit: header_len * 8 };
     let mut layout = Layout {
         row,
         frame,
@@ -67,26 +67,26 @@ pub fn frame_of(row: &Row<'_>, actors: &[TypedBunch<'_>]) -> Frame {
         Node::Property(property) => layout.add_property(property),
         Node::Call(call) => layout.add_call(call),
     });
-    layout.frame
 }
 
 fn add_context(frame: &mut Frame, row: &Row<'_>) {
-    let mut engine = Item::new(Own::Engine, 0, Value::Text(row.cx.profile.to_string()));
-    let conversation = row.conversation;
+    let (pool, conversation, name) = (&mut frame.pool, row.conversation, row.engine);
+    let mut engine = Item::new(Own::Engine, 0, Value::Text(pool.text(name)));
     if conversation.guess {
-        engine.text = Some(format!("Dialect: {} (a guess: the evidence is thin)", row.cx.profile));
+        engine.text =
+            Some(pool.text(format_args!("Dialect: {name} (a guess: the evidence is thin)")));
     } else if !conversation.also.is_empty() {
         let others = conversation.also.len();
         engine.text =
-            Some(format!("Dialect: {} (or {others} more that fit so far)", row.cx.profile));
+            Some(pool.text(format_args!("Dialect: {name} (or {others} more that fit so far)")));
     }
     frame.items.extend([
         Item::new(Own::Conversation, 0, Value::Integer(conversation.id.0 as i64)),
-        Item::new(Own::Sender, 0, Value::Text(row.cx.sender.to_string())),
+        Item::new(Own::Sender, 0, Value::Text(pool.text(row.cx.sender))),
         engine,
     ]);
-    let cipher = row.captured.encryption.as_ref().map(|it| Value::Text(it.cipher.name().into()));
-    frame.items.extend(cipher.map(|cipher| Item::new(Own::Cipher, 0, cipher)));
+    let cipher = row.captured.encryption.as_ref().map(|it| pool.text(it.cipher.name()));
+    frame.items.extend(cipher.map(|name| Item::new(Own::Cipher, 0, Value::Text(name))));
     let original = row.duplicate_of.map(|number| Value::Integer(number as i64));
     frame.items.extend(original.map(|number| Item::new(Own::DuplicateOf, 0, number)));
 }
@@ -104,8 +104,16 @@ fn experts(row: &Row<'_>) -> Vec<(Expert, String)> {
     all.map(|(expert, text)| (expert, capitalized(text))).collect()
 }
 
-fn escaped(text: &str) -> String {
-    unquoted(&format!("{text:?}")).into()
+/// Text from the wire. It displays as the codec's does, less the quotes.
+struct Escaped<'a>(&'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            true => f.write_str(self.0),
+            false => f.write_str(unquoted(&format!("{:?}", self.0))),
+        }
+    }
 }
 
 /// A value as JSON, in which text from the wire is escaped.
@@ -121,7 +129,7 @@ fn unquoted(text: &str) -> &str {
 }
 
 /// The value that the codec displays as `text`.
-fn parse(kind: Kind, text: &str) -> Option<Value> {
+fn parse(kind: Kind, text: &str, pool: &mut Pool) -> Option<Value> {
     Some(match kind {
         Kind::Flag => Value::Integer(text.parse::<bool>().ok()?.into()),
         Kind::Unsigned | Kind::Mask => Value::Integer(match text.strip_prefix("0x") {
@@ -130,11 +138,15 @@ fn parse(kind: Kind, text: &str) -> Option<Value> {
         }),
         Kind::Signed => Value::Integer(text.parse::<i32>().ok()?.into()),
         Kind::Float => Value::Float(text.parse().ok()?),
-        _ => Value::Text(unquoted(text).into()),
+        _ => Value::Text(pool.text(unquoted(text))),
     })
 }
 
 impl Layout<'_> {
+    fn text(&mut self, text: impl fmt::Display) -> Value {
+        Value::Text(self.frame.pool.text(text))
+    }
+
     fn bytes_of(&self, bits: &Range<usize>) -> Range<usize> {
         let first = (self.origin.first_bit + bits.start) / 8;
         first..if bits.is_empty() { first } else { (self.origin.first_bit + bits.end).div_ceil(8) }
@@ -155,8 +167,8 @@ impl Layout<'_> {
             None if bunch.payload.is_empty() => self.datagram,
             None => {
                 let title = format!("Reassembled bunch of channel {}", bunch.channel);
-                self.frame.tabs.push((title, bits::to_bytes(&bunch.payload)));
-                Origin { tab: self.frame.tabs.len(), first_bit: 0 }
+                self.frame.head.tabs.push((title, bits::to_bytes(&bunch.payload)));
+                Origin { tab: self.frame.head.tabs.len(), first_bit: 0 }
             }
         };
     }
@@ -167,22 +179,22 @@ impl Layout<'_> {
             // These few fields stand directly under the protocol.
             (Part::Layer(Layer::Datagram, _), _) => return self.branch = None,
             (Part::Layer(Layer::Handshake, _), Ok(Datagram::Handshake(packet))) => {
-                (Own::Handshake, Value::Text(packet.step.name().into()))
+                (Own::Handshake, self.text(packet.step.name()))
             }
             (Part::Layer(Layer::Packet, _), _) => (Own::Packet, Value::None),
             (Part::Layer(Layer::Ack, _), _) => (Own::InlineAck, Value::None),
             (Part::Bunch { .. }, _) => (Own::Bunch, Value::None),
-            (Part::Message(message), _) => (Own::Message, Value::Text(message.name().into())),
+            (Part::Message(message), _) => (Own::Message, self.text(message.name())),
             (Part::Exports, _) => (Own::Exports, Value::None),
             (Part::Opening { path, .. }, _) => {
-                (Own::Opening, Value::Text(escaped(path.unwrap_or_default())))
+                (Own::Opening, self.text(Escaped(path.unwrap_or_default())))
             }
             (Part::Block(..), _) => (Own::Block, Value::None),
             _ => (Own::Other, Value::None),
         };
         let mut item = Item { tab: self.origin.tab, ..Item::new(field, 0, value) };
         if !matches!(field, Own::Handshake | Own::Packet | Own::Message) {
-            item.text = Some(capitalized(branch.to_string()));
+            item.text = Some(self.frame.pool.label(branch));
         }
         match (branch.part, branch.within) {
             (Part::Unframed(_), Some(within)) => {
@@ -200,17 +212,16 @@ impl Layout<'_> {
         self.frame.items.push(item);
 
         if let Part::Block(_, _, typed) = branch.part {
-            let class =
-                typed.class.map(|name| Item::new(Own::Class, 1, Value::Text(escaped(name))));
+            let class = typed.class.map(|name| Item::new(Own::Class, 1, self.text(Escaped(name))));
             let unread = Item::new(Own::Unread, 1, Value::Integer(typed.unread as i64));
             self.frame.items.extend(class.into_iter().chain((typed.unread > 0).then_some(unread)));
         }
         if let Part::Bunch { number, channel, name, is_resent } = branch.part {
-            let name = name.map(|name| Item::new(Own::ChannelName, 1, Value::Text(escaped(name))));
+            let name = name.map(|name| Item::new(Own::ChannelName, 1, self.text(Escaped(name))));
             self.frame.items.extend(name);
             if is_resent {
                 let text = format!("Bunch {number} on channel {channel} is a retransmission");
-                self.frame.experts.push((Expert::Retransmission, text));
+                self.frame.head.experts.push((Expert::Retransmission, text));
             }
         }
     }
@@ -236,41 +247,41 @@ impl Layout<'_> {
             }
             self.scratch.clear();
             write!(self.scratch, "{}", field.value).ok()?;
-            Some((id, parse(kind, &self.scratch)?))
+            Some((id, parse(kind, &self.scratch, &mut self.frame.pool)?))
         });
         let (id, value) = listed.unwrap_or_else(|| {
-            (Own::Unlisted.into(), Value::Text(format!("{}: {}", field.name, field.value)))
+            (Own::Unlisted.into(), self.text(format_args!("{}: {}", field.name, field.value)))
         });
         self.add_leaf(Item::new(id, self.branch.is_some().into(), value), &field.bits);
     }
 
-    fn read_bits(&self, bits: &Range<usize>) -> Option<Vec<u8>> {
+    fn read_bits(&mut self, bits: &Range<usize>) -> Option<Span> {
         let Origin { tab, first_bit } = self.origin;
         let bytes =
-            tab.checked_sub(1).map_or(&self.row.captured.bytes, |at| &self.frame.tabs[at].1);
-        let all = Bits::from_slice(bytes);
-        Some(bits::to_bytes(all.get(first_bit + bits.start..first_bit + bits.end)?))
+            tab.checked_sub(1).map_or(&self.row.captured.bytes, |at| &self.frame.head.tabs[at].1);
+        let part = Bits::from_slice(bytes).get(first_bit + bits.start..first_bit + bits.end)?;
+        Some(self.frame.pool.add(|pool| Writer::new(pool).bits(part)))
     }
 
     fn add_export(&mut self, id: u64, path: Option<&str>) {
-        let Some(Item { tab, bytes, .. }) = self.branch.map(|at| &self.frame.items[at]) else {
-            return;
-        };
-        let text = format!("ID {id}: {}", uewire_capture::tree::shown_path(path));
-        let item = Item::new(Own::Export, 1, Value::Text(escaped(path.unwrap_or_default())));
+        let Some(at) = self.branch else { return };
+        let text = self.frame.pool.text(format_args!("ID {id}: {}", shown_path(path)));
+        let item = Item::new(Own::Export, 1, self.text(Escaped(path.unwrap_or_default())));
+        let Item { tab, bytes, .. } = &self.frame.items[at];
         self.frame.items.push(Item { tab: *tab, bytes: bytes.clone(), ..item.with_text(text) });
     }
 
     fn add_property(&mut self, typed: &TypedProperty<'_>) {
         let TypedProperty { property, value, bits, .. } = typed;
-        let (name, json) = (escaped(&property.name), json_text(&typed.json()));
-        let text = format!("Property: {name} = {json}");
-        self.add_leaf(Item::new(Own::Property, 1, Value::Text(name)).with_text(text), bits);
+        let (name, json) = (Escaped(&property.name), json_text(&typed.json()));
+        let text = self.frame.pool.text(format_args!("Property: {name} = {json}"));
+        let (name, json) = (self.text(name), self.text(unquoted(&json)));
+        self.add_leaf(Item::new(Own::Property, 1, name).with_text(text), bits);
         self.add_leaf(
             Item::new(Own::PropertyHandle, 2, Value::Integer(property.handle.0.into())),
             bits,
         );
-        self.add_leaf(Item::new(Own::PropertyValue, 2, Value::Text(unquoted(&json).into())), bits);
+        self.add_leaf(Item::new(Own::PropertyValue, 2, json), bits);
         if let Some(number) = value.as_float() {
             self.add_leaf(Item::new(Own::PropertyNumber, 2, Value::Float(number)), bits);
         }
@@ -279,17 +290,16 @@ impl Layout<'_> {
     fn add_call(&mut self, call: &Call<'_>) {
         let index = call.field.index;
         let item = match call.rpc {
-            Some(rpc) => Item::new(Own::Rpc, 1, Value::Text(escaped(&rpc.name))),
-            None => Item::new(Own::UnnamedRpc, 1, Value::None)
-                .with_text(format!("RPC {index}, which no schema names")),
+            Some(rpc) => Item::new(Own::Rpc, 1, self.text(Escaped(&rpc.name))),
+            None => Item::new(Own::UnnamedRpc, 1, Value::None).with_text(
+                self.frame.pool.text(format_args!("RPC {index}, which no schema names")),
+            ),
         };
         self.add_leaf(item, &call.bits);
         self.add_leaf(Item::new(Own::RpcIndex, 2, Value::Integer(index.0.into())), &call.bits);
         if let Some(parameters) = call.json() {
-            self.add_leaf(
-                Item::new(Own::RpcParameters, 2, Value::Text(json_text(&parameters))),
-                &call.bits,
-            );
+            let parameters = self.text(json_text(&parameters));
+            self.add_leaf(Item::new(Own::RpcParameters, 2, parameters), &call.bits);
         }
     }
 }

@@ -9,21 +9,20 @@ mod frame;
 mod layout;
 mod preferences;
 
+use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::rc::Rc;
 use std::time::Duration;
 
-use mlua::{
-    BorrowedBytes, ExternalResult, IntoLua, IntoLuaMulti, Lua, MultiValue, Result, Table, UserData,
-    UserDataMethods,
-};
+use mlua::{BorrowedBytes, ExternalResult, IntoLua, Lua, Result, Table, UserData, UserDataMethods};
 use uewire_capture::{Captured, Recognition, Route};
 
 use capture::{Capture, DatagramId};
 use fields::{EXPERTS, Own};
-use frame::{Frame, Value};
+use frame::{Head, Items, Pool, Value};
 
-/// The module has `fields`, `experts`, and `open`, which gives a capture and what is wrong with the
-/// preferences.
+/// The module has `fields`, `experts`, and `open`. That gives a capture, an iterator over the items of
+/// the frame that it was last asked for, and what is wrong with the preferences.
 #[mlua::lua_module]
 fn uewire(lua: &Lua) -> Result<Table> {
     let fields = lua.create_table()?;
@@ -39,10 +38,15 @@ fn uewire(lua: &Lua) -> Result<Table> {
         field.set("is_generated", Own::GENERATED.contains(&id))?;
         fields.push(field)?;
     }
-    let open = |_: &Lua, (engine, schema, key): (String, String, String)| {
+    let open = |lua: &Lua, (engine, schema, key): (String, String, String)| {
         let mut problems = Vec::new();
         let options = preferences::options(&engine, &key, &mut problems);
-        Ok((Capture::new(options, preferences::schemas(&schema, &mut problems)), problems))
+        let capture = Capture::new(options, preferences::schemas(&schema, &mut problems));
+        let items = Rc::<RefCell<Items>>::default();
+        let file = File { capture, items: items.clone() };
+        let next_item =
+            lua.create_function(move |lua, ()| next_item(lua, &mut items.borrow_mut()))?;
+        Ok((file, next_item, problems))
     };
     let module = lua.create_table()?;
     module.set("fields", fields)?;
@@ -60,9 +64,15 @@ fn address(host: u32, port: u16) -> SocketAddr {
 /// receiver's, and whether "Decode As" names the protocol.
 type Datagram = (u64, BorrowedBytes, bool, f64, u32, u16, u32, u16, bool);
 
-impl UserData for Capture {
+/// A capture, as the script holds it.
+struct File {
+    capture: Capture,
+    items: Rc<RefCell<Items>>,
+}
+
+impl UserData for File {
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        methods.add_method_mut("push", |_, capture, datagram: Datagram| {
+        methods.add_method_mut("push", |_, file, datagram: Datagram| {
             let (frame, payload, is_cut, time, from, from_port, to, to_port, is_declared) =
                 datagram;
             let route = Route::Between(address(from, from_port), address(to, to_port));
@@ -71,53 +81,57 @@ impl UserData for Capture {
             captured.is_cut = is_cut;
             let recognition =
                 if is_declared { Recognition::Declared } else { Recognition::Automatic };
-            capture.push(captured, recognition).into_lua_err()
+            file.capture.push(captured, recognition).into_lua_err()
         });
-        methods.add_method("frame", |lua, capture, (frame, payload): (u64, BorrowedBytes)| {
-            match capture.frame(DatagramId::new(frame, &payload)).into_lua_err()? {
-                Some(frame) => frame_to_lua(lua, frame),
-                None => Ok(MultiValue::new()),
-            }
+        methods.add_method("frame", |lua, file, (frame, payload): (u64, BorrowedBytes)| {
+            let Some(frame) = file.capture.frame(DatagramId::new(frame, &payload)) else {
+                return Ok((None, None, None));
+            };
+            let (head, items) = Items::open(frame).into_lua_err()?;
+            file.items.replace(items);
+            head_to_lua(lua, head)
         });
     }
 }
 
-/// The Info column, the expert info, the tabs, and an iterator over the items. Ids count from 1.
-fn frame_to_lua(lua: &Lua, frame: Frame) -> Result<MultiValue> {
-    let experts = lua.create_table()?;
-    for (expert, text) in frame.experts {
-        experts.push([(expert as u8 + 1).into_lua(lua)?, text.into_lua(lua)?])?;
+/// The Info column, the expert info and the tabs. A list that would be empty is nil. Ids count from 1.
+fn head_to_lua(lua: &Lua, head: Head) -> Result<(Option<String>, Option<Table>, Option<Table>)> {
+    let (mut experts, mut tabs) = (Vec::new(), Vec::new());
+    for (expert, text) in head.experts {
+        experts.push([(expert as u8 + 1).into_lua(lua)?, text.into_lua(lua)?]);
     }
-    let tabs = lua.create_table()?;
-    for (title, bytes) in frame.tabs {
-        tabs.push([title, hex::encode(bytes)])?;
+    for (title, bytes) in head.tabs {
+        tabs.push([title.into_lua(lua)?, hex_string(lua, &bytes)?]);
     }
-    let mut items = frame.items.into_iter();
-    let next = lua.create_function_mut(move |_, ()| {
-        Ok(match items.next() {
-            Some(it) => (
-                Some(it.field.0 + 1),
-                it.depth,
-                it.tab,
-                it.bytes.start,
-                it.bytes.len(),
-                it.value,
-                it.text,
-            ),
-            None => (None, 0, 0, 0, 0, Value::None, None),
-        })
-    })?;
-    (frame.info, experts, tabs, next).into_lua_multi(lua)
+    let list = |pairs: Vec<_>| (!pairs.is_empty()).then(|| lua.create_sequence_from(pairs));
+    Ok((Some(head.info), list(experts).transpose()?, list(tabs).transpose()?))
 }
 
-impl IntoLua for Value {
-    fn into_lua(self, lua: &Lua) -> Result<mlua::Value> {
-        match self {
-            Self::None => Ok(mlua::Nil),
-            Self::Integer(number) => number.into_lua(lua),
-            Self::Float(number) => number.into_lua(lua),
-            Self::Text(text) => text.into_lua(lua),
-            Self::Bytes(bytes) => hex::encode(bytes).into_lua(lua),
-        }
+/// An item's field, depth, tab, first byte, length, value and text. The field is nil after the last.
+type LuaItem = (Option<u16>, u8, usize, usize, usize, mlua::Value, mlua::Value);
+
+fn next_item(lua: &Lua, items: &mut Items) -> Result<LuaItem> {
+    let Some((item, pool)) = items.take().into_lua_err()? else {
+        return Ok((None, 0, 0, 0, 0, mlua::Nil, mlua::Nil));
+    };
+    let value = value_to_lua(lua, item.value, pool)?;
+    let text = value_to_lua(lua, item.text.map_or(Value::None, Value::Text), pool)?;
+    let (start, len) = (item.bytes.start, item.bytes.len());
+    Ok((Some(item.field.0 + 1), item.depth, item.tab, start, len, value, text))
+}
+
+fn value_to_lua(lua: &Lua, value: Value, pool: &Pool) -> Result<mlua::Value> {
+    match value {
+        Value::None => Ok(mlua::Nil),
+        Value::Integer(number) => number.into_lua(lua),
+        Value::Float(number) => number.into_lua(lua),
+        Value::Text(span) => lua.create_string(pool.get(span)).map(mlua::Value::String),
+        Value::Bytes(span) => hex_string(lua, pool.get(span)),
     }
+}
+
+fn hex_string(lua: &Lua, bytes: &[u8]) -> Result<mlua::Value> {
+    let mut digits = vec![0; 2 * bytes.len()];
+    hex::encode_to_slice(bytes, &mut digits).into_lua_err()?;
+    lua.create_string(digits).map(mlua::Value::String)
 }
