@@ -1,30 +1,53 @@
 //! The bytes that a cookie's HMAC is taken of: a timestamp, and the client's address as a string.
 //!
-//! The address is printed here, since `core::fmt` would cost about as much as the HMAC.
+//! The address is printed here, since `core::fmt` would cost about as much as the HMAC. The bytes
+//! are also padded here, where they lie, since a hasher's copies of them cost half as much again.
 
 use core::fmt::{self, Write as _};
 use core::net::{IpAddr, Ipv6Addr, SocketAddr};
 use core::ops::Range;
 
+use sha1::block_api::compress;
+
 use crate::timestamp::Timestamp;
 
-/// The longest has 71 bytes.
+const BLOCK_BYTES: usize = 64;
+
+/// The input of one of an HMAC's two hashes, less the key's block. The longest has 71 bytes.
 pub(super) struct MacInput {
-    bytes: [u8; 80],
+    bytes: [u8; 2 * BLOCK_BYTES],
     len: usize,
 }
 
 impl MacInput {
     #[inline]
-    pub fn new(timestamp: Timestamp) -> Self {
-        let mut input = Self { bytes: [0; 80], len: 0 };
-        input.push(timestamp.to_bits().to_le_bytes(), timestamp.width() as usize / 8);
-        input
+    pub fn new() -> Self {
+        Self { bytes: [0; 2 * BLOCK_BYTES], len: 0 }
     }
 
     #[inline]
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes[..self.len]
+    pub fn timestamp(&mut self, timestamp: Timestamp) {
+        self.push(timestamp.to_bits().to_le_bytes(), timestamp.width() as usize / 8);
+    }
+
+    #[inline]
+    pub fn digest(&mut self, digest: [u8; 20]) {
+        self.push(digest, digest.len());
+    }
+
+    /// The SHA-1 of a key's block, which has led to `state`, and these bytes.
+    #[inline]
+    pub fn hash(&mut self, mut state: [u32; 5]) -> [u8; 20] {
+        // The padding is a set bit, then zeros, then the length in bits at the end of a block.
+        let length = (8 * (BLOCK_BYTES + self.len) as u64).to_be_bytes();
+        let end = (self.len + 1 + length.len()).next_multiple_of(BLOCK_BYTES);
+        // This also clears what the last push has left past the end.
+        self.push([0x80, 0, 0, 0], 1);
+        self.bytes[end - length.len()..end].copy_from_slice(&length);
+        compress(&mut state, self.bytes[..end].as_chunks().0);
+        let mut digest = [0; 20];
+        digest.copy_from_slice(state.map(u32::to_be_bytes).as_flattened());
+        digest
     }
 
     /// Keeps the first `len` of `bytes`. Writing them all costs less than counting them out.
@@ -35,7 +58,7 @@ impl MacInput {
     }
 
     /// `a.b.c.d:port` or `[address%scope]:port`, as a string: its length, its bytes and a NUL.
-    #[inline(always)]
+    #[inline]
     pub fn address(&mut self, address: SocketAddr) {
         let start = self.len + 4;
         self.len = start;

@@ -5,8 +5,9 @@ mod mac_input;
 use core::fmt;
 use core::net::SocketAddr;
 
-use hmac::{Hmac, KeyInit, Mac};
+use hmac::digest::CtOutput;
 use sha1::Sha1;
+use sha1::block_api::compress;
 
 use crate::bits::{Cursor, Writer};
 use crate::primitive::{Wire, uint};
@@ -72,29 +73,39 @@ impl fmt::Debug for Cookie {
 
 /// A key that makes and checks cookies. `Debug` does not show it.
 #[derive(Clone)]
-pub struct Secret(Hmac<Sha1>);
+pub struct Secret {
+    /// SHA-1's state after the key's block, for each of the two hashes of an HMAC.
+    inner: [u32; 5],
+    outer: [u32; 5],
+}
 
 impl Secret {
     /// Keys the HMAC, once for all the cookies to come.
     pub fn new(key: &[u8; 64]) -> Self {
-        Self(Hmac::new(key.into()))
+        const SHA1_START: [u32; 5] =
+            [0x6745_2301, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476, 0xc3d2_e1f0];
+        let keyed = |pad: u8| {
+            let mut state = SHA1_START;
+            compress(&mut state, &[key.map(|byte| byte ^ pad)]);
+            state
+        };
+        Self { inner: keyed(0x36), outer: keyed(0x5c) }
     }
 
     /// The cookie for a client at `address`, issued at `timestamp`. `::ffff:a.b.c.d` is `a.b.c.d`.
     pub fn cookie(&self, timestamp: Timestamp, address: SocketAddr) -> Cookie {
-        Cookie(self.mac(timestamp, address).finalize().into_bytes().into())
+        let mut input = MacInput::new();
+        input.timestamp(timestamp);
+        input.address(address);
+        let mut outer_input = MacInput::new();
+        outer_input.digest(input.hash(self.inner));
+        Cookie(outer_input.hash(self.outer))
     }
 
     /// Whether `cookie` is the one for this timestamp and address, compared in constant time.
     pub fn verify(&self, cookie: &Cookie, timestamp: Timestamp, address: SocketAddr) -> bool {
-        self.mac(timestamp, address).verify_slice(&cookie.0).is_ok()
-    }
-
-    #[inline(always)]
-    fn mac(&self, timestamp: Timestamp, address: SocketAddr) -> Hmac<Sha1> {
-        let mut input = MacInput::new(timestamp);
-        input.address(address);
-        self.0.clone().chain_update(input.as_bytes())
+        let guarded = |cookie: Cookie| CtOutput::<Sha1>::new(cookie.0.into());
+        guarded(*cookie) == guarded(self.cookie(timestamp, address))
     }
 }
 
