@@ -6,6 +6,7 @@ use core::cell::RefCell;
 use nom::Input;
 
 use crate::bits::{Bits, CowBits, Cursor, Writer};
+use crate::bunch::PlainHeader;
 use crate::error::ensure;
 use crate::framing::encode_framed;
 use crate::grammar::{Scope, Tracer, when};
@@ -73,7 +74,17 @@ pub enum Datagram<'a> {
 impl<'a> Datagram<'a> {
     /// Reads and checks a whole datagram. The result borrows from `bytes`; nothing is allocated.
     pub fn decode(bytes: &'a [u8], cx: &Context) -> Result<Self, DecodeError> {
-        match Packet::parse_fast(bytes, cx) {
+        Self::decode_with(bytes, cx, &mut [])
+    }
+
+    /// As [`decode`](Self::decode), with room to keep the headers of a packet's first bunches.
+    /// [`Packet::bunches`] then need not read those again.
+    pub fn decode_with(
+        bytes: &'a [u8],
+        cx: &Context,
+        headers: &'a mut [Option<PlainHeader>],
+    ) -> Result<Self, DecodeError> {
+        match Packet::parse_fast(bytes, cx, headers) {
             Some(packet) => Ok(Self::Packet(packet)),
             None => Self::decode_general(bytes, cx),
         }

@@ -60,6 +60,13 @@ pub fn datagram_bytes_survive(bytes: &[u8], cx: &Context) -> bool {
                     packet.bunches().map(Record::Bunch).eq(bunches),
                     "walking {packet:?} in {cx:?}"
                 );
+                // With little room, some headers are kept and the others are read again.
+                let mut headers = [None; 3];
+                let Ok(Datagram::Packet(kept)) = Datagram::decode_with(bytes, cx, &mut headers)
+                else {
+                    panic!("keeping the headers of {packet:?} in {cx:?}")
+                };
+                assert!(kept.bunches().eq(packet.bunches()), "keeping {packet:?} in {cx:?}");
                 assert_eq!(packet.bunches().count(), packet.records.bunch_count());
                 assert_eq!(
                     packet.inline_acks().count(),

@@ -2,7 +2,7 @@
 
 use nom::Input;
 
-use crate::bits::{Cursor, Writer};
+use crate::bits::{Cursor, Word, Writer};
 use crate::grammar::{Hex, Scope, Tracer, map, when};
 use crate::primitive::uint;
 use crate::{Context, DecodeError, DecodeFault, EncodeError, Framing, Layer, Parsed};
@@ -54,6 +54,17 @@ impl Prefix {
         Ok(Self::parse(Scope::new(cx, (), Layer::Datagram), bytes)?)
     }
 
+    /// The prefix alone, which is all that routing needs; `None` if it does not decode.
+    #[inline]
+    pub fn peek(bytes: &[u8], cx: &Context) -> Option<Self> {
+        match Self::parse_fast(bytes, cx) {
+            Some((_, prefix)) => Some(prefix),
+            None => Self::parse_fields(Scope::new(cx, (), Layer::Datagram), bytes)
+                .ok()
+                .map(|(_, prefix)| prefix),
+        }
+    }
+
     /// The fast path of [`parse_fields`](Self::parse_fields), which it leaves to report any error.
     #[inline]
     pub(crate) fn parse_fast<'a>(bytes: &'a [u8], cx: &Context) -> Option<(Cursor<'a>, Self)> {
@@ -63,21 +74,24 @@ impl Prefix {
         }
         let i = Cursor::new(bytes);
         let mut w = i.window();
-        let magic_matches =
-            profile.magic().is_none_or(|magic| w.uint(magic.width()) == magic.value());
+        if bytes.len() > cx.limits.datagram_bytes as usize
+            || profile.magic().is_some_and(|magic| w.uint(magic.width()) != magic.value())
+        {
+            return None;
+        }
         let ids =
             profile.handshake().has_ids().then(|| Ids::wrapping(w.uint(2) as u8, w.uint(3) as u8));
-        let prefix = Self { ids, handshake: w.flag() };
-        (magic_matches && bytes.len() <= cx.limits.datagram_bytes as usize)
-            .then_some((i.after(w)?, prefix))
+        let handshake = w.flag();
+        Some((i.after(w)?, Self { ids, handshake }))
     }
 
     #[inline]
     pub(crate) fn parse<'a, T: Tracer>(s: Scope<'_, T>, bytes: &'a [u8]) -> Parsed<'a, Self> {
-        match Self::parse_fast(bytes, s.cx).filter(|_| T::IS_NOOP) {
-            Some(parsed) => Ok(parsed),
-            None => Self::parse_fields(s, bytes),
-        }
+        let (rest, prefix) = match Self::parse_fast(bytes, s.cx) {
+            Some(parsed) if T::IS_NOOP => parsed,
+            _ => Self::parse_fields(s, bytes)?,
+        };
+        Ok((rest, prefix))
     }
 
     #[cold]
@@ -114,15 +128,18 @@ impl Prefix {
     /// Writes the prefix. Any [`Framing`] is for the caller to write.
     #[inline]
     pub fn write(self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeError> {
-        if let Some(magic) = cx.profile.magic() {
-            out.uint(magic.value().into(), magic.width());
-        }
-        if let Some(ids) =
-            Layer::Datagram.optional("ids", cx.profile.handshake().has_ids(), self.ids)?
-        {
-            out.uint((ids.session | ids.client << 2).into(), 5);
-        }
-        out.flag(self.handshake);
-        Ok(())
+        self.word(cx).map(|word| out.word(word))
+    }
+
+    /// The bits of the prefix, 38 at most.
+    #[inline]
+    pub(crate) fn word(self, cx: &Context) -> Result<Word, EncodeError> {
+        let ids = Layer::Datagram.optional("ids", cx.profile.handshake().has_ids(), self.ids)?;
+        let flag = Word::flag(self.handshake);
+        let rest = ids.map_or(flag, |ids| Word::uint(ids.session | ids.client << 2, 5).then(flag));
+        Ok(cx
+            .profile
+            .magic()
+            .map_or(rest, |magic| Word::uint(magic.value(), magic.width()).then(rest)))
     }
 }

@@ -99,7 +99,7 @@ impl<'a> Cursor<'a> {
 
     /// Replaces all after the first `keep` bytes of `out` with the bits that are left.
     #[inline(always)]
-    pub(super) fn copy_to(self, out: &mut Vec<u8>, keep: usize) {
+    pub(crate) fn copy_to(self, out: &mut Vec<u8>, keep: usize) {
         let from = &self.bytes[self.position / 8..];
         let skip = self.position % 8;
         let len = self.len();
@@ -137,13 +137,15 @@ impl<'a> Cursor<'a> {
     /// At least [`Window::BITS`] bits from `position`, or all to the end of the bytes.
     #[inline(always)]
     fn word_at(&self, position: usize) -> u64 {
-        let Some(last) = self.bytes.len().checked_sub(8) else {
+        let start = position / 8;
+        if let Some(word) = self.bytes.get(start..start + 8).and_then(<[u8]>::first_chunk) {
+            return u64::from_le_bytes(*word) >> (position % 8);
+        }
+        // Near the end the word starts earlier, so that one load never runs past the bytes.
+        let Some((before, last)) = self.bytes.split_last_chunk() else {
             return short_word(self.bytes) >> position;
         };
-        // Near the end the word starts earlier, so that one load never runs past the bytes.
-        let start = last.min(position / 8);
-        let word = self.bytes[start..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-        word.wrapping_shr((position - start * 8) as u32)
+        u64::from_le_bytes(*last).wrapping_shr((position - before.len() * 8) as u32)
     }
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod as_hex;
 mod cow;
 mod cursor;
 mod window;
+mod word;
 mod writer;
 
 use alloc::vec::Vec;
@@ -14,6 +15,7 @@ use bitvec::{order::Lsb0, slice::BitSlice, vec::BitVec};
 pub use cow::CowBits;
 pub use cursor::Cursor;
 pub(crate) use window::Window;
+pub(crate) use word::Word;
 pub use writer::Writer;
 
 /// A borrowed bit string in wire order.
@@ -65,7 +67,8 @@ pub fn to_bytes(bits: &Bits) -> Vec<u8> {
 /// The first `len` bits of `bytes`, or all of them if there are fewer.
 #[inline]
 pub fn from_bytes(bytes: Vec<u8>, len: usize) -> BitBuf {
-    let mut bits = BitBuf::from_vec(bytes);
+    // `from_vec` is the same, but passes the buffer through one more call.
+    let Ok(mut bits) = BitBuf::try_from_vec(bytes) else { panic!("too many bits for a BitBuf") };
     bits.truncate(len);
     bits
 }

@@ -2,7 +2,7 @@ use alloc::vec::Vec;
 
 use bitvec::domain::Domain;
 
-use super::{Bits, Cursor, mask, shift_down};
+use super::{Bits, Cursor, Word, mask};
 
 /// Appends bits to a byte buffer, least significant first. The last of them reach the buffer when
 /// the writer is dropped, with zeros up to a whole byte.
@@ -13,7 +13,7 @@ pub struct Writer<'a> {
     start: usize,
     /// The `used` bits, fewer than 64, that follow `bytes`. Its other bits are zero.
     pending: u64,
-    used: u32,
+    used: usize,
 }
 
 impl<'a> Writer<'a> {
@@ -34,7 +34,7 @@ impl<'a> Writer<'a> {
     /// How many bits have been written.
     #[inline]
     pub fn len(&self) -> usize {
-        (self.bytes.len() - self.start) * 8 + self.used as usize
+        (self.bytes.len() - self.start) * 8 + self.used
     }
 
     /// Whether nothing has been written.
@@ -48,9 +48,9 @@ impl<'a> Writer<'a> {
         if len < self.len() {
             self.flush();
             let whole = self.start + len / 8;
-            self.used = (len % 8) as u32;
-            self.pending =
-                self.bytes.get(whole).map_or(self.pending, |&byte| byte.into()) & mask(self.used);
+            self.used = len % 8;
+            self.pending = self.bytes.get(whole).map_or(self.pending, |&byte| byte.into())
+                & mask(self.used as u32);
             self.bytes.truncate(whole);
         }
     }
@@ -71,8 +71,18 @@ impl<'a> Writer<'a> {
     /// Writes the lowest `width` bits of `value`, 64 at most.
     #[inline(always)]
     pub fn uint(&mut self, value: u64, width: u32) {
-        let value = value & mask(width);
-        let width = width.min(64);
+        self.append(value & mask(width), width.min(64) as usize);
+    }
+
+    /// Writes several fields at once.
+    #[inline]
+    pub(crate) fn word(&mut self, word: Word) {
+        self.append(word.bits, word.len());
+    }
+
+    /// Writes a value that fits `width` bits, 64 at most.
+    #[inline(always)]
+    fn append(&mut self, value: u64, width: usize) {
         self.pending |= value << self.used;
         self.used += width;
         if self.used >= 64 {
@@ -88,23 +98,41 @@ impl<'a> Writer<'a> {
     pub fn bytes(&mut self, bytes: &[u8]) {
         if bytes.len() <= 32 {
             let (words, tail) = bytes.as_chunks();
-            words.iter().for_each(|word| self.uint(u64::from_le_bytes(*word), 64));
-            return tail.iter().for_each(|&byte| self.uint(byte.into(), 8));
+            // Whole words leave the number of pending bits as it is.
+            for word in words {
+                let word = u64::from_le_bytes(*word);
+                self.bytes.extend_from_slice(&(self.pending | word << self.used).to_le_bytes());
+                self.pending = word >> 1 >> (63 - self.used);
+            }
+            for &byte in tail {
+                self.append(byte.into(), 8);
+            }
+            return;
         }
         self.many_bytes(bytes);
     }
 
     /// Writes a long run in one pass over the buffer, instead of a word at a time.
     fn many_bytes(&mut self, bytes: &[u8]) {
-        self.flush();
-        if self.used == 0 {
-            return self.bytes.extend_from_slice(bytes);
+        let (words, tail) = bytes.as_chunks();
+        let (Some(first), Some(last)) = (words.first(), words.last()) else { return };
+        let used = self.used % 64;
+        if used == 0 {
+            self.bytes.extend_from_slice(words.as_flattened());
+        } else {
+            let low = |word: &[u8; 8]| u64::from_le_bytes(*word) << used;
+            let carry = |word: &[u8; 8]| u64::from_le_bytes(*word) >> (64 - used);
+            self.bytes.extend_from_slice(&(self.pending | low(first)).to_le_bytes());
+            // No word waits for the result of the one before it, which makes vector code.
+            let pairs = words.iter().zip(&words[1..]);
+            self.bytes
+                .extend(pairs.flat_map(|(before, word)| (carry(before) | low(word)).to_le_bytes()));
+            self.pending = carry(last);
         }
-        let start = self.bytes.len();
-        self.bytes.resize(start + bytes.len(), 0);
-        self.bytes[start] = self.pending as u8 | bytes[0] << self.used;
-        shift_down(bytes, 8 - self.used, &mut self.bytes[start + 1..]);
-        self.pending = (bytes[bytes.len() - 1] >> (8 - self.used)).into();
+        // The tail is the top of the last eight bytes.
+        if let Some(end) = bytes.last_chunk().filter(|_| !tail.is_empty()) {
+            self.append(u64::from_le_bytes(*end) >> (64 - 8 * tail.len()), 8 * tail.len());
+        }
     }
 
     /// Writes the bits that a cursor has left.
@@ -153,7 +181,7 @@ impl<'a> Writer<'a> {
     fn flush(&mut self) {
         if self.used >= 8 {
             // Appending a whole word and cutting it back avoids a copy of variable length.
-            let len = self.bytes.len() + self.used as usize / 8;
+            let len = self.bytes.len() + self.used / 8;
             self.bytes.extend_from_slice(&self.pending.to_le_bytes());
             self.bytes.truncate(len);
             self.pending >>= self.used & !7;
@@ -165,7 +193,7 @@ impl<'a> Writer<'a> {
 impl Drop for Writer<'_> {
     #[inline]
     fn drop(&mut self) {
-        let len = self.bytes.len() + self.used.div_ceil(8) as usize;
+        let len = self.bytes.len() + self.used.div_ceil(8);
         if self.used > 0 {
             self.bytes.extend_from_slice(&self.pending.to_le_bytes());
             self.bytes.truncate(len);

@@ -2,11 +2,9 @@
 
 use core::fmt;
 
-use crate::bits::{Cursor, Writer};
-use crate::primitive::{
-    Name, Wire, bounded, packed, uint, write_bounded, write_packed, write_uint,
-};
-use crate::{Context, EncodeFault, Parsed};
+use crate::bits::{Cursor, Word, Writer};
+use crate::primitive::{Name, Wire, bounded, bounded_word, packed, uint, uint_word};
+use crate::{Context, EncodeFault, Parsed, Profile};
 
 /// One more than the highest index that a dialect without packed indices can send.
 pub(crate) const BOUNDED_INDICES: u32 = 10_240;
@@ -22,6 +20,15 @@ impl ChannelIndex {
     pub const CONTROL: Self = Self(0);
     /// The voice channel.
     pub const VOICE: Self = Self(1);
+
+    #[inline]
+    pub(super) fn word(self, profile: &Profile) -> Result<Word, EncodeFault> {
+        if profile.has_packed_channel_index() {
+            Ok(Word::packed(self.0))
+        } else {
+            bounded_word(self.0.into(), BOUNDED_INDICES)
+        }
+    }
 }
 
 impl<'a> Wire<'a> for ChannelIndex {
@@ -36,11 +43,7 @@ impl<'a> Wire<'a> for ChannelIndex {
 
     #[inline]
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
-        if cx.profile.has_packed_channel_index() {
-            write_packed(out, self.0.into());
-            return Ok(());
-        }
-        write_bounded(out, self.0.into(), BOUNDED_INDICES)
+        self.word(&cx.profile).map(|word| out.word(word))
     }
 }
 
@@ -95,6 +98,49 @@ impl ChannelKind<'_> {
         }
     }
 
+    /// The type that stands for this kind up to 4.21.
+    #[inline]
+    pub(super) fn type_number(&self) -> Result<u8, EncodeFault> {
+        match *self {
+            Self::Control => Ok(1),
+            Self::Actor => Ok(2),
+            Self::Voice => Ok(4),
+            _ if self.is_stock_by_number() => Err(EncodeFault::Ambiguous),
+            Self::Type(number) => Ok(number),
+            Self::Name(_) => Err(EncodeFault::NotInDialect),
+        }
+    }
+
+    /// The hardcoded name that stands for this kind from 4.22; `None` if its name is a text.
+    #[inline]
+    pub(super) fn name_index(&self) -> Result<Option<u32>, EncodeFault> {
+        match *self {
+            Self::Control => Ok(Some(255)),
+            Self::Actor => Ok(Some(102)),
+            Self::Voice => Ok(Some(256)),
+            _ if self.is_stock_by_number() => Err(EncodeFault::Ambiguous),
+            Self::Type(_) => Err(EncodeFault::NotInDialect),
+            Self::Name(Name::Hardcoded(index)) => Ok(Some(index)),
+            Self::Name(Name::Text { .. }) => Ok(None),
+        }
+    }
+
+    /// Whether this is a second spelling of a stock kind, which would be read back as the first.
+    #[inline]
+    fn is_stock_by_number(&self) -> bool {
+        matches!(self, Self::Type(1 | 2 | 4) | Self::Name(Name::Hardcoded(255 | 102 | 256)))
+    }
+
+    /// The bits of this kind, 17 at most; `None` for a name that takes more.
+    #[inline]
+    pub(super) fn word(&self, profile: &Profile) -> Result<Option<Word>, EncodeFault> {
+        if !profile.has_channel_names() {
+            return uint_word(self.type_number()?.into(), 3).map(Some);
+        }
+        let index = self.name_index()?.filter(|&index| index < 1 << 14);
+        Ok(index.map(|index| Word::flag(true).then(Word::packed(index))))
+    }
+
     /// A clone that borrows nothing.
     #[inline(always)]
     pub fn to_static(&self) -> ChannelKind<'static> {
@@ -131,19 +177,11 @@ impl<'a> Wire<'a> for ChannelKind<'a> {
 
     #[inline]
     fn write(&self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
-        let named = cx.profile.has_channel_names();
-        let (number, index) = match self {
-            Self::Control => (1, 255),
-            Self::Actor => (2, 102),
-            Self::Voice => (4, 256),
-            Self::Type(1 | 2 | 4) | Self::Name(Name::Hardcoded(255 | 102 | 256)) => {
-                return Err(EncodeFault::Ambiguous);
-            }
-            &Self::Type(number) if !named => return write_uint(out, number.into(), 3),
-            Self::Name(name) if named => return name.write(out, cx),
-            Self::Type(_) | Self::Name(_) => return Err(EncodeFault::NotInDialect),
-        };
-        if named { Name::Hardcoded(index).write(out, cx) } else { write_uint(out, number, 3) }
+        match (self.word(&cx.profile)?, self) {
+            (None, Self::Name(name)) => name.write(out, cx)?,
+            (word, _) => out.word(word.unwrap_or_default()),
+        }
+        Ok(())
     }
 }
 

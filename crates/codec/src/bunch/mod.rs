@@ -1,18 +1,20 @@
 //! Bunches: the units of channel data that a packet carries.
 
 mod channel;
+mod encoded;
 mod fast_path;
 
 use core::fmt;
 
 pub(crate) use channel::BOUNDED_INDICES;
 pub use channel::{ChannelIndex, ChannelKind};
-pub(crate) use fast_path::FastBunch;
+pub use encoded::EncodedBunch;
+pub use fast_path::PlainHeader;
 
-use crate::bits::{CowBits, Cursor, Writer};
+use crate::bits::{CowBits, Cursor, Word, Writer};
 use crate::error::ensure;
 use crate::grammar::{Scope, Tracer, map, when};
-use crate::primitive::{Wire, bounded, take_bits, uint, write_bounded, write_uint};
+use crate::primitive::{Wire, bounded, bounded_word, take_bits, uint, uint_word};
 use crate::{ChannelSeq, Context, DecodeError, EncodeError, EncodeFault, Layer, Parsed, Profile};
 
 const CLOSE_REASONS: u32 = 15;
@@ -86,6 +88,13 @@ impl Partial {
         let (i, custom) = when(has_custom_exports, s.flag("ends custom exports"))(i)?;
         let (i, last) = s.flag("last piece")(i)?;
         Ok((i, Self { first, ends_custom_exports: custom == Some(true), last }))
+    }
+
+    fn word(self, profile: &Profile) -> Result<Word, EncodeFault> {
+        let custom =
+            uint_word(self.ends_custom_exports.into(), profile.has_custom_exports().into());
+        let custom = custom.or(Err(EncodeFault::NotInDialect))?;
+        Ok(Word::flag(self.first).then(custom).then(Word::flag(self.last)))
     }
 }
 
@@ -268,54 +277,75 @@ impl<'a> Bunch<'a> {
         out: &mut Writer<'_>,
         cx: &Context,
     ) -> Result<(), EncodeError> {
-        const L: Layer = Layer::Bunch;
-        let profile = &cx.profile;
-        let bit = |flag: bool, place: u32| u64::from(flag) << place;
-        let opens_or_closes = self.open || self.close.is_some();
-        L.put(
-            "idle control",
-            ensure(!(opens_or_closes && self.idle_control), EncodeFault::Ambiguous),
-        )?;
-        // Neighbouring flags are gathered into one number, since each write has a fixed cost.
-        let flags = bit(self.paused, 0) | bit(self.reliable.is_some(), 1);
-        if opens_or_closes || self.idle_control {
-            out.uint(1 | bit(self.open, 1) | bit(self.close.is_some(), 2), 3);
-            if let Some(CloseReason(reason)) = self.close {
-                let bound = CloseReason::bound(profile);
-                L.put("close reason", write_bounded(out, reason.into(), bound))?;
-            }
-            out.uint(flags, 2);
-        } else {
-            out.uint(flags << 1, 3);
+        let ([first, mut second], long_kind) = self.header_words(&cx.profile)?;
+        out.word(first);
+        if let Some(kind) = long_kind {
+            out.word(core::mem::take(&mut second));
+            Layer::Bunch.put("channel kind", kind.write(out, cx))?;
         }
-        L.put("channel", self.channel.write(out, cx))?;
-        if profile.bunch_bits() > 0 || self.extra_flags > 0 {
-            L.put("extra flags", write_uint(out, self.extra_flags.into(), profile.bunch_bits()))?;
-        }
-        let flags =
-            bit(self.exports, 0) | bit(self.must_be_mapped, 1) | bit(self.partial.is_some(), 2);
-        let (seq, width) = self.reliable.map_or((0, 0), |seq| (seq.get(), seq.bits()));
-        let has_right_width = self.reliable.is_none() || width == profile.reliable_bits();
-        L.put("reliable sequence", ensure(has_right_width, EncodeFault::NotInDialect))?;
-        out.uint(flags | u64::from(seq) << 3, 3 + width);
-        if let Some(partial) = self.partial {
-            out.flag(partial.first);
-            let custom = write_uint(
-                out,
-                partial.ends_custom_exports.into(),
-                profile.has_custom_exports().into(),
-            );
-            L.put("ends custom exports", custom.or(Err(EncodeFault::NotInDialect)))?;
-            out.flag(partial.last);
-        }
-        if let Some(kind) =
-            L.optional("channel kind", self.reliable.is_some() || self.open, self.kind.as_ref())?
-        {
-            L.put("channel kind", kind.write(out, cx))?;
-        }
-        L.put(
-            "payload length",
-            write_bounded(out, payload_bits as u64, profile.max_packet() as u32 * 8),
-        )
+        out.word(second.then(length_word(payload_bits, &cx.profile)?));
+        Ok(())
     }
+
+    /// The header up to the payload's length, for which the second word has room. A kind that is too
+    /// long for that word is given apart, to follow it.
+    #[inline]
+    fn header_words(
+        &self,
+        profile: &Profile,
+    ) -> Result<([Word; 2], Option<&ChannelKind<'a>>), EncodeError> {
+        const L: Layer = Layer::Bunch;
+        let mut first = Word::flag(false);
+        if self.open || self.close.is_some() || self.idle_control {
+            first = self.control_word(profile)?;
+        }
+        first = first
+            .then(Word::flag(self.paused).then(Word::flag(self.reliable.is_some())))
+            .then(L.put("channel", self.channel.word(profile))?);
+        if profile.bunch_bits() > 0 || self.extra_flags > 0 {
+            let flags = uint_word(self.extra_flags.into(), profile.bunch_bits());
+            first = first.then(L.put("extra flags", flags)?);
+        }
+        let flags = Word::flag(self.exports)
+            .then(Word::flag(self.must_be_mapped))
+            .then(Word::flag(self.partial.is_some()));
+        first = first.then(flags);
+
+        let mut second = Word::default();
+        if let Some(seq) = self.reliable {
+            let has_right_width = seq.bits() == profile.reliable_bits();
+            L.put("reliable sequence", ensure(has_right_width, EncodeFault::NotInDialect))?;
+            second = Word::uint(seq.get(), seq.bits());
+        }
+        if let Some(partial) = self.partial {
+            second = second.then(L.put("ends custom exports", partial.word(profile))?);
+        }
+        let has_kind = self.reliable.is_some() || self.open;
+        let Some(kind) = L.optional("channel kind", has_kind, self.kind.as_ref())? else {
+            return Ok(([first, second], None));
+        };
+        Ok(match L.put("channel kind", kind.word(profile))? {
+            Some(word) => ([first, second.then(word)], None),
+            None => ([first, second], Some(kind)),
+        })
+    }
+
+    /// The set open-or-close flag, and the fields that it announces.
+    fn control_word(&self, profile: &Profile) -> Result<Word, EncodeError> {
+        const L: Layer = Layer::Bunch;
+        let is_ambiguous = self.idle_control && (self.open || self.close.is_some());
+        L.put("idle control", ensure(!is_ambiguous, EncodeFault::Ambiguous))?;
+        let flags =
+            Word::flag(true).then(Word::flag(self.open)).then(Word::flag(self.close.is_some()));
+        let Some(CloseReason(reason)) = self.close else { return Ok(flags) };
+        let reason = bounded_word(reason.into(), CloseReason::bound(profile));
+        Ok(flags.then(L.put("close reason", reason)?))
+    }
+}
+
+/// A header's last field.
+#[inline]
+fn length_word(payload_bits: usize, profile: &Profile) -> Result<Word, EncodeError> {
+    let length = bounded_word(payload_bits as u64, profile.max_packet() as u32 * 8);
+    Layer::Bunch.put("payload length", length)
 }

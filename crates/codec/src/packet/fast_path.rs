@@ -9,13 +9,18 @@ use super::header::JITTER_BITS;
 use super::writer::TERMINATOR_BITS;
 use super::{AckHistory, Feedback, FrameTime, Packet, PacketHeader, PacketInfo, Records};
 use crate::bits::{Cursor, Window};
+use crate::bunch::PlainHeader;
 use crate::profile::PacketFormat;
 use crate::{Context, Framing, PacketSeq, Prefix, Side};
 
 impl<'a> Packet<'a> {
     /// A clear packet with no extra bits in its header and no gap between its terminators.
     #[inline]
-    pub(crate) fn parse_fast(bytes: &'a [u8], cx: &Context) -> Option<Self> {
+    pub(crate) fn parse_fast(
+        bytes: &'a [u8],
+        cx: &Context,
+        headers: &'a mut [Option<PlainHeader>],
+    ) -> Option<Self> {
         let (i, Prefix { ids, handshake }) = Prefix::parse_fast(bytes, cx)?;
         if handshake || cx.profile.is_opaque() || cx.profile.header_bits() > 0 {
             return None;
@@ -31,7 +36,7 @@ impl<'a> Packet<'a> {
         Some(Self {
             ids,
             header,
-            records: Records::parse_fast(i, cx)?,
+            records: Records::parse_fast(i, cx, headers)?,
             terminator_gap: 0,
             framing: Framing::default(),
         })
@@ -52,13 +57,17 @@ fn parse_header<'a>(i: Cursor<'a>, cx: &Context) -> Option<(Cursor<'a>, PacketHe
     let acked = seq(&mut w);
     let seq = seq(&mut w);
     let mut i = i.after(w)?;
-    let mut history = AckHistory { len, ..AckHistory::default() };
-    for word in history.words.get_mut(..len.into())? {
-        let mut w = i.window();
-        *word = w.uint(32);
-        i = i.after(w)?;
-    }
+    // The history's first word is nearly always its only one, and the info then shares its window.
     let mut w = i.window();
+    let first = w.uint(32);
+    let mut later = [0; AckHistory::MAX_WORDS - 1];
+    if len > 1 {
+        i = read_words(i.after(w)?, later.get_mut(..usize::from(len) - 1)?)?;
+        w = i.window();
+    }
+    let words =
+        core::array::from_fn(|index| index.checked_sub(1).map_or(first, |index| later[index]));
+    let history = AckHistory { words, len };
     let info = if cx.profile.packet() == PacketFormat::P2 {
         PacketInfo::Rate {
             frame_time: frame_time(&mut w, cx.sender),
@@ -73,6 +82,16 @@ fn parse_header<'a>(i: Cursor<'a>, cx: &Context) -> Option<(Cursor<'a>, PacketHe
         PacketInfo::Absent
     };
     Some((i.after(w)?, PacketHeader::new(seq, Some(Feedback { acked, history, info }))))
+}
+
+/// Fills `words`, and gives what follows them.
+fn read_words<'a>(mut i: Cursor<'a>, words: &mut [u32]) -> Option<Cursor<'a>> {
+    for word in words {
+        let mut w = i.window();
+        *word = w.uint(32);
+        i = i.after(w)?;
+    }
+    Some(i)
 }
 
 #[inline]

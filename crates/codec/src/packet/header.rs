@@ -1,9 +1,9 @@
 //! A packet's sequence number, and the two ways to ack.
 
-use crate::bits::{Cursor, Writer};
+use crate::bits::{Cursor, Word, Writer};
 use crate::error::ensure;
 use crate::grammar::{Hex, Scope, Tracer, map, when};
-use crate::primitive::{packed, uint, write_packed, write_uint};
+use crate::primitive::{packed, uint, uint_word, write_packed, write_uint};
 use crate::profile::PacketFormat;
 use crate::{Context, DecodeFault, EncodeError, EncodeFault, Layer, PacketSeq, Parsed, Side};
 
@@ -36,15 +36,16 @@ impl FrameTime {
         }
     }
 
-    #[inline(always)]
-    fn write(self, out: &mut Writer<'_>, sender: Side) -> Result<(), EncodeFault> {
+    #[inline]
+    fn word(self, sender: Side) -> Result<Word, EncodeFault> {
         match (self, sender) {
-            (Self::Absent, _) => out.flag(false),
-            (Self::Requested, Side::Client) => out.flag(true),
-            (Self::Millis(millis), Side::Server) => out.uint(1 | u64::from(millis) << 1, 9),
-            _ => return Err(EncodeFault::NotInDialect),
+            (Self::Absent, _) => Ok(Word::flag(false)),
+            (Self::Requested, Side::Client) => Ok(Word::flag(true)),
+            (Self::Millis(millis), Side::Server) => {
+                Ok(Word::flag(true).then(Word::uint(millis, 8)))
+            }
+            _ => Err(EncodeFault::NotInDialect),
         }
-        Ok(())
     }
 }
 
@@ -82,7 +83,7 @@ impl InlineAck {
             ensure(cx.profile.packet().has_inline_acks(), EncodeFault::NotInDialect),
         )?;
         out.uint(1 | u64::from(self.seq.get()) << 1, 1 + PacketSeq::BITS);
-        Layer::Ack.put("frame time", self.frame_time.write(out, cx.sender))?;
+        out.word(Layer::Ack.put("frame time", self.frame_time.word(cx.sender))?);
         write_packed(out, self.incoming_kibps.into());
         Ok(())
     }
@@ -246,8 +247,12 @@ impl PacketHeader {
         match feedback {
             None => out.uint(seq, PacketSeq::BITS),
             Some(Feedback { acked, history, .. }) => {
-                out.uint(u64::from(history.len - 1) | u64::from(acked.get()) << 4 | seq << 18, 32);
-                history.words().iter().for_each(|&word| out.uint(word.into(), 32));
+                let numbers = u64::from(history.len - 1) | u64::from(acked.get()) << 4 | seq << 18;
+                // The first word is always there, and nearly always the only one.
+                out.uint(numbers | u64::from(history.words[0]) << 32, 64);
+                for &word in &history.words()[1..] {
+                    out.uint(word.into(), 32);
+                }
             }
         }
         if cx.profile.header_bits() > 0 || self.extra_bits > 0 {
@@ -255,7 +260,10 @@ impl PacketHeader {
             L.put("extra bits", write_uint(out, self.extra_bits as u64, low))?;
             L.put("extra bits", write_uint(out, (self.extra_bits >> 64) as u64, high))?;
         }
-        feedback.map_or(Ok(()), |feedback| L.put("packet info", feedback.info.write(out, cx)))
+        if let Some(feedback) = feedback {
+            out.word(L.put("packet info", feedback.info.word(cx))?);
+        }
+        Ok(())
     }
 }
 
@@ -294,20 +302,17 @@ impl PacketInfo {
     }
 
     #[inline]
-    fn write(self, out: &mut Writer<'_>, cx: &Context) -> Result<(), EncodeFault> {
+    fn word(self, cx: &Context) -> Result<Word, EncodeFault> {
         match (self, cx.profile.packet()) {
             (Self::Rate { frame_time, incoming_kibps }, PacketFormat::P2) => {
-                frame_time.write(out, cx.sender)?;
-                out.uint(incoming_kibps.into(), 8);
+                Ok(frame_time.word(cx.sender)?.then(Word::uint(incoming_kibps, 8)))
             }
             (Self::Clock { jitter_clock, frame_time }, PacketFormat::P3) => {
-                out.flag(true);
-                write_uint(out, jitter_clock.into(), JITTER_BITS)?;
-                frame_time.write(out, cx.sender)?;
+                let clock = uint_word(jitter_clock.into(), JITTER_BITS)?;
+                Ok(Word::flag(true).then(clock).then(frame_time.word(cx.sender)?))
             }
-            (Self::Absent, PacketFormat::P3) => out.flag(false),
-            _ => return Err(EncodeFault::NotInDialect),
+            (Self::Absent, PacketFormat::P3) => Ok(Word::flag(false)),
+            _ => Err(EncodeFault::NotInDialect),
         }
-        Ok(())
     }
 }

@@ -7,7 +7,7 @@ mod writer;
 
 pub(crate) use header::JITTER_BITS;
 pub use header::{AckHistory, Feedback, FrameTime, InlineAck, PacketHeader, PacketInfo};
-pub use records::{Record, Records};
+pub use records::{Bunches, Record, Records};
 pub use writer::PacketWriter;
 pub(crate) use writer::TERMINATOR_BITS;
 
@@ -105,7 +105,7 @@ impl<'a> Packet<'a> {
 
     /// The bunches, in wire order.
     #[inline]
-    pub fn bunches(&self) -> impl Iterator<Item = Bunch<'_>> {
+    pub fn bunches(&self) -> Bunches<'_> {
         self.records.bunches()
     }
 

@@ -3,9 +3,11 @@
 use alloc::vec::Vec;
 use core::fmt;
 
+use nom::Input;
+
 use super::InlineAck;
 use crate::bits::{Cursor, Writer};
-use crate::bunch::{Bunch, FastBunch};
+use crate::bunch::{Bunch, PlainHeader};
 use crate::grammar::{Scope, Tracer};
 use crate::primitive::flag;
 use crate::{Context, DecodeError, EncodeError, Layer, Parsed, Profile};
@@ -99,6 +101,8 @@ struct Checked<'a> {
     bits: Cursor<'a>,
     cx: Context,
     counts: Counts,
+    /// The headers of the first bunches, as far as those are plain and there was room to keep them.
+    headers: &'a [Option<PlainHeader>],
 }
 
 /// The records of a packet: the checked bits of a datagram, read again on demand, or a list.
@@ -112,14 +116,14 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     /// Reads and checks all that stands between a packet's header and its terminators.
     pub fn decode(bits: Cursor<'a>, cx: &Context) -> Result<Self, DecodeError> {
-        Self::parse_fast(bits, cx)
+        Self::parse_fast(bits, cx, &mut [])
             .map_or_else(|| Ok(Self::parse(Scope::new(cx, (), Layer::Packet), bits)?), Ok)
     }
 
     /// The records in wire order. This allocates nothing.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
-        let Bunches { mut wire, mut list } = self.bunches();
+        let Bunches { mut wire, mut list, .. } = self.bunches();
         core::iter::from_fn(move || match &mut wire {
             Some((bits, cx)) => next_record(bits, cx),
             None => list.next().map(Record::borrowed),
@@ -133,6 +137,8 @@ impl<'a> Records<'a> {
         Bunches {
             wire: self.wire.as_ref().map(|wire| (wire.bits, &wire.cx)),
             list: self.list.iter(),
+            kept: self.wire.as_ref().map_or(&[], |wire| wire.headers),
+            read: None,
         }
     }
 
@@ -159,21 +165,29 @@ impl<'a> Records<'a> {
         self.wire.as_ref().map_or_else(listed, |wire| wire.counts.acks as usize)
     }
 
-    /// The fast path of [`parse`](Self::parse), which it leaves to report any error.
+    /// The fast path of [`parse`](Self::parse), which it leaves to report any error. It keeps as
+    /// many of the bunches' headers as fit `headers`.
     #[inline(always)]
-    pub(super) fn parse_fast(bits: Cursor<'a>, cx: &Context) -> Option<Self> {
+    pub(super) fn parse_fast(
+        bits: Cursor<'a>,
+        cx: &Context,
+        headers: &'a mut [Option<PlainHeader>],
+    ) -> Option<Self> {
         let mut rest = bits;
         let mut counts = Counts::default();
+        let mut spare = None;
         while !rest.is_empty() {
-            match fast_bunch(rest, &cx.profile) {
-                Some((after, _)) => {
-                    rest = after;
+            let header = headers.get_mut(counts.bunches as usize).unwrap_or(&mut spare);
+            match read_plain(rest, &cx.profile, header) {
+                Some(bits) => {
+                    rest = rest.take_from(bits);
                     counts.bunches += 1;
                 }
                 None => (rest, counts) = skip(rest, counts, cx)?,
             }
         }
-        Some(Self { wire: Some(Checked { bits, cx: *cx, counts }), list: Vec::new() })
+        let headers = &headers[..headers.len().min(counts.bunches as usize)];
+        Some(Self { wire: Some(Checked { bits, cx: *cx, counts, headers }), list: Vec::new() })
     }
 
     pub(super) fn parse(
@@ -185,7 +199,7 @@ impl<'a> Records<'a> {
         while !rest.is_empty() {
             rest = Record::parse(s, &mut counts, rest)?.0;
         }
-        Ok(Self { wire: Some(Checked { bits, cx: *s.cx, counts }), list: Vec::new() })
+        Ok(Self { wire: Some(Checked { bits, cx: *s.cx, counts, headers: &[] }), list: Vec::new() })
     }
 }
 
@@ -196,19 +210,32 @@ fn skip<'a>(i: Cursor<'a>, mut counts: Counts, cx: &Context) -> Option<(Cursor<'
     Some((rest, counts))
 }
 
-/// The next record, if it is a bunch that the fast path takes.
+/// Reads the next record into `header` if it is a plain bunch, and gives its length in bits.
 #[inline]
-fn fast_bunch<'a>(i: Cursor<'a>, profile: &Profile) -> Option<(Cursor<'a>, FastBunch<'a>)> {
+fn read_plain(
+    input: Cursor<'_>,
+    profile: &Profile,
+    header: &mut Option<PlainHeader>,
+) -> Option<usize> {
+    *header = None;
     let i = match profile.packet().has_inline_acks() {
-        true => i.uint(1).filter(|&(_, is_ack)| is_ack == 0)?.0,
-        false => i,
+        true => input.uint(1).filter(|&(_, is_ack)| is_ack == 0)?.0,
+        false => input,
     };
-    FastBunch::parse(i, profile)
+    let (rest, plain) = PlainHeader::parse(i, profile)?;
+    *header = Some(plain);
+    Some(rest.offset() - input.offset())
 }
 
-pub(super) struct Bunches<'a> {
+/// The bunches of a [`Packet`](super::Packet), in wire order.
+#[derive(Clone, Debug)]
+pub struct Bunches<'a> {
     wire: Option<(Cursor<'a>, &'a Context)>,
     list: core::slice::Iter<'a, Record<'a>>,
+    /// The headers of the next bunches, where they were kept.
+    kept: &'a [Option<PlainHeader>],
+    /// The latest header that had to be read again.
+    read: Option<PlainHeader>,
 }
 
 impl<'a> Iterator for Bunches<'a> {
@@ -216,21 +243,48 @@ impl<'a> Iterator for Bunches<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Bunch<'a>> {
-        if let Some((bits, cx)) = &mut self.wire {
-            if bits.is_empty() {
-                return None;
-            }
-            if let Some((rest, bunch)) = fast_bunch(*bits, &cx.profile) {
-                *bits = rest;
-                return Some(bunch.into_bunch(&cx.profile));
-            }
+        if self.is_empty() {
+            return None;
         }
-        self.next_general()
+        match self.next_plain_if(|_| true) {
+            Some((header, payload)) => Some(header.with_payload(payload)),
+            None => self.next_general(),
+        }
     }
 }
 
 impl<'a> Bunches<'a> {
+    /// Whether no record is left, be it a bunch or an inline ack.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.wire.as_ref().map_or(self.list.len() == 0, |(bits, _)| bits.is_empty())
+    }
+
+    /// The next bunch's header and payload, if the fast path finds it plain and `accept` takes it.
+    /// Otherwise that bunch is left for [`next`](Iterator::next).
+    #[inline]
+    pub fn next_plain_if(
+        &mut self,
+        accept: impl FnOnce(&PlainHeader) -> bool,
+    ) -> Option<(&PlainHeader, Cursor<'a>)> {
+        let (bits, cx) = self.wire.as_mut()?;
+        let (header, later) = match self.kept.split_first() {
+            Some((header, later)) => (header, later),
+            None if bits.is_empty() => return None,
+            None => {
+                read_plain(*bits, &cx.profile, &mut self.read);
+                (&self.read, self.kept)
+            }
+        };
+        let header = header.as_ref().filter(|header| accept(header))?;
+        let payload;
+        (*bits, payload) = header.payload(*bits);
+        self.kept = later;
+        Some((header, payload))
+    }
+
     fn next_general(&mut self) -> Option<Bunch<'a>> {
+        self.kept.split_off_first();
         let bunch = |record| match record {
             Record::Bunch(bunch) => Some(bunch),
             Record::Ack(_) => None,

@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 
 use super::{InlineAck, PacketHeader, records};
-use crate::bits::Writer;
-use crate::bunch::Bunch;
+use crate::bits::{Word, Writer};
+use crate::bunch::{Bunch, EncodedBunch};
 use crate::error::ensure;
 use crate::{Context, EncodeError, EncodeFault, Ids, Layer, Prefix};
 
@@ -50,6 +50,7 @@ impl<'a> PacketWriter<'a> {
     }
 
     /// How many more bits of records fit.
+    #[inline]
     pub fn room(&self) -> usize {
         self.capacity - self.out.len()
     }
@@ -64,6 +65,21 @@ impl<'a> PacketWriter<'a> {
             self.out.copy(bunch.payload.cursor());
         }
         Ok(fits)
+    }
+
+    /// As [`push_bunch`](Self::push_bunch), for a bunch that was encoded in this packet's dialect.
+    #[inline]
+    pub fn push_encoded(&mut self, bunch: &EncodedBunch) -> bool {
+        // Where acks are inline, a clear flag says that a record is not one.
+        let has_flag = self.cx.profile.packet().has_inline_acks();
+        let fits = usize::from(has_flag) + bunch.bits() <= self.room();
+        if fits {
+            if has_flag {
+                self.out.flag(false);
+            }
+            bunch.write(&mut self.out);
+        }
+        fits
     }
 
     /// Adds an inline ack if it fits, and says whether it did. After an error the packet is as it was.
@@ -105,8 +121,7 @@ pub(super) fn begin(
 ) -> Result<(), EncodeError> {
     Layer::Packet
         .put("clear payload", ensure(!cx.profile.is_opaque(), EncodeFault::NotInDialect))?;
-    Prefix::data(ids).write(out, cx)?;
-    out.uint(0, cx.profile.handler_bits());
+    out.word(Prefix::data(ids).word(cx)?.then(Word::uint(0_u8, cx.profile.handler_bits())));
     header.write(out, cx)
 }
 

@@ -1,5 +1,5 @@
 use super::Wire;
-use crate::bits::{Cursor, Writer, mask};
+use crate::bits::{Cursor, Word, Writer, mask};
 use crate::error::at_most;
 use crate::grammar::fail;
 use crate::{Context, DecodeFault, EncodeFault, NetworkVersion, Parsed, RuntimeFeatures};
@@ -26,6 +26,12 @@ pub(crate) fn write_uint(out: &mut Writer<'_>, value: u64, width: u32) -> Result
     at_most(value, mask(width)).map(|()| out.uint(value, width))
 }
 
+/// The bits of `value`, if it fits a `width` below 64.
+#[inline]
+pub(crate) fn uint_word(value: u64, width: u32) -> Result<Word, EncodeFault> {
+    at_most(value, mask(width)).map(|()| Word::uint(value, width))
+}
+
 /// The bits that every number below `bound` has, and the weight of the one more that some have.
 #[inline]
 const fn bounded_layout(bound: u32) -> (u32, u64) {
@@ -49,10 +55,15 @@ pub fn bounded(bound: u32) -> impl Fn(Cursor<'_>) -> Parsed<'_, u32> {
 /// Writes a number below `bound`; see [`bounded`].
 #[inline]
 pub fn write_bounded(out: &mut Writer<'_>, value: u64, bound: u32) -> Result<(), EncodeFault> {
+    bounded_word(value, bound).map(|word| out.word(word))
+}
+
+/// The bits of a number below `bound`.
+#[inline]
+pub(crate) fn bounded_word(value: u64, bound: u32) -> Result<Word, EncodeFault> {
     at_most(value, bound.saturating_sub(1).into())?;
     let (low_bits, top) = bounded_layout(bound);
-    out.uint(value, low_bits + u32::from((value & (top - 1)) + top < bound.into()));
-    Ok(())
+    Ok(Word::uint(value, low_bits + u32::from((value & (top - 1)) + top < bound.into())))
 }
 
 /// A number of up to `width` bits in groups of seven, each led by a flag that another follows.

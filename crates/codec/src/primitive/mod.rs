@@ -10,7 +10,7 @@ mod string;
 
 pub use guid::{Guid, NetGuid};
 pub use int::{bounded, flag, packed, uint, write_bounded, write_packed};
-pub(crate) use int::{count, take_bits, write_count, write_uint};
+pub(crate) use int::{bounded_word, count, take_bits, uint_word, write_count, write_uint};
 pub use name::Name;
 pub use player_id::{PlayerId, Subsystem};
 pub(crate) use string::string_field;
