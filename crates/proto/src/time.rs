@@ -30,8 +30,7 @@ impl Instant {
 impl From<Duration> for Instant {
     #[inline]
     fn from(since_origin: Duration) -> Self {
-        let nanos = since_origin.as_secs().saturating_mul(1_000_000_000);
-        Self { nanos: nanos.saturating_add(since_origin.subsec_nanos().into()) }
+        Self { nanos: since_origin.as_nanos().try_into().unwrap_or(u64::MAX) }
     }
 }
 

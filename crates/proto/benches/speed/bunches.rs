@@ -29,7 +29,7 @@ trait End {
 
 impl End for Client {
     fn send(&mut self, bunch: &WholeBunch) {
-        Client::send(self, bunch).expect("room to send");
+        assert!(Client::send(self, bunch).is_ok());
     }
 
     fn transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
@@ -50,7 +50,7 @@ impl End for Client {
 
 impl End for (Server, ConnectionId) {
     fn send(&mut self, bunch: &WholeBunch) {
-        self.0.send(self.1, bunch).expect("room to send");
+        assert!(self.0.send(self.1, bunch).is_ok());
     }
 
     fn transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {

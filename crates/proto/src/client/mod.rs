@@ -183,9 +183,7 @@ impl Client {
         if !Address::of(&path.remote).is_reply_to(Address::of(&attempt.path.remote)) {
             return Err(DropReason::NoConnection);
         }
-        let Ok((_, prefix)) = Prefix::decode(bytes, &self.shared.resources.rx) else {
-            return Err(DropReason::Malformed);
-        };
+        let prefix = Prefix::peek(bytes, &self.shared.resources.rx).ok_or(DropReason::Malformed)?;
         if prefix.handshake {
             return self.handle_handshake(bytes);
         }

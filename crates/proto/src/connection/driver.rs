@@ -191,10 +191,16 @@ impl<R: Role> Handler for Driver<'_, R> {
         }
     }
 
-    #[inline(always)]
-    fn on_bunch(&mut self, bunch: WholeBunch) {
-        self.session.unpolled_bytes += bunch.allocated_bytes();
-        self.emit(R::Event::bunch(bunch));
+    #[inline]
+    fn on_bunch(&mut self, make: impl FnOnce() -> WholeBunch) {
+        self.session.unpolled_events += 1;
+        // `push_back` would build the event on the stack and copy it, and the copy's wide loads
+        // would have to wait for the stores of its many small fields.
+        self.events.extend(core::iter::once_with(|| {
+            let bunch = make();
+            self.session.unpolled_bytes += bunch.allocated_bytes();
+            R::queued(self.session.id, R::Event::bunch(bunch))
+        }));
     }
 
     fn on_control_bunch(

@@ -6,6 +6,7 @@ mod shared;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::hint::black_box;
 
 use uewire_codec::Side;
 
@@ -44,10 +45,12 @@ pub struct ConnectionInfo<S> {
     pub receive_bytes: usize,
 }
 
+/// The order is fixed, so that the session adjoins the part of the [`Transport`] that is used most.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub(crate) struct Connection<R: Role> {
-    pub transport: Transport,
     session: Session<R>,
+    pub transport: Transport,
 }
 
 impl<R: Role> Connection<R> {
@@ -146,6 +149,13 @@ impl<R: Role> Connection<R> {
         } else if self.session.deadline.has_expired(now) {
             self.close(self.timeout(self.transport.stats().received == 0), shared);
         }
+    }
+
+    /// Brings what a timer and its keep-alive use into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self) {
+        black_box(self.session.deadline);
+        self.transport.prefetch();
     }
 
     fn timeout(&self, silent: bool) -> EndReason {

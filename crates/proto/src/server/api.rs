@@ -30,7 +30,9 @@ impl Server {
             .get_mut(id.0)
             .filter(|peer| id.1 == self.tag && peer.connection.transport.is_open())
             .ok_or(CallError::Closed)?;
-        call(peer, &mut self.shared).inspect(|_| self.mark_ready(id))
+        let value = call(peer, &mut self.shared)?;
+        self.mark_ready(id);
+        Ok(value)
     }
 
     /// Accepts a Hello, and goes on in clear.

@@ -12,6 +12,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::hint::black_box;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
@@ -38,20 +39,25 @@ use budget::{Budget, Share};
 use replay_filter::{CookieClaim, CookieReplayFilter};
 use timer_queue::TimerQueue;
 
+/// How many connections are read ahead of their timers. So many fit the processor's first cache.
+const PREFETCH_BATCH: usize = 24;
+
 /// A connection, and the server's bookkeeping for it.
+///
+/// The order is fixed, so that what a timer uses, from `share` on, takes few cache lines.
 #[derive(Clone, Debug)]
+#[repr(C)]
 struct Peer {
-    connection: Connection<ServerLogin>,
     /// The cookie that made the connection. A client that has moved proves itself with it.
     cookie: Cookie,
     claim: CookieClaim,
     /// When its login last moved on, or it repeated its response for want of our ack.
     last_progress: Instant,
-    /// Where its login stood then.
-    progress: ServerLoginState,
-    share: Share,
     /// The map in its Welcome, until it has joined.
     welcomed_to: Option<Box<str>>,
+    share: Share,
+    /// Where its login stood at `last_progress`.
+    progress: ServerLoginState,
     /// Whether it counts against `pending_logins`.
     is_pending: bool,
     /// Whether it is in the `ready` queue.
@@ -60,6 +66,7 @@ struct Peer {
     has_notice: bool,
     /// The time of its current entry in `timers`.
     wakes_at: Option<Instant>,
+    connection: Connection<ServerLogin>,
 }
 
 impl Peer {
@@ -226,9 +233,7 @@ impl Server {
     /// Gives a datagram to the listener or to its connection, which counts its own drops.
     #[inline]
     fn route(&mut self, path: &Path, bytes: &[u8]) -> Result<(), DropReason> {
-        let Ok((_, prefix)) = Prefix::decode(bytes, &self.shared.resources.rx) else {
-            return Err(DropReason::Malformed);
-        };
+        let prefix = Prefix::peek(bytes, &self.shared.resources.rx).ok_or(DropReason::Malformed)?;
         let id = self.by_address.get(&Address::of(&path.remote)).copied();
         if prefix.handshake {
             return self.handle_handshake(path, bytes, id);
@@ -259,7 +264,11 @@ impl Server {
             // With no connection left to end, nothing else would forget the expired cookies.
             self.replay_filter.expire(self.listener.clock(self.now));
         }
-        while let Some((due, id)) = self.timers.pop(self.now) {
+        for count in 0.. {
+            if count % PREFETCH_BATCH == 0 {
+                self.prefetch_due_peers();
+            }
+            let Some((due, id)) = self.timers.pop(self.now) else { break };
             if let Some(peer) = self.peers.get_mut(id.0).filter(|peer| peer.wakes_at == Some(due)) {
                 peer.wakes_at = None;
                 peer.connection.handle_timeout(self.now, &mut self.shared);
@@ -267,6 +276,16 @@ impl Server {
             }
         }
         self.audit();
+    }
+
+    /// Reads the connections whose timers come next. In a large server each is a cache miss, and in
+    /// a short loop the processor waits for many of them at once.
+    fn prefetch_due_peers(&self) {
+        let due = self.timers.due_in_order(self.now).take(PREFETCH_BATCH);
+        let peers = due.filter_map(|id| self.peers.get(id.0));
+        // The first read of a connection takes the longest, so those have a loop of their own.
+        peers.clone().for_each(|peer| _ = black_box(peer.is_ready));
+        peers.for_each(|peer| peer.connection.prefetch());
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. While there is something left
@@ -309,16 +328,17 @@ impl Server {
 
     /// Replaces the contents of `out` with the next datagram, and says where it goes.
     pub fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> Option<Path> {
-        self.poll_transmit_from(now, out).map(|(path, _)| path)
+        self.poll_transmit_from(now, out, |_| ())
     }
 
-    /// As [`poll_transmit`](Self::poll_transmit), and says which connection has sent, if one has.
+    /// As [`poll_transmit`](Self::poll_transmit), and tells `on_sent` which connection has sent, if one has.
     #[inline]
     pub(crate) fn poll_transmit_from(
         &mut self,
         now: Instant,
         out: &mut Vec<u8>,
-    ) -> Option<(Path, Option<ConnectionId>)> {
+        on_sent: impl FnOnce(ConnectionId),
+    ) -> Option<Path> {
         self.now = self.now.max(now);
         // Handshake replies go first, so that an ack comes before its connection's first packet.
         while let Some((path, reply)) = self.replies.front() {
@@ -328,7 +348,7 @@ impl Server {
             self.replies.pop_front();
             if is_written {
                 self.shared.resources.add_framing(out);
-                return Some((path, None));
+                return Some(path);
             }
         }
         while let Some(id) = self.ready.pop_front() {
@@ -336,7 +356,8 @@ impl Server {
             if peer.connection.poll_transmit(self.now, out, &mut self.shared) {
                 self.ready.push_back(id);
                 self.shared.resources.add_framing(out);
-                return Some((peer.connection.transport.path, Some(id)));
+                on_sent(id);
+                return Some(peer.connection.transport.path);
             }
             peer.is_ready = false;
             peer.queue_notice(id, &self.shared, &mut self.notices);

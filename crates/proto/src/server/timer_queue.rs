@@ -53,6 +53,12 @@ impl TimerQueue {
         }
     }
 
+    /// The entries of the plain queue that are due, earliest first.
+    #[inline]
+    pub fn due_in_order(&self, now: Instant) -> impl Iterator<Item = ConnectionId> + Clone {
+        self.in_order.iter().map_while(move |&(due, id)| (due <= now).then_some(id))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
         self.in_order.iter().copied().chain(self.others.iter().map(|&Reverse(entry)| entry))
     }

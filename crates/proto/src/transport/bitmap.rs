@@ -29,7 +29,8 @@ impl PacketBitmap {
     #[inline]
     pub fn set(&mut self, age: i32) {
         match age {
-            0..128 => self.recent |= 1 << age,
+            0 => self.recent |= 1,
+            1..128 => self.recent |= 1 << age,
             128..256 => self.older |= 1 << (age - 128),
             _ => {}
         }

@@ -4,12 +4,14 @@ use alloc::vec::Vec;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
-use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind};
+use uewire_codec::bits::{BitBuf, Cursor};
+use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, PlainHeader};
 use uewire_codec::{ChannelSeq, PacketSeq, Side};
 
 use super::channel::{Arrival, ChannelReceiver, ChannelSender, Pool, WholeBunch, name_bytes};
 use super::link::PacketPlace;
 use super::resources::Resources;
+use super::send_queue::Fragment;
 use crate::config::Limits;
 use crate::error::{CallError, ChannelError};
 use crate::ids::SendId;
@@ -54,7 +56,7 @@ impl ChannelSlot {
 pub(super) struct Channel {
     pub index: ChannelIndex,
     pub slot: ChannelSlot,
-    pub sender: ChannelSender,
+    pub sender: ChannelSender<Fragment>,
     receiver: ChannelReceiver,
     /// The packet of the latest unreliable fragment.
     last_fragment: PacketPlace,
@@ -83,6 +85,13 @@ impl Channel {
             opened_by_us: false,
             reserved_fragments: 0,
         }
+    }
+
+    /// Whether the sender has much more memory than it needs, beyond what it may keep.
+    #[inline]
+    pub fn has_excess_memory(&self) -> bool {
+        let capacity = self.sender.capacity();
+        capacity > self.reserved_fragments.into() && capacity > 4 * self.sender.len()
     }
 
     /// Opens or closes the channel as a whole bunch says, whether it is sent or received.
@@ -130,24 +139,26 @@ impl Channel {
         Ok(true)
     }
 
-    /// Whether the general path, with `due` as the next number, would deliver `bunch` and leave the
+    /// Whether the general path, with `due` as the next number, would deliver this bunch and leave the
     /// receiver as it now is. Debug builds, and so the fuzz targets, ask this after the fast path.
     fn matches_general_path(
         &self,
         due: ChannelSeq,
-        bunch: &Bunch<'_>,
+        header: &PlainHeader,
         resources: &mut Resources,
     ) -> bool {
         let Resources { limits, pool, .. } = resources;
+        let bunch = header.with_payload(Cursor::new(&[]));
         let mut general = ChannelReceiver::new(due);
         let Ok(Arrival::Whole(whole)) =
-            general.handle_bunch(bunch, PacketSeq::default(), limits, pool)
+            general.handle_bunch(&bunch, PacketSeq::default(), limits, pool)
         else {
             return false;
         };
         let has_its_kind = whole.kind.as_ref().is_none_or(|kind| *kind == self.kind);
+        let is_same = whole == WholeBunch::from_plain(header, BitBuf::new());
         pool.recycle(whole);
-        has_its_kind && general == self.receiver
+        has_its_kind && is_same && general == self.receiver
     }
 
     /// Checks the kind of a whole bunch. That has to wait until the bunch is in order, since a
@@ -165,25 +176,28 @@ impl Channel {
 }
 
 /// A channel is added on first use and never removed, since its counters outlive a close (R11).
+///
+/// What each weighing reads comes first, in a fixed order. See [`Transport`](super::Transport).
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub(super) struct ChannelTable {
-    /// The first reliable number that we send on each channel.
-    first_outgoing: ChannelSeq,
-    /// The first that we receive.
-    first_incoming: ChannelSeq,
-    control: Channel,
     /// The other channels, by slot.
     others: Vec<Channel>,
     /// The hash needs no secret: the limit on indices leaves a peer few to collide.
     slots: HashMap<ChannelIndex, ChannelSlot, FixedState>,
-    /// The slot that was looked up last. It saves most lookups, since bunches come in runs.
-    last_used: ChannelSlot,
     /// The sum of the receivers' `buffered_bytes`.
     buffered_bytes: usize,
     /// The heap that the names of channels take. It counts against `receive_bytes`.
     name_bytes: usize,
     /// The sum of the channels' `reserved_fragments`.
     reserved_fragments: usize,
+    /// The slot that was looked up last. It saves most lookups, since bunches come in runs.
+    last_used: ChannelSlot,
+    /// The first reliable number that we send on each channel.
+    first_outgoing: ChannelSeq,
+    /// The first that we receive.
+    first_incoming: ChannelSeq,
+    control: Channel,
 }
 
 impl ChannelTable {
@@ -265,19 +279,14 @@ impl ChannelTable {
         self.at_mut(self.last_used)
     }
 
-    /// The channel, if it is open, is not the control channel, and has this kind if one is given.
-    #[inline(always)]
-    pub fn open_data_channel(
-        &mut self,
-        index: ChannelIndex,
-        kind: Option<&ChannelKind<'_>>,
-    ) -> Option<&mut Channel> {
+    /// The channel, if it is open and is not the control channel.
+    #[inline]
+    pub fn open_data_channel(&mut self, index: ChannelIndex) -> Option<&mut Channel> {
         // The control channel is not among `others`, and has no entry in `slots`.
         if self.others.get(self.last_used.0 as usize).is_none_or(|last| last.index != index) {
             self.last_used = *self.slots.get(&index)?;
         }
-        let channel = self.others.get_mut(self.last_used.0 as usize)?;
-        (channel.is_open && kind.is_none_or(|kind| *kind == channel.kind)).then_some(channel)
+        self.others.get_mut(self.last_used.0 as usize).filter(|channel| channel.is_open)
     }
 
     fn iter(&self) -> impl Iterator<Item = &Channel> {
@@ -300,7 +309,7 @@ impl ChannelTable {
         self.counted_bytes()
             + self.others.capacity() * size_of::<Channel>()
             + self.slots.allocation_size()
-            + self.reserved_fragments * ChannelSender::SLOT_BYTES
+            + self.reserved_fragments * ChannelSender::<Fragment>::SLOT_BYTES
     }
 
     /// The channel, if it is an actor's and has closed.
@@ -387,17 +396,14 @@ impl ChannelTable {
         self.at_mut(slot)
     }
 
-    /// Frees a sender's spare memory after acks, unless the connection can still afford to keep it.
+    /// Frees a sender's excess memory after acks, unless the connection can still afford to keep it.
     /// Otherwise each of thousands of channels would keep the memory of its busiest moment.
-    #[inline]
+    #[cold]
     pub fn trim_sender(&mut self, slot: ChannelSlot) {
         let unreserved = MAX_RESERVED_FRAGMENTS - self.reserved_fragments;
         let channel = self.at_mut(slot);
         let capacity = channel.sender.capacity();
         let excess = capacity.saturating_sub(channel.reserved_fragments.into());
-        if excess == 0 || capacity <= 4 * channel.sender.len() {
-            return;
-        }
         if excess <= unreserved {
             channel.reserved_fragments = capacity as u16;
             self.reserved_fragments += excess;
@@ -434,11 +440,9 @@ impl ChannelTable {
     /// The fast path, for a bunch that [`receive`](Self::receive) would only hand on: it is whole and
     /// in order, on an open channel that stays open. Says whether this is one; the caller delivers it.
     #[inline]
-    pub fn try_fast_receive(&mut self, bunch: &Bunch<'_>, resources: &mut Resources) -> bool {
-        if bunch.open || bunch.close.is_some() {
-            return false;
-        }
-        let Some(channel) = self.open_data_channel(bunch.channel, bunch.kind.as_ref()) else {
+    pub fn try_fast_receive(&mut self, bunch: &PlainHeader, resources: &mut Resources) -> bool {
+        let channel = self.open_data_channel(bunch.channel);
+        let Some(channel) = channel.filter(|channel| bunch.fits_kind(&channel.kind)) else {
             return false;
         };
         let due = channel.receiver.next_seq();

@@ -4,10 +4,11 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use uewire_codec::bunch::{Bunch, ChannelIndex};
+use uewire_codec::bunch::ChannelIndex;
 use uewire_codec::{ChannelSeq, Opaque};
 
 use super::resources::Resources;
+use super::send_queue::Fragment;
 use super::transform::PacketTransform;
 use crate::drops::DropReason;
 use crate::error::CallError;
@@ -61,16 +62,16 @@ impl Cipher {
         }
     }
 
-    /// Notes that the peer has acked the control channel up to this fragment.
-    pub fn handle_control_ack(&mut self, fragment: &Bunch<'_>) {
+    /// Notes that the peer has acked the control channel up to the fragment `seq`.
+    pub fn handle_control_ack(&mut self, seq: Option<ChannelSeq>) {
         if let Self::Keyed { clear_until, .. } = self {
-            clear_until.take_if(|last| fragment.reliable == Some(*last));
+            clear_until.take_if(|last| seq == Some(*last));
         }
     }
 
     /// Whether a packet with this fragment, or with none, goes out in clear.
     #[inline]
-    pub fn sends_in_clear(&self, fragment: Option<&Bunch<'_>>) -> bool {
+    pub fn sends_in_clear(&self, fragment: Option<&Fragment>) -> bool {
         match (self, fragment) {
             (Self::Clear, _) => true,
             (Self::Keyed { clear_until: Some(last), .. }, Some(fragment)) => {

@@ -149,7 +149,7 @@ impl Transport {
         }
         // The close itself carries no data, so its ack does not matter.
         let mut unacked_control = self.channels.control().sender.fragments();
-        let is_control_acked = unacked_control.all(|(fragment, _)| fragment.close.is_some());
+        let is_control_acked = unacked_control.all(|(fragment, _)| fragment.closes);
         handler.on_drained(is_control_acked && self.send_queue.is_data_acked());
     }
 }

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `receive` | A datagram's way in: decrypt, read its acks, deliver its bunches, ack it |
 //! | `send`, `send_queue` | Accepting a bunch; what waits, what is in flight, and retransmission |
+//! | `send_queue::fragment` | What is kept of a fragment: its bits, encoded once |
 //! | `transmit` | A datagram's way out: fill a packet, encrypt it |
 //! | `reorder` | Packets that have overtaken others |
 //! | `send_queue::{paced, pacer, backlog}` | Keeping to a rate, and sharing it between channels |
@@ -31,6 +32,7 @@ pub mod transform;
 mod transmit;
 
 use alloc::boxed::Box;
+use core::hint::black_box;
 use core::net::SocketAddr;
 use core::num::NonZeroU32;
 
@@ -63,8 +65,9 @@ pub(crate) trait Handler {
     fn on_packet_start(&mut self);
     /// A tracked bunch was delivered, or is not known to have been.
     fn on_receipt(&mut self, id: SendId, delivered: bool);
-    /// A whole bunch has arrived on a channel other than the control channel.
-    fn on_bunch(&mut self, bunch: WholeBunch);
+    /// A whole bunch has arrived on a channel other than the control channel. `make` builds it
+    /// where it is to be kept.
+    fn on_bunch(&mut self, make: impl FnOnce() -> WholeBunch);
     /// A whole bunch has arrived on the control channel. An error closes the connection.
     fn on_control_bunch(
         &mut self,
@@ -109,31 +112,35 @@ enum ControlState {
 }
 
 /// One connection's packets and channels.
+///
+/// The fields are laid out in this order, with all that a keep-alive uses first. In a large server,
+/// what a timer costs is mostly the number of cache lines that it touches.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub(crate) struct Transport {
+    link: Link,
     pub path: Path,
     /// The session id and client id that each datagram carries, from 5.1.
     pub ids: Option<Ids>,
-    pub drops: ConnectionDrops,
-    reorder: ReorderBuffer,
-    link: Link,
-    channels: ChannelTable,
-    send_queue: SendQueue,
-    control: ControlState,
-    cipher: Cipher,
     phase: ClosePhase,
-    /// When a side that is closing stops retransmitting.
-    linger: Deadline,
-    /// Until when acks of paced data start the linger afresh.
-    flush_limit: Deadline,
-    /// This connection's timers, if they are not the endpoint's.
-    own_timers: Option<Box<Timers>>,
-    /// The latest packet whose ack the handler has withheld.
-    withheld_ack: Option<PacketPlace>,
     /// Whether our bunches wait for the next keep-alive, because we have just refused the peer's (E8).
     is_backing_off: bool,
     /// The latest bunch that was refused for want of room, until the application is told of room (R18).
     blocked: Option<Demand>,
+    control: ControlState,
+    cipher: Cipher,
+    /// This connection's timers, if they are not the endpoint's.
+    own_timers: Option<Box<Timers>>,
+    reorder: ReorderBuffer,
+    send_queue: SendQueue,
+    channels: ChannelTable,
+    /// When a side that is closing stops retransmitting.
+    linger: Deadline,
+    /// Until when acks of paced data start the linger afresh.
+    flush_limit: Deadline,
+    /// The latest packet whose ack the handler has withheld.
+    withheld_ack: Option<PacketPlace>,
+    pub drops: ConnectionDrops,
 }
 
 impl Transport {
@@ -196,6 +203,16 @@ impl Transport {
         self.channels.allocated_bytes()
             + self.reorder.allocated_bytes()
             + self.send_queue.allocated_bytes()
+    }
+
+    /// Reads each part that a timer uses, which is safe Rust's way to prefetch them.
+    #[inline]
+    pub fn prefetch(&self) {
+        black_box(self.link.clone());
+        black_box(self.path);
+        black_box(self.own_timers.is_some());
+        black_box(self.allocated_bytes());
+        black_box(self.send_queue.burst_bytes());
     }
 
     /// The first reliable bunch that has not arrived although later ones have.

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use uewire_codec::bunch::{Bunch, ChannelIndex};
-use uewire_codec::packet::Packet;
+use uewire_codec::packet::{Bunches, Packet};
 use uewire_codec::{Datagram, Opaque, PacketSeq, Side};
 
 use super::channel::WholeBunch;
@@ -15,6 +15,9 @@ use crate::drops::DropReason;
 use crate::error::{ChannelError, Violation};
 use crate::logging::{log, log_transition};
 use crate::time::Instant;
+
+/// For how many of a packet's bunches the header is read only once.
+const KEPT_HEADERS: usize = 16;
 
 impl Transport {
     /// Takes a datagram whose prefix marks it as data for this connection. The caller counts a drop.
@@ -29,7 +32,7 @@ impl Transport {
         if !self.reads_packets() {
             return Err(DropReason::Closed);
         }
-        match &Datagram::decode(bytes, &resources.rx) {
+        match &Datagram::decode_with(bytes, &resources.rx, &mut [None; KEPT_HEADERS]) {
             Ok(Datagram::Packet(_)) if self.cipher.is_encrypted() => Err(DropReason::Unencrypted),
             Ok(Datagram::Packet(packet)) => {
                 self.order_packet(now, packet, bytes, resources, handler)
@@ -91,17 +94,19 @@ impl Transport {
             self.discard_reordered(DropReason::Unencrypted, resources);
         }
 
-        let (violation, reason) = match Datagram::decode(plaintext, &resources.rx) {
-            Ok(Datagram::Packet(_)) if is_first && !self.discard_clear_data() => {
-                (Violation::ClearData, DropReason::Closed)
-            }
-            Ok(Datagram::Packet(packet)) => {
-                return self.order_packet(now, &packet, plaintext, resources, handler);
-            }
-            // A second handler flag is set, and we have only one transform.
-            Ok(_) => (Violation::Unwrapping, DropReason::DecryptionFailed),
-            Err(error) => (Violation::Malformed(error), DropReason::Malformed),
-        };
+        let mut headers = [None; KEPT_HEADERS];
+        let (violation, reason) =
+            match Datagram::decode_with(plaintext, &resources.rx, &mut headers) {
+                Ok(Datagram::Packet(_)) if is_first && !self.discard_clear_data() => {
+                    (Violation::ClearData, DropReason::Closed)
+                }
+                Ok(Datagram::Packet(packet)) => {
+                    return self.order_packet(now, &packet, plaintext, resources, handler);
+                }
+                // A second handler flag is set, and we have only one transform.
+                Ok(_) => (Violation::Unwrapping, DropReason::DecryptionFailed),
+                Err(error) => (Violation::Malformed(error), DropReason::Malformed),
+            };
         self.close(violation.into(), resources, handler);
         Err(reason)
     }
@@ -209,10 +214,10 @@ impl Transport {
         resources: &mut Resources,
         handler: &mut impl Handler,
     ) -> Result<(), DropReason> {
-        let mut on_outcome = |outcome: Outcome<'_>| match outcome {
-            Outcome::ControlAcked(fragment) => {
+        let mut on_outcome = |outcome: Outcome| match outcome {
+            Outcome::ControlAcked(seq) => {
                 self.control = ControlState::Open;
-                self.cipher.handle_control_ack(fragment);
+                self.cipher.handle_control_ack(seq);
             }
             Outcome::Receipt { id, delivered } => handler.on_receipt(id, delivered),
         };
@@ -242,18 +247,21 @@ impl Transport {
 
         let mut may_ack = has_room;
         let mut has_control = false;
-        for bunch in packet.bunches() {
+        let mut bunches = packet.bunches();
+        loop {
+            if self.is_open() && has_room && !is_clear_despite_key {
+                self.deliver_plain_bunches(&mut bunches, resources, handler);
+                if bunches.is_empty() {
+                    break;
+                }
+            }
+            let Some(bunch) = bunches.next() else { break };
             let is_control = bunch.channel == ChannelIndex::CONTROL;
             has_control |= is_control;
             match self.phase {
                 ClosePhase::Open if !has_room => {}
                 ClosePhase::Open if is_clear_despite_key => {
                     may_ack &= self.handle_clear_bunch(&bunch, resources, handler);
-                }
-                // No other channel exists before the control channel opens, so E2 needs no check here.
-                ClosePhase::Open if self.channels.try_fast_receive(&bunch, resources) => {
-                    let payload = resources.pool.copy(&bunch.payload);
-                    handler.on_bunch(WholeBunch::from_fragment(&bunch, payload));
                 }
                 ClosePhase::Open => may_ack &= self.handle_bunch(&bunch, seq, resources, handler),
                 ClosePhase::Flushing | ClosePhase::Closing
@@ -273,6 +281,23 @@ impl Transport {
             }
             ClosePhase::Open | ClosePhase::Parting => self.link.acknowledge(seq, true),
             ClosePhase::Flushing | ClosePhase::Closing | ClosePhase::Drained => {}
+        }
+    }
+
+    /// The fast path: delivers the next bunches for as long as they need only be handed on. No
+    /// other channel exists before the control channel opens, so E2 needs no check here.
+    #[inline]
+    fn deliver_plain_bunches(
+        &mut self,
+        bunches: &mut Bunches<'_>,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) {
+        while let Some((header, payload)) =
+            bunches.next_plain_if(|header| self.channels.try_fast_receive(header, resources))
+        {
+            let payload = resources.pool.copy(&payload.into());
+            handler.on_bunch(|| WholeBunch::from_plain(header, payload));
         }
     }
 
@@ -300,7 +325,7 @@ impl Transport {
             let opener = Opener::new(resources.side().peer(), handler.client_may_open());
             let place = self.link.last_place();
             self.channels.receive(bunch, packet, place, opener, resources, |whole| {
-                if is_control { control_bunches.push(whole) } else { handler.on_bunch(whole) }
+                if is_control { control_bunches.push(whole) } else { handler.on_bunch(|| whole) }
             })
         } else {
             Err(ChannelError::BeforeControl)

@@ -60,6 +60,12 @@ impl Transport {
     /// What the application has yet to be told about its sending.
     #[inline]
     pub fn notice(&self, resources: &Resources) -> Option<Notice> {
+        let may_have_news = self.send_queue.expired > 0 || self.blocked.is_some();
+        if may_have_news { self.find_notice(resources) } else { None }
+    }
+
+    #[cold]
+    fn find_notice(&self, resources: &Resources) -> Option<Notice> {
         let has_room = |demand: Demand| {
             self.send_queue.has_room(demand, self.channels.get(demand.channel), &resources.limits)
         };
@@ -103,8 +109,7 @@ impl Transport {
             && self.channels.control().sender.is_empty()
             && bunch.close.is_none();
         let fragmentation = Fragmentation::of(&bunch, &ChannelKind::Control, resources)?;
-        self.enqueue(&bunch, &ChannelKind::Control, fragmentation, id, resources);
-        Ok(())
+        self.enqueue(&bunch, &ChannelKind::Control, fragmentation, id, resources)
     }
 
     /// The fast path, for most bunches of a game: one fragment on an open channel that stays open,
@@ -125,11 +130,9 @@ impl Transport {
         if !is_plain || !self.is_control_open() {
             return false;
         }
-        let Some(channel) = self.channels.open_data_channel(bunch.channel, bunch.kind.as_ref())
-        else {
-            return false;
-        };
+        let Some(channel) = self.channels.open_data_channel(bunch.channel) else { return false };
         if matches!(channel.kind, ChannelKind::Name(Name::Text { .. }))
+            || bunch.kind.as_ref().is_some_and(|kind| *kind != channel.kind)
             || !self.send_queue.has_room(
                 Demand::new(bunch, 1, false),
                 Some(channel),
@@ -138,12 +141,13 @@ impl Transport {
         {
             return false;
         }
-        let payload = resources.pool.copy(&(&bunch.payload).into());
-        let mut fragment = bunch.as_fragment(payload.into());
-        fragment.kind = bunch.reliable.then(|| channel.kind.to_static());
+        let mut fragment = bunch.as_fragment((&bunch.payload).into());
+        if bunch.reliable {
+            fragment.reliable = Some(channel.sender.next_seq());
+            fragment.kind = Some(channel.kind.to_static());
+        }
         let receipt = id.map(|id| Receipt { id, is_last: true });
-        self.send_queue.push(fragment, bunch.reliable, receipt, channel);
-        true
+        self.send_queue.push(&fragment, receipt, channel, resources).is_ok()
     }
 
     /// Whether the general path would also take `bunch`, whole and with its channel's kind. Debug
@@ -184,11 +188,10 @@ impl Transport {
             self.blocked = Some(demand);
             return Err(CallError::Full);
         }
-        self.enqueue(bunch, &kind, fragmentation, id, resources);
-        Ok(())
+        self.enqueue(bunch, &kind, fragmentation, id, resources)
     }
 
-    /// Fragments a bunch that has passed every check, and queues the fragments.
+    /// Fragments a bunch that has passed every check, and queues the fragments. None can fail to encode.
     fn enqueue(
         &mut self,
         bunch: &WholeBunch,
@@ -196,15 +199,18 @@ impl Transport {
         fragmentation: Fragmentation,
         id: Option<SendId>,
         resources: &mut Resources,
-    ) {
+    ) -> Result<(), CallError> {
         let channel = self.channels.record_sent(bunch, kind, &resources.limits);
-        for (index, fragment) in bunch.split(fragmentation.fragment_bytes).enumerate() {
-            let mut fragment = resources.pool.copy_bunch(&fragment);
+        for (index, mut fragment) in bunch.split(fragmentation.fragment_bytes).enumerate() {
+            fragment.reliable = bunch.reliable.then(|| channel.sender.next_seq());
             // The wire has a kind only on a bunch that is reliable or opens.
-            fragment.kind = (bunch.reliable || fragment.open).then(|| kind.to_static());
+            fragment.kind = (bunch.reliable || fragment.open).then(|| kind.borrowed());
             let receipt = id.map(|id| Receipt { id, is_last: index + 1 == fragmentation.count });
-            self.send_queue.push(fragment, bunch.reliable, receipt, channel);
+            let queued = self.send_queue.push(&fragment, receipt, channel, resources);
+            debug_assert!(queued.is_ok(), "a bunch is fragmented only if it encodes");
+            queued?;
         }
+        Ok(())
     }
 }
 

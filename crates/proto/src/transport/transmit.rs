@@ -39,9 +39,24 @@ impl Transport {
         if self.link.unjudged() >= MAX_UNRESOLVED_PACKETS {
             self.abort(Violation::NoAcks.into(), handler);
         }
-        if self.is_drained() {
+        let is_keep_alive_due = now >= self.link.keep_alive_at(self.timers(resources));
+        // An endpoint polls until there is nothing, so about every other poll ends here.
+        let is_idle = self.send_queue.is_idle() && !self.link.owes_ack() && !is_keep_alive_due;
+        if (is_idle && self.is_open() && self.is_control_open()) || self.is_drained() {
             return false;
         }
+        self.transmit(now, is_keep_alive_due, out, resources, handler)
+    }
+
+    /// The rest of [`poll_transmit`](Self::poll_transmit), for a connection that may have work to do.
+    fn transmit(
+        &mut self,
+        now: Instant,
+        is_keep_alive_due: bool,
+        out: &mut Vec<u8>,
+        resources: &mut Resources,
+        handler: &mut impl Handler,
+    ) -> bool {
         self.send_queue.expire(now, &mut resources.pool, |id| handler.on_receipt(id, false));
         if !(self.is_open() && self.is_control_open()) {
             if !self.may_send() {
@@ -50,7 +65,7 @@ impl Transport {
             self.queue_opening_or_close(now, resources, handler);
         }
 
-        let Some(plan) = self.plan_packet(now, resources) else {
+        let Some(plan) = self.plan_packet(now, is_keep_alive_due, resources) else {
             // The linger's end is checked only now, so that a late timer still lets the close out.
             let has_lingered = self.phase == ClosePhase::Closing && self.linger.has_expired(now);
             if self.phase == ClosePhase::Parting || has_lingered {
@@ -112,8 +127,12 @@ impl Transport {
 
     /// A packet is due if there are bunches to send, an urgent ack, or a keep-alive (L6).
     #[inline]
-    fn plan_packet(&mut self, now: Instant, resources: &Resources) -> Option<PacketPlan> {
-        let is_keep_alive_due = now >= self.link.keep_alive_at(self.timers(resources));
+    fn plan_packet(
+        &mut self,
+        now: Instant,
+        is_keep_alive_due: bool,
+        resources: &Resources,
+    ) -> Option<PacketPlan> {
         self.is_backing_off &= !is_keep_alive_due;
         let link_has_room = self.has_room_for_data();
         let timers = self.own_timers.as_deref().unwrap_or(&resources.timers);

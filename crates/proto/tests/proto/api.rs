@@ -25,7 +25,7 @@ const _: () = {
         uewire_proto::link::Link,
         uewire_proto::travel::Travel,
     )>();
-    is_a_machine::<(channel::ChannelReceiver, channel::ChannelSender)>();
+    is_a_machine::<(channel::ChannelReceiver, channel::ChannelSender<u8>)>();
     is_a_machine::<(uewire_proto::login::ClientLogin, uewire_proto::login::ServerLogin)>();
     is_an_error::<CallError>();
     is_an_error::<ConfigError>();

@@ -81,7 +81,7 @@ impl ReferenceStateMachine for Reference {
 }
 
 struct Halves {
-    sender: ChannelSender,
+    sender: ChannelSender<Bunch<'static>>,
     receiver: ChannelReceiver,
     delivered: Vec<BitBuf>,
 }
@@ -101,7 +101,11 @@ impl StateMachineTest for Halves {
         let (mut limits, pool) = (Limits::new(&Profile::default()), &mut Pool::default());
         limits.reliable_buffer = WINDOW as u16;
         match next {
-            Move::Push => sender.push(Bunch::new(ACTOR, payload(2, state.pushed - 1)), None),
+            Move::Push => {
+                let mut fragment = Bunch::new(ACTOR, payload(2, state.pushed - 1));
+                fragment.reliable = Some(sender.next_seq());
+                sender.push(fragment, None);
+            }
             Move::Ack(count) => sender.handle_ack(state.seq(count)),
             Move::Arrive(count) => {
                 let piece = sender.unacked(state.seq(count)).unwrap();

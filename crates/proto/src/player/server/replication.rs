@@ -147,12 +147,12 @@ impl PlayerServer {
         while let Some(id) = self.due.pop_front() {
             self.replicate_to(id);
         }
-        let (path, sender) = self.server.poll_transmit_from(now, out)?;
-        // This datagram may have taken the last of the client's updates, and made room for more.
-        if let Some(replica) = sender.and_then(|id| self.replicas.get_mut(&id)) {
-            replica.mark_due(&mut self.due);
-        }
-        Some(path)
+        self.server.poll_transmit_from(now, out, |id| {
+            // This datagram may have taken the last of the client's updates, and made room for more.
+            if let Some(replica) = self.replicas.get_mut(&id) {
+                replica.mark_due(&mut self.due);
+            }
+        })
     }
 
     fn replicate_to(&mut self, id: ConnectionId) {

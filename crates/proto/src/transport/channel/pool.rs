@@ -4,7 +4,6 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use uewire_codec::bits::{self, BitBuf, CowBits, Cursor};
-use uewire_codec::bunch::Bunch;
 
 use super::whole::{Export, MIN_BUFFER, PartialBunch, WholeBunch, size_class};
 
@@ -63,12 +62,6 @@ impl Pool {
         bits.copy_in(self.take(bits.len()))
     }
 
-    /// A copy of `bunch` that borrows nothing.
-    #[inline]
-    pub(crate) fn copy_bunch(&mut self, bunch: &Bunch<'_>) -> Bunch<'static> {
-        bunch.with_payload(self.copy(&bunch.payload))
-    }
-
     /// Appends `more` to `buffer`, which moves to the next size when it is outgrown.
     pub(super) fn append(&mut self, buffer: &mut BitBuf, more: Cursor<'_>) {
         if buffer.is_empty() {
@@ -83,14 +76,6 @@ impl Pool {
         bits::append(buffer, more);
     }
 
-    /// Takes back the buffer of a bunch that [`copy_bunch`](Self::copy_bunch) made.
-    #[inline]
-    pub(crate) fn discard(&mut self, bunch: Bunch<'_>) {
-        if let Some(buffer) = bunch.payload.into_buffer() {
-            self.put(buffer);
-        }
-    }
-
     pub(super) fn take_box(&mut self) -> Box<Option<PartialBunch>> {
         self.boxes.pop().unwrap_or_default()
     }
@@ -102,8 +87,9 @@ impl Pool {
         }
     }
 
+    /// A buffer of [`buffer_size`](super::buffer_size), with whatever it last held.
     #[inline(always)]
-    fn take(&mut self, bits: usize) -> Vec<u8> {
+    pub(crate) fn take(&mut self, bits: usize) -> Vec<u8> {
         let class = size_class(bits);
         let size = MIN_BUFFER << class;
         match self.spares.get_mut(class).and_then(Vec::pop) {
@@ -116,9 +102,14 @@ impl Pool {
     }
 
     /// Takes back a buffer that [`copy`](Self::copy) made.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn put(&mut self, buffer: BitBuf) {
-        let buffer = buffer.into_vec();
+        self.put_bytes(buffer.into_vec());
+    }
+
+    /// Takes back a buffer that [`take`](Self::take) gave.
+    #[inline(always)]
+    pub(crate) fn put_bytes(&mut self, buffer: Vec<u8>) {
         let size = buffer.capacity();
         // A size under the smallest wraps around to a class that is out of range.
         let class = size.trailing_zeros().wrapping_sub(MIN_BUFFER.trailing_zeros()) as usize;

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-use uewire_codec::bunch::Bunch;
+use uewire_codec::bunch::{Bunch, PlainHeader};
 use uewire_codec::{ChannelSeq, PacketSeq};
 
 use super::pool::Pool;
@@ -96,7 +96,7 @@ impl ChannelReceiver {
     /// The fast path: takes a bunch that is whole and due while nothing waits, and says whether it
     /// did. The caller delivers it.
     #[inline]
-    pub(crate) fn try_accept_in_order(&mut self, bunch: &Bunch<'_>) -> bool {
+    pub(crate) fn try_accept_in_order(&mut self, bunch: &PlainHeader) -> bool {
         let is_in_order = bunch.partial.is_none()
             && bunch.reliable.is_none_or(|seq| seq == self.next)
             && self.held.is_none()

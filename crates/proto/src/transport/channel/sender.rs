@@ -3,32 +3,32 @@
 use alloc::collections::VecDeque;
 
 use uewire_codec::ChannelSeq;
-use uewire_codec::bunch::Bunch;
 
 use crate::ids::SendId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Slot {
-    fragment: Bunch<'static>,
+struct Slot<F> {
+    fragment: F,
     receipt: Option<SendId>,
     acked: bool,
 }
 
 /// The sending half of a channel: it numbers reliable fragments and keeps each until it is acked.
+/// `F` is the form in which a fragment is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ChannelSender {
+pub struct ChannelSender<F> {
     /// The number of the first slot.
     oldest: ChannelSeq,
-    slots: VecDeque<Slot>,
+    slots: VecDeque<Slot<F>>,
     /// How many slots have been let into the window.
     admitted: u16,
     /// The most fragments that may be in flight, counted from the oldest.
     window: u16,
 }
 
-impl ChannelSender {
+impl<F> ChannelSender<F> {
     /// The heap that a sender takes for each fragment that it has room for.
-    pub(crate) const SLOT_BYTES: usize = size_of::<Slot>();
+    pub(crate) const SLOT_BYTES: usize = size_of::<Slot<F>>();
 
     /// A sender that starts at `first`, for a receiver that buffers `reliable_buffer` bunches.
     pub fn new(first: ChannelSeq, reliable_buffer: u16) -> Self {
@@ -56,10 +56,16 @@ impl ChannelSender {
         !self.is_empty() && self.len() + fragments + usize::from(!closes) > self.window.into()
     }
 
-    /// Numbers a fragment and keeps it. `receipt` comes back when it and all before it are acked.
+    /// The number that the next fragment must have.
     #[inline]
-    pub fn push(&mut self, mut fragment: Bunch<'static>, receipt: Option<SendId>) {
-        fragment.reliable = Some(self.oldest.offset(self.slots.len() as i32));
+    pub fn next_seq(&self) -> ChannelSeq {
+        self.oldest.offset(self.slots.len() as i32)
+    }
+
+    /// Keeps the fragment [`next_seq`](Self::next_seq). `receipt` comes back when it and all before
+    /// it are acked.
+    #[inline]
+    pub fn push(&mut self, fragment: F, receipt: Option<SendId>) {
         self.slots.push_back(Slot { fragment, receipt, acked: false });
     }
 
@@ -74,14 +80,14 @@ impl ChannelSender {
 
     /// The fragment with this number, if it has been admitted and not acked.
     #[inline]
-    pub fn unacked(&self, seq: ChannelSeq) -> Option<&Bunch<'static>> {
+    pub fn unacked(&self, seq: ChannelSeq) -> Option<&F> {
         self.slots.get(self.index(seq)?).filter(|slot| !slot.acked).map(|slot| &slot.fragment)
     }
 
     /// The numbers of the fragments that have been admitted and not acked.
     pub fn in_flight(&self) -> impl Iterator<Item = ChannelSeq> {
-        let admitted = self.slots.iter().take(self.admitted.into());
-        admitted.filter(|slot| !slot.acked).filter_map(|slot| slot.fragment.reliable)
+        let admitted = (0..self.admitted.into()).zip(&self.slots);
+        admitted.filter(|(_, slot)| !slot.acked).map(|(index, _)| self.oldest.offset(index))
     }
 
     /// Notes that a packet with this fragment was delivered.
@@ -94,7 +100,7 @@ impl ChannelSender {
 
     /// The oldest fragment and its receipt, if it has been acked. This makes room in the window.
     #[inline]
-    pub fn poll_delivered(&mut self) -> Option<(Bunch<'static>, Option<SendId>)> {
+    pub fn poll_delivered(&mut self) -> Option<(F, Option<SendId>)> {
         self.slots.front().filter(|slot| slot.acked)?;
         self.oldest = self.oldest.offset(1);
         self.admitted -= 1;
@@ -113,9 +119,7 @@ impl ChannelSender {
     }
 
     /// The fragments that are kept, oldest first, with their receipts.
-    pub(crate) fn fragments(
-        &self,
-    ) -> impl DoubleEndedIterator<Item = (&Bunch<'static>, Option<SendId>)> {
+    pub(crate) fn fragments(&self) -> impl DoubleEndedIterator<Item = (&F, Option<SendId>)> {
         self.slots.iter().map(|slot| (&slot.fragment, slot.receipt))
     }
 

@@ -5,7 +5,7 @@ use core::fmt;
 
 use uewire_codec::PacketSeq;
 use uewire_codec::bits::{BitBuf, CowBits, Cursor};
-use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason, Partial};
+use uewire_codec::bunch::{Bunch, ChannelIndex, ChannelKind, CloseReason, Partial, PlainHeader};
 use uewire_codec::primitive::Name;
 
 /// The smallest payload buffer, in bytes.
@@ -151,7 +151,24 @@ impl WholeBunch {
         Self { close: Some(reason), ..Self::reliable(channel, BitBuf::new()) }
     }
 
-    #[inline(always)]
+    #[inline]
+    pub(crate) fn from_plain(header: &PlainHeader, payload: BitBuf) -> Self {
+        Self {
+            channel: header.channel,
+            kind: header.kind(),
+            reliable: header.reliable.is_some(),
+            open: false,
+            close: None,
+            paused: header.paused,
+            must_be_mapped: header.must_be_mapped,
+            inline_exports: header.exports,
+            extra_flags: header.extra_flags,
+            exports: Vec::new(),
+            payload,
+        }
+    }
+
+    #[inline]
     pub(crate) fn from_fragment(fragment: &Bunch<'_>, payload: BitBuf) -> Self {
         Self {
             channel: fragment.channel,

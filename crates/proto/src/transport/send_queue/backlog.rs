@@ -8,9 +8,9 @@ use alloc::collections::VecDeque;
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 use slotmap::{DefaultKey as Key, SlotMap};
-use uewire_codec::bunch::{Bunch, ChannelIndex};
+use uewire_codec::bunch::ChannelIndex;
 
-use super::{Entry, continues_unreliable};
+use super::{Entry, Fragment};
 use crate::ids::SendId;
 use crate::time::Instant;
 
@@ -50,7 +50,7 @@ pub(super) struct Backlog {
     pub lost: VecDeque<Entry>,
     pub barrier: Option<Barrier>,
     nodes: SlotMap<Key, Node>,
-    fragments: SlotMap<Key, Bunch<'static>>,
+    fragments: SlotMap<Key, Fragment>,
     lanes: HashMap<ChannelIndex, Lane, FixedState>,
     /// The channels that have a lane. It is the first one's turn.
     round: VecDeque<ChannelIndex>,
@@ -92,7 +92,7 @@ impl Backlog {
     pub fn allocated_bytes(&self) -> usize {
         size_of::<Self>()
             + self.nodes.capacity() * size_of::<(Node, u32)>()
-            + self.fragments.capacity() * size_of::<(Bunch<'_>, u32)>()
+            + self.fragments.capacity() * size_of::<(Fragment, u32)>()
             + self.lanes.allocation_size()
             + self.expiries.capacity() * size_of::<(Instant, Key)>()
     }
@@ -102,10 +102,10 @@ impl Backlog {
         &mut self,
         channel: ChannelIndex,
         entry: Entry,
-        fragment: Option<Bunch<'static>>,
+        fragment: Option<Fragment>,
         expires_at: Instant,
     ) {
-        let begins_unreliable = fragment.as_ref().is_some_and(|it| !continues_unreliable(it));
+        let begins_unreliable = fragment.as_ref().is_some_and(|it| !it.continues_unreliable);
         let fragment = fragment.map(|fragment| self.fragments.insert(fragment));
         let lane = self.lanes.entry(channel).or_insert_with(|| {
             self.round.push_back(channel);
@@ -151,21 +151,17 @@ impl Backlog {
     }
 
     /// A node's fragment, if that is unreliable.
-    pub fn fragment(&self, key: Key) -> Option<&Bunch<'static>> {
+    pub fn fragment(&self, key: Key) -> Option<&Fragment> {
         self.fragments.get(self.nodes[key].fragment?)
     }
 
     /// Whether a node is an unreliable fragment other than the first of its bunch.
     pub fn continues(&self, key: Key) -> bool {
-        self.fragment(key).is_some_and(continues_unreliable)
+        self.fragment(key).is_some_and(|it| it.continues_unreliable)
     }
 
     /// Takes a node out, and counts `sent_bits` against its lane's turn.
-    pub fn remove(
-        &mut self,
-        key: Key,
-        sent_bits: usize,
-    ) -> Option<(Entry, Option<Bunch<'static>>)> {
+    pub fn remove(&mut self, key: Key, sent_bits: usize) -> Option<(Entry, Option<Fragment>)> {
         let Node { entry, fragment, channel, previous, next } = self.nodes.remove(key)?;
         let lane = self.lanes.get_mut(&channel)?;
         lane.credit_bits = lane.credit_bits.saturating_sub_unsigned(sent_bits as u32);
@@ -194,7 +190,7 @@ impl Backlog {
     }
 
     /// Takes out the oldest unreliable bunch if it has expired, and gives `discard` each fragment.
-    pub fn expire(&mut self, now: Instant, mut discard: impl FnMut(Entry, Bunch<'static>)) -> bool {
+    pub fn expire(&mut self, now: Instant, mut discard: impl FnMut(Entry, Fragment)) -> bool {
         let expired = self.expiries.front().filter(|(expires_at, _)| now >= *expires_at);
         let mut next = expired.map(|&(_, first)| first);
         let has_expired = next.is_some();

@@ -1,6 +1,7 @@
 //! What waits to be sent, what each packet in flight carried, and the retransmission of what is lost.
 
 mod backlog;
+mod fragment;
 mod paced;
 mod pacer;
 
@@ -10,29 +11,19 @@ use alloc::collections::VecDeque;
 use slotmap::DefaultKey;
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::packet::PacketWriter;
-use uewire_codec::{ChannelSeq, PacketSeq};
+use uewire_codec::{ChannelSeq, EncodeError, PacketSeq};
 
-use super::channel::{Pool, WholeBunch, name_bytes};
+use super::channel::{Pool, WholeBunch};
 use super::channel_table::{Channel, ChannelSlot, ChannelTable};
+use super::resources::Resources;
 use crate::config::Limits;
 use crate::ids::SendId;
 use backlog::Backlog;
+pub(super) use fragment::Fragment;
 use pacer::Pacer;
 
 /// How many unacked control fragments a client retransmits on its timer (R12).
 const OPENING_FRAGMENTS: usize = 8;
-
-/// What a queued fragment counts against `send_bytes`. Empty ones take memory too.
-#[inline]
-fn counted_bytes(fragment: &Bunch<'_>) -> usize {
-    size_of::<Bunch<'_>>() + name_bytes(fragment.kind.as_ref()) + fragment.payload.len() / 8
-}
-
-/// Whether this is an unreliable fragment other than the first of its bunch.
-#[inline]
-fn continues_unreliable(fragment: &Bunch<'_>) -> bool {
-    fragment.reliable.is_none() && fragment.partial.is_some_and(|partial| !partial.first)
-}
 
 /// What may go into the next packet.
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +61,7 @@ impl Demand {
     #[inline]
     pub fn new(bunch: &WholeBunch, fragments: usize, reopens: bool) -> Self {
         let bytes =
-            bunch.export_bytes() + bunch.payload.len() / 8 + fragments * size_of::<Bunch<'_>>();
+            bunch.export_bytes() + bunch.payload.len() / 8 + fragments * fragment::OVERHEAD_BYTES;
         Self {
             channel: bunch.channel,
             bytes: bytes.try_into().unwrap_or(u32::MAX),
@@ -99,9 +90,9 @@ enum Entry {
 }
 
 /// What follows from an ack or a loss, beyond the queue itself.
-pub(super) enum Outcome<'a> {
-    /// This fragment of the control channel, and all before it, have been acked.
-    ControlAcked(&'a Bunch<'static>),
+pub(super) enum Outcome {
+    /// The control channel's fragment with this number, and all before it, have been acked.
+    ControlAcked(Option<ChannelSeq>),
     /// A tracked bunch was delivered, or is not known to have been.
     Receipt { id: SendId, delivered: bool },
 }
@@ -113,7 +104,7 @@ pub(super) struct SendQueue {
     /// Fragments that have never been sent.
     unsent: VecDeque<Entry>,
     /// The unreliable fragments of `unsent`, in the same order.
-    unreliable: VecDeque<Bunch<'static>>,
+    unreliable: VecDeque<Fragment>,
     /// Oldest packet first, which is the order in which the link resolves them.
     in_flight: VecDeque<(PacketSeq, Entry)>,
     /// The latest tracked unreliable bunch of which a fragment before the last was lost.
@@ -136,6 +127,12 @@ pub(super) struct SendQueue {
 impl SendQueue {
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Whether nothing waits to be sent, and nothing is held back.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.unsent.is_empty() && self.retransmit.is_empty() && self.active_backlog().is_none()
     }
 
     /// Whether all reliable data outside the control channel has been acked.
@@ -168,7 +165,7 @@ impl SendQueue {
         // A payload's buffer and a sender's list are each up to twice what they hold.
         2 * self.bytes
             + (self.retransmit.capacity() + self.unsent.capacity()) * size_of::<Entry>()
-            + self.unreliable.capacity() * size_of::<Bunch<'_>>()
+            + self.unreliable.capacity() * size_of::<Fragment>()
             + self.in_flight.capacity() * size_of::<(PacketSeq, Entry)>()
             + self.backlog.as_deref().map_or(0, Backlog::allocated_bytes)
     }
@@ -202,17 +199,17 @@ impl SendQueue {
         fits_bytes && !is_window_full
     }
 
-    /// Queues one fragment of `channel`.
-    #[inline(always)]
+    /// Queues a copy of one fragment of `channel`.
     pub fn push(
         &mut self,
-        fragment: Bunch<'static>,
-        is_reliable: bool,
+        fragment: &Bunch<'_>,
         receipt: Option<Receipt>,
         channel: &mut Channel,
-    ) {
-        self.bytes += counted_bytes(&fragment);
-        if is_reliable {
+        resources: &mut Resources,
+    ) -> Result<(), EncodeError> {
+        let fragment = Fragment::new(fragment, resources)?;
+        self.bytes += fragment.counted_bytes;
+        if fragment.reliable.is_some() {
             self.unacked_data += usize::from(channel.slot != ChannelSlot::CONTROL);
             // A sender gives its fragments back in order, so the last one speaks for the bunch.
             let id = receipt.filter(|receipt| receipt.is_last).map(|receipt| receipt.id);
@@ -222,6 +219,7 @@ impl SendQueue {
             self.unreliable.push_back(fragment);
             self.unsent.push_back(Entry::Unreliable(receipt));
         }
+        Ok(())
     }
 
     /// Queues the channel's next reliable fragment, if its window has room (R5).
@@ -244,11 +242,7 @@ impl SendQueue {
 
     /// The fragment that goes out next.
     #[inline]
-    pub fn peek<'a>(
-        &'a mut self,
-        gate: Gate,
-        channels: &'a ChannelTable,
-    ) -> Option<&'a Bunch<'static>> {
+    pub fn peek<'a>(&'a mut self, gate: Gate, channels: &'a ChannelTable) -> Option<&'a Fragment> {
         self.find_next(gate, channels).map(|(fragment, _)| fragment)
     }
 
@@ -257,7 +251,7 @@ impl SendQueue {
         &'a mut self,
         gate: Gate,
         channels: &'a ChannelTable,
-    ) -> Option<(&'a Bunch<'static>, Source)> {
+    ) -> Option<(&'a Fragment, Source)> {
         loop {
             let (queue, source) = match self.retransmit.is_empty() {
                 false => (&mut self.retransmit, Source::Retransmit),
@@ -287,7 +281,7 @@ impl SendQueue {
         gate: Gate,
         channels: &ChannelTable,
         pool: &mut Pool,
-        belongs: impl Fn(&Bunch<'_>) -> bool,
+        belongs: impl Fn(&Fragment) -> bool,
     ) -> bool {
         /// About what a bunch's header takes, so that empty bunches are not free.
         const HEADER_BITS: usize = 64;
@@ -298,13 +292,11 @@ impl SendQueue {
             && belongs(fragment)
         {
             let is_data = fragment.channel != ChannelIndex::CONTROL;
-            let bits = if is_data { HEADER_BITS + fragment.payload.len() } else { 0 };
-            if data_bits + bits > most_bits && data_bits > 0 && !continues_unreliable(fragment) {
+            let bits = if is_data { HEADER_BITS + fragment.encoded.payload_bits() } else { 0 };
+            if data_bits + bits > most_bits && data_bits > 0 && !fragment.continues_unreliable {
                 break;
             }
-            let fits = writer.push_bunch(fragment);
-            debug_assert!(fits.is_ok(), "a bunch is queued only if it encodes");
-            if fits != Ok(true) {
+            if !writer.push_encoded(&fragment.encoded) {
                 break;
             }
             data_bits += bits;
@@ -316,10 +308,10 @@ impl SendQueue {
     /// Moves the fragment that [`find_next`](Self::find_next) gave from its queue into `packet`.
     #[inline]
     fn mark_sent(&mut self, source: Source, bits: usize, packet: PacketSeq, pool: &mut Pool) {
-        let mut discard = |fragment: Option<Bunch<'static>>| {
+        let mut discard = |fragment: Option<Fragment>| {
             if let Some(fragment) = fragment {
-                self.bytes -= counted_bytes(&fragment);
-                pool.discard(fragment);
+                self.bytes -= fragment.counted_bytes;
+                fragment.discard(pool);
             }
         };
         let entry = match (source, &mut self.backlog) {
@@ -338,13 +330,16 @@ impl SendQueue {
             }
             (Source::Lost | Source::Lane(_), None) => None,
         };
-        // Nobody asks what became of an unreliable fragment that is not tracked.
-        if let Some(entry) = entry.filter(|entry| *entry != Entry::Unreliable(None)) {
-            if let Entry::Unreliable(Some(receipt)) = entry {
+        let entry = match entry {
+            Some(Entry::Reliable(slot, seq)) => Entry::Reliable(slot, seq),
+            Some(Entry::Unreliable(Some(receipt))) => {
                 self.last_unreliable = self.last_unreliable.max(receipt.id);
+                Entry::Unreliable(Some(receipt))
             }
-            self.in_flight.push_back((packet, entry));
-        }
+            // Nobody asks what became of an unreliable fragment that is not tracked.
+            Some(Entry::Unreliable(None)) | None => return,
+        };
+        self.in_flight.push_back((packet, entry));
     }
 
     /// Takes the link's word that one of our packets was acked or lost (R4).
@@ -355,7 +350,7 @@ impl SendQueue {
         is_acked: bool,
         channels: &mut ChannelTable,
         pool: &mut Pool,
-        mut report: impl FnMut(Outcome<'_>),
+        mut report: impl FnMut(Outcome),
     ) {
         while let Some(&(_, entry)) = self.in_flight.front().filter(|(seq, _)| *seq == packet) {
             self.in_flight.pop_front();
@@ -363,8 +358,11 @@ impl SendQueue {
                 // A lost fragment goes out again under the same reliable number (R4).
                 Entry::Reliable(..) if !is_acked => self.retransmit.push_back(entry),
                 Entry::Reliable(slot, seq) => {
-                    self.handle_fragment_ack(channels.at_mut(slot), seq, pool, &mut report);
-                    channels.trim_sender(slot);
+                    let channel = channels.at_mut(slot);
+                    self.handle_fragment_ack(channel, seq, pool, &mut report);
+                    if channel.has_excess_memory() {
+                        channels.trim_sender(slot);
+                    }
                 }
                 Entry::Unreliable(Some(Receipt { id, is_last: true })) => {
                     let delivered = is_acked && self.incomplete != Some(id);
@@ -385,15 +383,15 @@ impl SendQueue {
         channel: &mut Channel,
         seq: ChannelSeq,
         pool: &mut Pool,
-        report: &mut impl FnMut(Outcome<'_>),
+        report: &mut impl FnMut(Outcome),
     ) {
         channel.sender.handle_ack(seq);
         self.has_progress = true;
         while let Some((fragment, id)) = channel.sender.poll_delivered() {
-            self.bytes -= counted_bytes(&fragment);
+            self.bytes -= fragment.counted_bytes;
             self.fill_window(channel);
             if channel.slot == ChannelSlot::CONTROL {
-                report(Outcome::ControlAcked(&fragment));
+                report(Outcome::ControlAcked(fragment.reliable));
             } else {
                 self.unacked_data -= 1;
             }
@@ -401,7 +399,7 @@ impl SendQueue {
                 self.handle_delivery(id);
                 report(Outcome::Receipt { id, delivered: true });
             }
-            pool.discard(fragment);
+            fragment.discard(pool);
         }
     }
 }

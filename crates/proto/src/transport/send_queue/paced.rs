@@ -6,11 +6,11 @@
 use alloc::collections::VecDeque;
 use core::num::NonZeroU32;
 
-use uewire_codec::bunch::{Bunch, ChannelIndex};
+use uewire_codec::bunch::ChannelIndex;
 
 use super::backlog::{Backlog, Barrier};
 use super::pacer::Pacer;
-use super::{Entry, Gate, Receipt, SendQueue, Source, continues_unreliable, counted_bytes};
+use super::{Entry, Fragment, Gate, Receipt, SendQueue, Source};
 use crate::ids::SendId;
 use crate::time::{Instant, earliest};
 use crate::transport::channel::Pool;
@@ -119,7 +119,7 @@ impl SendQueue {
             is_control
         });
         // The rest of an unreliable bunch that has begun to go out must follow at once (R8).
-        let begun = unreliable.iter().take_while(|fragment| continues_unreliable(fragment)).count();
+        let begun = unreliable.iter().take_while(|fragment| fragment.continues_unreliable).count();
         let mut fragments = unreliable.drain(begun..);
         let mut skipped = 0;
         unsent.retain(|&entry| {
@@ -164,7 +164,7 @@ impl SendQueue {
         backlog: &'a mut Backlog,
         gate: Gate,
         channels: &'a ChannelTable,
-    ) -> Option<(&'a Bunch<'static>, Source)> {
+    ) -> Option<(&'a Fragment, Source)> {
         let unacked = |entry: Entry| match entry {
             Entry::Reliable(slot, seq) => channels.at(slot).sender.unacked(seq),
             Entry::Unreliable(_) => None,
@@ -188,8 +188,8 @@ impl SendQueue {
     pub fn expire(&mut self, now: Instant, pool: &mut Pool, mut report: impl FnMut(SendId)) {
         let Some(backlog) = &mut self.backlog else { return };
         while backlog.expire(now, |entry, fragment| {
-            self.bytes -= counted_bytes(&fragment);
-            pool.discard(fragment);
+            self.bytes -= fragment.counted_bytes;
+            fragment.discard(pool);
             if let Entry::Unreliable(Some(Receipt { id, is_last: true })) = entry {
                 self.last_unreliable = self.last_unreliable.max(id);
                 report(id);
@@ -203,8 +203,8 @@ impl SendQueue {
 /// The fragment of the first entry that still has one. Another copy of those before it has been acked.
 fn first_unacked<'a>(
     entries: &mut VecDeque<Entry>,
-    unacked: impl Fn(Entry) -> Option<&'a Bunch<'static>>,
-) -> Option<&'a Bunch<'static>> {
+    unacked: impl Fn(Entry) -> Option<&'a Fragment>,
+) -> Option<&'a Fragment> {
     loop {
         match unacked(*entries.front()?) {
             None => _ = entries.pop_front(),
