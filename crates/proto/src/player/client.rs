@@ -62,9 +62,9 @@ struct World {
     url: Option<Box<Url>>,
     /// Whether a seamless travel has begun that the server is yet to hear the end of.
     is_loading_seamlessly: bool,
-    /// Whether the server will hear of it only once there is room to send.
+    /// Whether an answer to the server waits for room to send.
     is_blocked: bool,
-    /// Whether an order is being followed that ends the connection.
+    /// Whether an order that ends the connection waits for the travel machine.
     is_leaving: bool,
 }
 
@@ -131,7 +131,8 @@ impl PlayerClient {
 
     /// As [`Client::poll_timeout`].
     pub fn poll_timeout(&self) -> Option<Instant> {
-        let has_work = !self.pending.is_empty() || self.owes_loaded_world();
+        let owes_answer = self.owes_loaded_world() || self.pawn_to_acknowledge().is_some();
+        let has_work = !self.pending.is_empty() || owes_answer;
         if has_work { Some(self.client.now()) } else { self.client.poll_timeout() }
     }
 
@@ -238,8 +239,10 @@ impl PlayerClient {
                 None => match self.acknowledge_possession() {
                     Some(pawn) => Some(ClientPlayerEvent::Possessed { pawn }),
                     None => {
-                        let event = self.client.poll_event()?;
-                        self.handle_event(event)
+                        let event = self.client.poll_event();
+                        // With no event left, the travel machine has taken its request.
+                        self.world.is_leaving &= event.is_some();
+                        self.handle_event(event?)
                     }
                 },
             };
@@ -269,13 +272,20 @@ impl PlayerClient {
         self.call(controller, &field)
     }
 
-    /// Answers ClientRestart once the pawn's channel is open, which may be later (P7). If the send
-    /// is refused, the next poll tries again.
+    /// The pawn that ClientRestart has named, once its channel is open, which may be later (P7).
+    fn pawn_to_acknowledge(&self) -> Option<NetGuid> {
+        let World { offered_pawn, actors, controller, is_blocked, .. } = &self.world;
+        offered_pawn.filter(|pawn| actors.contains_key(pawn) && controller.is_some() && !is_blocked)
+    }
+
+    /// Answers ClientRestart. A send that finds no room is tried again when there is some.
     fn acknowledge_possession(&mut self) -> Option<NetGuid> {
-        let pawn = self.world.offered_pawn.filter(|pawn| self.world.actors.contains_key(pawn))?;
+        let pawn = self.pawn_to_acknowledge()?;
         let answer = ControllerRpc::ServerAcknowledgePossession { pawn: Some(pawn.into()) };
-        self.call_controller(&answer).ok()?;
-        self.world.offered_pawn = None;
+        let result = self.call_controller(&answer);
+        self.world.is_blocked = result == Err(CallError::Full.into());
+        self.world.offered_pawn.take_if(|_| !self.world.is_blocked);
+        result.ok()?;
         self.world.pawn = Some(pawn);
         Some(pawn)
     }
@@ -513,19 +523,18 @@ impl PlayerClient {
     /// already on its way to the default map. So the URL is resolved here, against the server's.
     fn follow(&mut self, order: &TravelOrder) {
         let here = self.world.url.as_ref();
-        match here.map(|here| here.resolve(&order.url, order.how)) {
-            Some(Ok(url)) if order.seamless && order.how == TravelType::Relative => {
-                // The machine keeps only its last request, and this one would undo the departure.
-                if !self.world.is_leaving {
-                    self.client.travel_seamlessly_to(&url);
-                }
-            }
-            Some(Ok(url)) if url.protocol() == Url::DEFAULT_PROTOCOL => {
+        let url = here.and_then(|here| here.resolve(&order.url, order.how).ok());
+        let is_seamless = order.seamless && order.how == TravelType::Relative;
+        match url.filter(|url| url.protocol() == Url::DEFAULT_PROTOCOL) {
+            Some(url) if !is_seamless => {
                 self.world.is_leaving = true;
                 self.client.connect(url);
             }
+            // The machine keeps only its last request, and this one would undo the departure.
+            _ if self.world.is_leaving => {}
+            Some(url) => self.client.travel_seamlessly_to(&url),
             // The machine reports what is wrong with the URL.
-            _ => self.client.travel(&order.url, order.how),
+            None => self.client.travel(&order.url, order.how),
         }
     }
 }

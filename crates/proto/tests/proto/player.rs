@@ -667,3 +667,34 @@ fn the_reason_for_a_kick_outlasts_an_outage_of_10_s_and_heavy_loss() {
         assert!(has!(net.clients[0].events, OnClient::Kicked { reason: "Idle" }), "seed {seed}");
     }
 }
+
+// Rules: P4 P14
+#[test]
+fn an_actor_is_gone_at_once_though_its_close_must_wait_for_room() {
+    let net = game_with(profile("5.7"), |server, _| server.common.limits.send_bytes = 2000);
+    let (mut net, player) = play(net);
+    let actors = [(); 40].map(|()| {
+        net.run_for(secs(0.1));
+        spawn(&mut net, player, PAWN, true).unwrap()
+    });
+    events(&mut net);
+    let server = &mut net.servers[0].server;
+    let full = Err(PlayerError::Call(CallError::Full));
+    assert!(actors.iter().any(|&actor| server.close(actor, CloseReason::DESTROYED) == full));
+    server.destroy(actors[39]).unwrap();
+    assert_eq!(server.actor(player.connection(), actors[39].object()), None);
+    assert_eq!(server.send(actors[39], Vec::new(), true), Err(PlayerError::NotOpen));
+
+    let is_close = |event: &OnClient| matches!(event, OnClient::ActorClosed { actor, .. } if *actor == actors[39].object());
+    assert!(events(&mut net).1.iter().any(is_close));
+}
+
+// Rules: P4
+#[test]
+fn no_actor_is_open_once_its_connection_has_ended() {
+    let (mut net, player) = playing("5.7");
+    let server = &mut net.servers[0].server;
+    server.disconnect(player.connection()).unwrap();
+    while server.poll_event().is_some() {}
+    assert_eq!(server.actor(player.connection(), player.object()), None);
+}

@@ -199,8 +199,10 @@ impl PlayerServer {
 
     /// Closes an actor's channel; a shared actor lives on for the others. What the client still sends on it is dropped.
     pub fn close(&mut self, actor: ActorId, reason: CloseReason) -> Result<(), PlayerError> {
-        replica_of(&mut self.replicas, actor)?.close(&mut self.server, actor.object, reason)?;
-        replica_of(&mut self.replicas, actor)?.views.forget(actor.object);
+        let replica = replica_of(&mut self.replicas, actor)?;
+        let channel = replica.actor(actor.object)?.channel;
+        replica.send_close(&mut self.server, actor.object, channel, reason)?;
+        replica.retire(actor.object, channel);
         self.world.remove_viewer(actor.object, actor.connection);
         Ok(())
     }
@@ -211,7 +213,9 @@ impl PlayerServer {
         replica_of(&mut self.replicas, pawn)?.actor(pawn.object)?;
         let restart = ControllerRpc::ClientRestart { pawn: Some(pawn.object.into()) };
         self.call_controller(pawn.connection, &restart)?;
-        let old_pawn = replica_of(&mut self.replicas, pawn)?.pawn.replace(pawn.object);
+        let replica = replica_of(&mut self.replicas, pawn)?;
+        replica.pawn = Some(pawn.object);
+        let old_pawn = replica.last_pawn.replace(pawn.object);
         self.link_pawn(pawn, old_pawn);
         Ok(())
     }
@@ -390,7 +394,7 @@ impl PlayerServer {
         self.remove_player_state(id);
         self.beacons.remove(&id);
         if let Some(replica) = self.replicas.get_mut(&id) {
-            replica.controller = None;
+            replica.forget_actors();
             let views = core::mem::take(&mut replica.views);
             views.objects().for_each(|object| self.world.remove_viewer(object, id));
         }

@@ -12,7 +12,7 @@ use super::channels::ChannelIndices;
 use super::views::Views;
 use super::world::Version;
 use crate::player::{PackageMap, PlayerConfig, PlayerError, Spawn, bunch};
-use crate::{Config, ConnectionId, SendId, Server, WholeBunch};
+use crate::{CallError, Config, ConnectionId, SendId, Server, WholeBunch};
 
 /// The most that an export takes beside its name, if it has a piece to itself.
 const EXPORT_BYTES: usize = 64;
@@ -35,6 +35,8 @@ pub(super) struct Replica {
     pub controller: Option<NetGuid>,
     /// The pawn that the last ClientRestart named, while its channel is open.
     pub pawn: Option<NetGuid>,
+    /// The same pawn, open or not. It names the player until another takes its place.
+    pub last_pawn: Option<NetGuid>,
     pub player_state: Option<NetGuid>,
     pub views: Views,
     /// Whether it is in the server's queue of clients that may have something to be sent.
@@ -42,7 +44,7 @@ pub(super) struct Replica {
     /// The largest payload that is sure to fit one packet.
     pub fragment_bits: usize,
     actors: BTreeMap<NetGuid, OpenActor>,
-    /// The actors whose close is unacked.
+    /// The actors whose close is unsent or unacked.
     closing: BTreeSet<NetGuid>,
     by_channel: BTreeMap<ChannelIndex, NetGuid>,
     indices: ChannelIndices,
@@ -109,6 +111,7 @@ impl Replica {
             map: PackageMap::new(config.package_map_bytes),
             controller: None,
             pawn: None,
+            last_pawn: None,
             player_state: None,
             views: Views::default(),
             is_due: false,
@@ -211,32 +214,43 @@ impl Replica {
         self.send_tracked(server, &mut bunch, None, Purpose::Exports).map(drop)
     }
 
-    pub fn close(
+    pub fn send_close(
         &mut self,
         server: &mut Server,
         object: NetGuid,
+        channel: ChannelIndex,
         reason: CloseReason,
-    ) -> Result<(), PlayerError> {
-        let channel = self.actor(object)?.channel;
+    ) -> Result<(), CallError> {
         let receipt =
             server.send_tracked(self.connection, &WholeBunch::closing(channel, reason))?;
         let purpose = Purpose::Close { object, channel };
         self.in_flight.push_back(InFlight { receipt, exports: BTreeSet::new(), purpose });
+        Ok(())
+    }
+
+    /// Stops all traffic of an actor that we close. It may open again once that close is acked.
+    pub fn retire(&mut self, object: NetGuid, channel: ChannelIndex) {
         self.closing.insert(object);
         self.forget(object, channel);
-        Ok(())
     }
 
     /// Takes the client's close of an actor's channel. Only a reliable one is behind all its calls.
     pub fn handle_close(&mut self, object: NetGuid, bunch: &WholeBunch) {
         self.forget(object, bunch.channel);
-        self.views.forget(object);
         if bunch.reliable {
             self.indices.release(bunch.channel);
         }
     }
 
+    /// Notes that the connection has ended, and all its channels with it.
+    pub fn forget_actors(&mut self) {
+        self.actors.clear();
+        self.by_channel.clear();
+        (self.controller, self.pawn) = (None, None);
+    }
+
     fn forget(&mut self, object: NetGuid, channel: ChannelIndex) {
+        self.views.forget(object);
         self.actors.remove(&object);
         self.by_channel.remove(&channel);
         self.controller.take_if(|controller| *controller == object);

@@ -33,9 +33,7 @@ fn for_viewers(
     mut visit: impl FnMut(&mut Replica),
 ) {
     match viewers {
-        None => {
-            replicas.values_mut().filter(|replica| replica.controller.is_some()).for_each(visit)
-        }
+        None => replicas.values_mut().for_each(visit),
         Some(viewers) => {
             viewers.iter().for_each(|id| replicas.get_mut(id).into_iter().for_each(&mut visit))
         }
@@ -57,8 +55,10 @@ impl PlayerServer {
         let object = self.world.new_id();
         let viewers = (audience == Audience::Nobody).then(BTreeSet::new);
         for_viewers(&mut self.replicas, viewers.as_ref(), |replica| {
-            replica.show(object);
-            replica.mark_due(&mut self.due);
+            if replica.controller.is_some() {
+                replica.show(object);
+                replica.mark_due(&mut self.due);
+            }
         });
         self.world.insert(object, Some(Box::new(spawn)), class.map(Class::id), viewers);
         Ok(object)

@@ -7,11 +7,11 @@ use alloc::collections::VecDeque;
 
 use foldhash::fast::FixedState;
 use hashbrown::hash_map::{Entry, HashMap};
-use uewire_codec::bunch::CloseReason;
+use uewire_codec::bunch::{ChannelIndex, CloseReason};
 use uewire_codec::primitive::NetGuid;
 use uewire_codec::schema::Schema;
 
-use super::replica::{Purpose, Replica};
+use super::replica::{OpenActor, Purpose, Replica};
 use super::world::{Version, World};
 use crate::player::PlayerError;
 use crate::{CallError, SendId, Server};
@@ -38,7 +38,7 @@ pub(super) struct Views {
     /// The actors that are to open, to be updated and to close, each longest waiting first (P14).
     openings: VecDeque<NetGuid>,
     updates: VecDeque<NetGuid>,
-    closings: VecDeque<(NetGuid, CloseReason)>,
+    closings: VecDeque<(NetGuid, ChannelIndex, CloseReason)>,
     /// What the reliable bunches of replication take that are unacked.
     unacked_bytes: usize,
     /// The latest update. No more are made until it has gone out, so that each is fresh.
@@ -79,7 +79,6 @@ impl Views {
     /// open, that was its old channel.
     pub fn handle_ack(&mut self, object: NetGuid, bytes: usize, is_open: bool) {
         self.unacked_bytes = self.unacked_bytes.saturating_sub(bytes);
-        let is_open = is_open && !self.closings.iter().any(|closing| closing.0 == object);
         if let Some(view) = self.views.get_mut(&object).filter(|_| is_open) {
             view.awaits_ack = false;
             self.queue_update(object);
@@ -111,18 +110,17 @@ impl Replica {
         }
     }
 
-    /// Takes an actor from the client, now or as soon as there is room to say so.
-    pub fn hide(&mut self, server: &mut Server, object: NetGuid, reason: CloseReason) {
+    /// Takes an actor from the client. That is told now, or as soon as there is room to say so.
+    pub fn hide(&mut self, server: &mut Server, object: NetGuid, mut reason: CloseReason) {
         self.views.forget(object);
-        match self.close(server, object, reason) {
-            Err(PlayerError::Call(CallError::Full)) => {
-                self.views.closings.push_back((object, reason))
-            }
-            // An older dialect has few reasons, and this is the one of them that removes the actor.
-            Err(PlayerError::Call(CallError::Encode(_))) if reason != CloseReason::DESTROYED => {
-                self.hide(server, object, CloseReason::DESTROYED);
-            }
-            _ => {}
+        let Ok(OpenActor { channel, .. }) = self.actor(object) else { return };
+        self.retire(object, channel);
+        // An older dialect has few reasons, and this is the one of them that removes the actor.
+        if !server.config().common.profile.has_close_reason() {
+            reason = CloseReason::DESTROYED;
+        }
+        if self.send_close(server, object, channel, reason) == Err(CallError::Full) {
+            self.views.closings.push_back((object, channel, reason));
         }
     }
 
@@ -153,11 +151,8 @@ impl Replica {
         schema: &Schema,
     ) -> Result<(), PlayerError> {
         let Some(room) = server.send_room(self.connection) else { return Ok(()) };
-        while let Some(&(object, reason)) = self.views.closings.front() {
-            match self.close(server, object, reason) {
-                Ok(()) | Err(PlayerError::NotOpen) => {}
-                error => return error,
-            }
+        while let Some(&(object, channel, reason)) = self.views.closings.front() {
+            self.send_close(server, object, channel, reason)?;
             self.views.closings.pop_front();
         }
         while self.views.unacked_bytes < OPENING_BURSTS * room.burst_bytes
