@@ -1,5 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    uewire_verify::replication::check(data);
-});
+uewire_fuzz::scenario_target!(Replication);

@@ -38,7 +38,10 @@ fn check(scenario: &Scenario) -> Outcome {
         }));
     });
     IS_INSIDE.store(true, Ordering::Relaxed);
-    let result = scenario.run().map_err(|failure| uewire_verify::fuzz::report(scenario, failure));
+    let result = scenario.run().map_err(|failure| {
+        eprintln!("FOUND: {}; minimising the scenario", failure.rule);
+        uewire_verify::fuzz::report(scenario, failure)
+    });
     IS_INSIDE.store(false, Ordering::Relaxed);
     result.unwrap_or_else(|report| panic!("{report}"))
 }

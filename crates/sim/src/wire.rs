@@ -79,6 +79,12 @@ impl<Origin: Clone> Wire<Origin> {
         self.flights.insert(place, (arrival, flight));
     }
 
+    /// Returns a datagram that was taken off. It is then the last on its way.
+    pub(crate) fn put_back(&mut self, flight: Flight<Origin>) {
+        let arrival = self.flights.back().map_or(flight.transit.time, |&(last, _)| last);
+        self.flights.push_back((arrival, flight));
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.flights.len()
     }

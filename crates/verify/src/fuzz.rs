@@ -45,6 +45,8 @@ targets! {
     channel Channel
     travel Travel
     pair Pair
+    player Player
+    replication Replication
 }
 
 /// Streams bunches over a lossy network, and checks what observers make of it: one that sees all,

@@ -5,10 +5,8 @@ pub mod fuzz;
 mod heap;
 mod model;
 mod observer;
-pub mod player;
 #[doc(hidden)]
 pub mod reference;
-pub mod replication;
 pub mod tables;
 mod world;
 

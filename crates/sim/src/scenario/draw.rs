@@ -5,10 +5,11 @@ use uewire_proto::codec::message::MessageKind;
 
 use super::content::{self, Content, MessageSpec};
 use super::dice::Dice;
+use super::game::{self, GameStep};
 use super::migrate::{FLAWS, TRAVELS, handshakes_for};
 use super::steps::{
-    self, Ack, BunchSpec, Call, ForgedHandshake, ForgedPacket, Fragment, Handle, Party, Pause,
-    Place, Repeats, Sending, Step, TravelKind,
+    self, Ack, BunchSpec, Call, ForgedHandshake, ForgedPacket, Fragment, Handle, Lossy, Party,
+    Pause, Place, Repeats, Sending, Step, TravelKind,
 };
 
 /// Which part of the protocol the steps of a scenario dwell on.
@@ -27,12 +28,21 @@ pub enum Focus {
     Travel,
     /// Honest ends on a bad network.
     Pair,
+    /// A game with RPCs, possession and orders to travel.
+    Player,
+    /// A game with properties, and actors that come into sight and leave it.
+    Replication,
 }
 
 impl Focus {
-    /// Every focus.
+    /// Every focus that is not a game. Their scenarios can be played against any endpoint.
     pub const ALL: &[Self] =
         &[Self::Listener, Self::Server, Self::Client, Self::Channel, Self::Travel, Self::Pair];
+
+    /// Whether its scenarios need the player layer.
+    pub const fn is_game(self) -> bool {
+        matches!(self, Self::Player | Self::Replication)
+    }
 
     /// The kinds of step that it draws from, each with its weight.
     #[rustfmt::skip]
@@ -67,6 +77,14 @@ impl Focus {
                 (Move, 1), (Call, 2), (Send, 4), (Travel, 1), (Hold, 1), (SetAnswering, 1),
                 (MapChange, 1), (SetAccepting, 1), (Pause, 1),
             ],
+            Self::Player => &[
+                (Game, 84), (Lossy, 22), (Flush, 6), (Deliver, 2), (Drop, 3), (Swap, 1), (Duplicate, 1),
+                (Call, 4), (Travel, 2), (Pause, 4), (MapChange, 1), (SetAnswering, 1), (Hold, 1),
+            ],
+            Self::Replication => &[
+                (Game, 84), (Lossy, 30), (Flush, 3), (Deliver, 2), (Drop, 3), (Swap, 1), (Duplicate, 1),
+                (Call, 1), (Travel, 1), (Pause, 2),
+            ],
         }
     }
 }
@@ -93,6 +111,8 @@ enum Kind {
     ForgePacket,
     ForgeHandshake,
     Pause,
+    Lossy,
+    Game,
 }
 
 /// How much the steps of a scenario repeat.
@@ -212,7 +232,22 @@ impl StepDrawer {
                 }
             }
             Kind::Send => Step::Send(self.sending(party, client, dice)),
+            Kind::Travel if self.focus.is_game() => {
+                let (url, how) = game::destination(dice);
+                Step::Travel { client, url, how }
+            }
             Kind::Travel => travel(client, dice),
+            Kind::Game if self.focus == Focus::Player => {
+                Step::Game(GameStep::draw(game::PLAYER_CALLS, client, dice))
+            }
+            Kind::Game => Step::Game(GameStep::draw(game::REPLICATION_CALLS, client, dice)),
+            Kind::Lossy => Step::Lossy(Lossy {
+                rounds: dice.pick(&[1, 1, 2, 3, 6]),
+                milliseconds: dice.pick(&[1, 10, 30, 70, 210]),
+                lost: dice.pick(&[0, 0, 20, 40, 100]),
+                late: dice.pick(&[0, 0, 30, 60]),
+                seed: choice,
+            }),
             Kind::Hold => Step::Hold { client, load: dice.one_in(2), completion: dice.one_in(2) },
             Kind::SetAccepting => Step::SetAccepting { accepting: !dice.one_in(3) },
             Kind::MapChange => Step::MapChange { seamless: !dice.one_in(2) },
@@ -225,6 +260,15 @@ impl StepDrawer {
                 let (events, datagrams) = dice.pick(&[(true, false), (false, true), (true, true)]);
                 Step::Pause(Pause { events, datagrams, steps: dice.pick(&[1, 2, 4, 8]) })
             }
+        }
+    }
+
+    /// Appends several steps of a game, since each does little.
+    pub fn game_steps(&mut self, dice: &mut Dice<'_>, steps: &mut Vec<Step>) {
+        for _ in 0..3 {
+            let step = self.step(dice);
+            let sequel = game::sequel(&step, dice);
+            steps.extend([step].into_iter().chain(sequel));
         }
     }
 

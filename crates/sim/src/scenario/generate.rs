@@ -7,11 +7,12 @@ use arbitrary::{Arbitrary, Unstructured};
 #[cfg(feature = "proptest")]
 use proptest::prelude::*;
 use uewire_proto::InsecureRng;
-use uewire_proto::codec::generate;
+use uewire_proto::codec::profile::Release;
+use uewire_proto::codec::{Profile, generate};
 
 use super::dice::Dice;
 use super::draw::{Focus, Scale, StepDrawer};
-use super::{Scenario, Setup, Start, Switch};
+use super::{GameCall, GameStep, Scenario, Setup, Start, Step, Switch};
 
 pub(crate) const SETUP_BYTES: usize = 32;
 pub(crate) const STEP_BYTES: usize = 16;
@@ -54,6 +55,22 @@ const SETTINGS: &[(Switch, u8)] = &[
     (Switch::AllowCleartext, 3),
 ];
 
+/// The switches of a game, each with once in how many it holds.
+const GAME_SWITCHES: &[(Switch, u8)] = &[
+    (Switch::Players, 1),
+    (Switch::Beacon, 16),
+    (Switch::LongNames, 12),
+    (Switch::Manual, 12),
+    (Switch::SmallLimits, 8),
+    (Switch::JudgeEveryHello, 24),
+    (Switch::NoPacing, 24),
+    (Switch::NoReorderBuffer, 16),
+    (Switch::LowRate, 16),
+    (Switch::EnforceMap, 8),
+    (Switch::IgnoreOrders, 24),
+    (Switch::SmallRoster, 20),
+];
+
 fn switches(dice: &mut Dice<'_>) -> Vec<Switch> {
     let changes_settings = dice.byte() % 7 >= 4;
     let changes_timers = !dice.byte().is_multiple_of(4);
@@ -70,7 +87,26 @@ fn switches(dice: &mut Dice<'_>) -> Vec<Switch> {
     switches
 }
 
+fn game_setup(dice: &mut Dice<'_>, focus: Focus) -> Setup {
+    let any = Release::all().nth(usize::from(dice.byte()) % Release::all().len());
+    // Only these two have the stock classes, so they get half of the games.
+    let stock = dice.pick(&["4.22", "5.7"]).parse().ok().filter(|_| dice.one_in(2));
+    let profile = stock.unwrap_or(Profile::from(any.unwrap_or_default()));
+    let small = profile.with("max-packet=256").ok().filter(|_| dice.one_in(4));
+    let crowds = if focus == Focus::Player { [0, 0, 0, 1, 2] } else { [0, 1, 1, 2, 2] };
+    Setup {
+        profile: small.unwrap_or(profile),
+        seed: dice.byte(),
+        other_clients: dice.pick(&crowds),
+        start: if dice.one_in(4) { Start::After(dice.byte() % 10) } else { Start::Joined },
+        switches: GAME_SWITCHES.iter().filter(|it| dice.one_in(it.1)).map(|it| it.0).collect(),
+    }
+}
+
 fn setup(bytes: &[u8], focus: Focus) -> Setup {
+    if focus.is_game() {
+        return game_setup(&mut Dice::new(bytes), focus);
+    }
     let (profile_bytes, bytes) = bytes.split_at(10);
     let dice = &mut Dice::new(bytes);
     let seed = dice.byte();
@@ -123,14 +159,28 @@ impl Scenario {
             setup.switches.retain(|&switch| switch != Switch::SmallLimits);
         }
         let mut drawer = StepDrawer::new(focus, scale);
-        Self {
-            setup,
-            steps: steps.iter().map(|bytes| drawer.step(&mut Dice::new(bytes))).collect(),
+        let mut drawn = Vec::new();
+        // A game has two actors from the start, so that most steps have an effect.
+        if focus.is_game() {
+            let second =
+                if focus == Focus::Player { GameCall::Spawn } else { GameCall::SpawnHidden };
+            let spawn =
+                |call: GameCall| GameStep { call, owned: call == second, ..GameStep::default() };
+            drawn.extend([GameCall::SpawnPublic, second].map(spawn).map(Step::Game));
         }
+        for bytes in steps {
+            let dice = &mut Dice::new(bytes);
+            if focus.is_game() {
+                drawer.game_steps(dice, &mut drawn);
+            } else {
+                drawn.push(drawer.step(dice));
+            }
+        }
+        Self { setup, steps: drawn }
     }
 
-    /// The scenario, of 24 to 64 steps, that these bytes choose. Which one that is may change between
-    /// releases; to keep a scenario, keep its text.
+    /// The scenario, of 24 to 64 steps or in a game several times that, that these bytes choose. Which one that
+    /// is may change between releases; to keep a scenario, keep its text.
     pub fn from_bytes(bytes: &[u8], focus: Focus) -> Self {
         let all = filled_up(bytes, SETUP_BYTES + LEAST_STEPS * STEP_BYTES);
         let (setup, steps) = all.split_at(SETUP_BYTES);

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use uewire_proto::codec::bunch::ChannelIndex;
 use uewire_proto::codec::{Datagram, NetworkVersion, Profile, Side};
-use uewire_proto::{CallError, WholeBunch};
+use uewire_proto::{CallError, InsecureRng, WholeBunch};
 
 use super::forge::{Forger, LinkNumbers, Overheard, forge_handshake};
+use super::game::GameStep;
 use super::payloads::Payloads;
 use super::setup::Start;
-use super::steps::{Call, Handle, Pause, Place, Sending, Step, TravelKind};
+use super::steps::{Call, Handle, Lossy, Pause, Place, Sending, Step, TravelKind};
 use crate::report::Checked;
 use crate::wire::{Flight, Wire};
 
@@ -68,6 +69,10 @@ pub trait Testbed {
     ) -> Checked<Result<(), CallError>>;
     /// Has an application make a call.
     fn call(&mut self, by: Side, client: usize, handle: Handle, call: Call) -> Checked;
+    /// Has an application make a call of the player layer.
+    fn game(&mut self, _client: usize, _step: &GameStep) -> Checked {
+        Ok(())
+    }
     /// Has a client's application ask for a travel.
     fn travel(&mut self, client: usize, url: &str, how: TravelKind);
     /// Has it hold the load, or the completion.
@@ -102,6 +107,24 @@ pub trait Testbed {
     }
 }
 
+impl Lossy {
+    fn play(self, bed: &mut impl Testbed) -> Checked {
+        let mut rng = InsecureRng::new(self.seed.into());
+        let mut happens = |percent: u8| rng.next_u64() % 100 < percent.into();
+        for _ in 0..self.rounds {
+            for flight in bed.wire().take_all() {
+                if happens(self.late) {
+                    bed.wire().put_back(flight);
+                } else if !happens(self.lost) {
+                    bed.deliver(flight)?;
+                }
+            }
+            bed.jump(Duration::from_millis(self.milliseconds.into()))?;
+        }
+        Ok(())
+    }
+}
+
 /// Plays the steps of one run.
 #[derive(Debug)]
 pub struct Interpreter {
@@ -132,6 +155,7 @@ impl Interpreter {
                 return bed.jump(Duration::from_millis(milliseconds.into()).min(LONGEST_WAIT));
             }
             Step::Run { seconds } => return bed.run(Duration::from_secs(seconds.into())),
+            Step::Lossy(lossy) => return lossy.play(bed),
             Step::ForgePacket(ref forged) => {
                 let client = index(forged.client);
                 return Forger::send(forged, client, self.profile, &mut self.payloads, bed);
@@ -149,6 +173,7 @@ impl Interpreter {
             Step::Move { client, to } => bed.move_client(index(client), to),
             Step::Send(ref sending) => self.send(sending, index(sending.client), bed)?,
             Step::Call { by, client, call, handle } => bed.call(by, index(client), handle, call)?,
+            Step::Game(ref game) => bed.game(index(game.client), game)?,
             Step::Travel { client, ref url, how } => bed.travel(index(client), url, how),
             Step::Hold { client, load, completion } => bed.hold(index(client), load, completion),
             Step::SetAccepting { accepting } => bed.set_accepting(accepting),

@@ -76,6 +76,7 @@ fn counts(step: &mut Step) -> Vec<&mut u16> {
         Step::Send(it) => vec![&mut it.repeat.more, &mut it.repeat.more_channels],
         Step::ForgePacket(it) => vec![&mut it.repeat.more, &mut it.repeat.more_channels],
         Step::ForgeHandshake(it) => vec![&mut it.more],
+        Step::Game(it) => vec![&mut it.more],
         _ => Vec::new(),
     }
 }

@@ -7,6 +7,7 @@ mod content;
 mod dice;
 mod draw;
 mod forge;
+mod game;
 pub(crate) mod generate;
 mod interpreter;
 mod migrate;
@@ -17,9 +18,10 @@ mod steps;
 mod text;
 
 pub use draw::Focus;
+pub use game::{GameCall, GameStep, Subject};
 pub use setup::{Setup, Start, Switch};
 pub use steps::{
-    Call, ForgedHandshake, ForgedPacket, Handle, Pause, Place, Sending, Step, TravelKind,
+    Call, ForgedHandshake, ForgedPacket, Handle, Lossy, Pause, Place, Sending, Step, TravelKind,
 };
 pub use text::ScenarioError;
 #[doc(hidden)]

@@ -56,6 +56,12 @@ pub enum Switch {
     Manual,
     /// At each step the applications recycle 1 MiB in buffers of 64 KiB.
     LargeBuffers,
+    /// The scenario is a game: the endpoints have the player layer, and there is a second server.
+    Players,
+    /// The servers of a game are beacon hosts, and its clients ask for a beacon.
+    Beacon,
+    /// The players of a game have names of 300 characters.
+    LongNames,
 
     /// Keep-alives are rarer and waits shorter, so that a timeout costs few packets.
     ShortTimers,
@@ -95,6 +101,14 @@ pub enum Switch {
     CloseOnForgedPacket,
     /// A login that asked for encryption may go on in clear.
     AllowCleartext,
+    /// The server sends 10,000 bytes a second at most.
+    LowRate,
+    /// The servers of a game order a player who joins on the wrong map to travel.
+    EnforceMap,
+    /// The clients of a game do not follow orders to travel.
+    IgnoreOrders,
+    /// Only two players of a game see each other's PlayerState.
+    SmallRoster,
 }
 
 impl Setup {
@@ -125,6 +139,10 @@ impl Setup {
         if self.has(Switch::SmallLimits) || self.has(Switch::QuickEviction) {
             config.pending_logins = 1;
         }
+        config.beacon_host |= self.has_beacons();
+        if self.has(Switch::LowRate) {
+            config.max_rate = 10_000;
+        }
         if self.has(Switch::TightMemory) {
             config.queued_replies = 2;
             config.ended_cookies = 0;
@@ -141,7 +159,14 @@ impl Setup {
         config.require_encryption |=
             self.has(Switch::ClientsRequireEncryption) && self.can_encrypt();
         config.own_login |= self.has(Switch::OwnLogin);
+        if self.has_beacons() {
+            config.beacon_type = Some("Hero_C".into());
+        }
         config
+    }
+
+    fn has_beacons(&self) -> bool {
+        self.has(Switch::Players) && self.has(Switch::Beacon)
     }
 
     fn can_encrypt(&self) -> bool {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use uewire_proto::codec::Side;
 
 use super::content::{Content, short_text};
+use super::game::GameStep;
 
 /// What happens next. The [README](crate#the-file-format) gives the fields of each step.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub enum Step {
     Wait { #[serde(default)] milliseconds: u32 },
     /// Time passes on a faultless network.
     Run { #[serde(default)] seconds: u8 },
+    /// Time passes on a bad network.
+    Lossy(Lossy),
     /// A client gets another address.
     Move { #[serde(default)] client: u8, #[serde(default)] to: Place },
     /// An application makes a call.
@@ -59,6 +62,8 @@ pub enum Step {
     MapChange { #[serde(default)] seamless: bool },
     /// The applications stop polling for a while.
     Pause(Pause),
+    /// An application makes a call of the player layer, if the setup has that.
+    Game(GameStep),
     /// A misbehaving peer sends data packets.
     ForgePacket(ForgedPacket),
     /// A misbehaving peer sends handshake packets.
@@ -123,6 +128,7 @@ macro_rules! fields {
         $visibility $keyword $name $body
     )*};
 }
+pub(super) use fields;
 
 fields! {
     /// The client or the server.
@@ -319,6 +325,19 @@ fields! {
         pub(super) cookie_age: u8,
         pub(super) flaw: Option<Flaw>,
         pub(super) more: u16,
+    }
+
+    /// Time passes in rounds. In each, what is on its way meets its fate, and then the clock jumps.
+    #[serde(default)]
+    #[derive(Copy)]
+    pub struct Lossy {
+        pub(super) rounds: u8,
+        /// The length of a round.
+        pub(super) milliseconds: u16,
+        /// Of 100 datagrams, how many are lost, and how many are still on their way after a round.
+        pub(super) lost: u8,
+        pub(super) late: u8,
+        pub(super) seed: u8,
     }
 
     /// The applications stop polling.

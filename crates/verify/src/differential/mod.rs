@@ -28,6 +28,7 @@ use std::sync::Once;
 
 pub use self::blocks::same_actor_bunch;
 pub use self::compare::{same_datagram, same_messages};
+pub(crate) use self::urls::resolved;
 
 /// Integers, strings, names and ids; sequence numbers.
 pub fn primitives(data: &[u8]) {

@@ -50,13 +50,20 @@ pub fn edges() {
     }
 }
 
+/// The URL that `text` leads to from `base`, on which the codec and the reference must agree.
+pub(crate) fn resolved(base: &Url, text: &str, how: TravelType) -> Option<Url> {
+    let theirs = TRAVELS.iter().find(|travel| travel.0 == how).expect("one of three types").1;
+    let (ours, expected) = (base.resolve(text, how), parts(base).resolve(text, theirs));
+    same(ours.clone(), expected, format_args!("{text:?}, {how:?} to {base:?}"));
+    ours.ok()
+}
+
 fn same_url(base: &Url, text: &str) {
     same(text.parse(), reference::Url::parse(text), format_args!("{text:?}"));
     let tail = text.find(['?', '#']).map_or("", |at| &text[at..]);
     same(Url::from_options(text), reference::Url::parse(tail), format_args!("the end of {text:?}"));
-    for (ours, theirs) in TRAVELS {
-        let expected = parts(base).resolve(text, theirs);
-        same(base.resolve(text, ours), expected, format_args!("{text:?}, {ours:?} to {base:?}"));
+    for (how, _) in TRAVELS {
+        resolved(base, text, how);
     }
 }
 

@@ -15,25 +15,28 @@ mod handshake;
 mod link;
 mod login;
 mod pacing;
+pub(crate) mod player;
 mod reorder;
 mod replies;
 mod sender;
 mod server;
 mod stream;
 mod transmit;
+mod travel;
 
 use std::collections::BTreeSet;
 
 use uewire_proto::Instant;
 
 pub(crate) use cipher::Mask;
-pub(crate) use client::{ClientModel, Destination};
+pub(crate) use client::ClientModel;
 pub(crate) use connection::{ConnectionModel, Memory};
 pub(crate) use cookies::one_spelling;
 pub(crate) use digest::Digest;
 pub(crate) use event::{Cause, Event, Expected};
 pub(crate) use login::LoginModel;
 pub(crate) use server::{Serial, ServerModel};
+pub(crate) use travel::{Destination, travel_type};
 
 use crate::tables::{ALL, Machine, Transition};
 

@@ -8,6 +8,7 @@ use uewire_sim::scenario::{Call, Handle, Testbed};
 use super::World;
 use super::client::ClientEnd;
 use super::ledger::EndId;
+use super::playable::Playable;
 use crate::model::ConnectionModel;
 
 impl World {
@@ -19,7 +20,7 @@ impl World {
     fn logins_are_over(&self) -> bool {
         let is_connecting = self.clients.iter().map(ClientEnd::model).any(|model| {
             let is_shaking_hands = model.session.is_some() && model.connection().is_none();
-            is_shaking_hands || model.next.is_some()
+            is_shaking_hands || model.travel.next.is_some()
         });
         !is_connecting && self.open_ends().all(|(_, connection)| connection.login.has_joined())
     }
@@ -33,8 +34,7 @@ impl World {
         self.server.model().peers.is_empty() && !self.clients.iter().any(has_session)
     }
 
-    /// Ends the run, and says whether delivery from end to end could be checked on any connection.
-    pub(super) fn heal(&mut self) -> Checked<bool> {
+    pub(super) fn finish(&mut self) -> Checked<bool> {
         self.outside.story.tell(|| "the network heals, and the applications answer".into());
         self.resume()?;
         self.is_answering = true;

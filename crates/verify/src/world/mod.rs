@@ -4,9 +4,12 @@ mod allowance;
 mod arguments;
 mod checks;
 mod client;
+mod game;
 mod healing;
 mod ledger;
 mod monitor;
+mod playable;
+mod questions;
 mod run;
 mod server;
 mod story;
@@ -17,9 +20,9 @@ use std::time::Duration;
 
 use uewire_proto::codec::bunch::ChannelIndex;
 use uewire_proto::codec::{Context, Datagram, Ids, Profile, Side};
-use uewire_proto::{CallError, ConfigError, InsecureRng, Instant, SharedSecret, WholeBunch};
+use uewire_proto::{CallError, InsecureRng, Instant, SharedSecret, WholeBunch};
 use uewire_sim::Transit;
-use uewire_sim::report::{Checked, broken, require};
+use uewire_sim::report::{Checked, broken};
 use uewire_sim::scenario::{
     Call, Handle, LinkNumbers, Overheard, Pause, Place, Setup, Step, Switch, Testbed, TravelKind,
 };
@@ -28,14 +31,10 @@ use uewire_sim::wire::{Flight, Wire};
 use crate::model::{ConnectionModel, Mask, one_spelling};
 use client::ClientEnd;
 use ledger::{EndId, Origin};
+use playable::{MOST_ROUNDS, Playable, unworkable};
 pub use run::{Outcome, Run};
 use server::ServerEnd;
 use surroundings::Surroundings;
-
-/// No login asks its application more often than this with no datagram between.
-const MOST_ROUNDS: usize = 16;
-/// More datagrams than this at one moment are two ends answering each other without end.
-const MOST_AT_ONCE: usize = 100_000;
 
 struct World {
     profile: Profile,
@@ -79,8 +78,6 @@ fn address_near_wrap(setup: &Setup, server: &mut ServerEnd, now: Instant) -> Opt
 impl World {
     /// The endpoints of a setup. Each client has asked to connect.
     fn new(setup: &Setup) -> Checked<Self> {
-        let unworkable =
-            |error: ConfigError| broken!("setup", "a configuration that works", "{error}");
         let rng = &mut InsecureRng::new(setup.seed.into());
         let uptime = if setup.has(Switch::LongUptime) { 30 * 86_400 } else { 0 };
         let now = Instant::ZERO + Duration::from_secs(uptime);
@@ -120,27 +117,6 @@ impl World {
         connection.filter(|connection| !connection.is_drained())
     }
 
-    /// Tells of a step, and does what the applications do before each.
-    fn begin_step(&mut self, step: &Step) -> Checked {
-        let seconds = Duration::from(self.outside.env.now).as_secs_f64();
-        self.outside.story.tell(|| format!("{seconds:.3} s  {step}"));
-        match self.pause.steps.checked_sub(1) {
-            Some(steps) => self.pause.steps = steps,
-            None => self.resume()?,
-        }
-        if self.recycles_large_buffers {
-            self.server.recycle_large_buffers();
-            self.clients.iter_mut().for_each(ClientEnd::recycle_large_buffers);
-        }
-        Ok(())
-    }
-
-    /// Ends a pause.
-    fn resume(&mut self) -> Checked {
-        let Pause { events, datagrams, .. } = std::mem::take(&mut self.pause);
-        if events || datagrams { self.settle() } else { Ok(()) }
-    }
-
     /// The call that lets an end's login go on, if it has asked for one.
     fn yes(&self, end: EndId) -> Option<Call> {
         match end {
@@ -172,25 +148,36 @@ impl World {
         answers.iter().try_for_each(|&(end, call)| self.call_on(end, Handle::Live, call))?;
         Ok(!answers.is_empty())
     }
+}
 
-    /// Runs on a faultless network until `is_done`, for at most `limit`, and says whether it is.
-    fn run_until(&mut self, limit: Duration, is_done: impl Fn(&Self) -> bool) -> Checked<bool> {
-        let end = self.outside.env.now + limit;
-        loop {
-            let mut count = 0;
-            while let Some(flight) = self.outside.wire.take(0) {
-                count += 1;
-                require!("E8", count < MOST_AT_ONCE, "a pause", "ends that answer for ever");
-                self.deliver(flight)?;
-            }
-            if is_done(self) || self.outside.env.now >= end {
-                return Ok(is_done(self));
-            }
-            let clients = self.clients.iter().map(ClientEnd::poll_timeout);
-            let next =
-                clients.chain([self.server.poll_timeout()]).flatten().fold(end, Instant::min);
-            self.jump(next - self.outside.env.now)?;
+impl Playable for World {
+    fn outside(&mut self) -> &mut Surroundings {
+        &mut self.outside
+    }
+
+    fn pause_mut(&mut self) -> &mut Pause {
+        &mut self.pause
+    }
+
+    fn begin_step(&mut self, _: &Step) -> Checked {
+        if self.recycles_large_buffers {
+            self.server.recycle_large_buffers();
+            self.clients.iter_mut().for_each(ClientEnd::recycle_large_buffers);
         }
+        Ok(())
+    }
+
+    fn next_timer(&self) -> Option<Instant> {
+        let clients = self.clients.iter().map(ClientEnd::poll_timeout);
+        clients.chain([self.server.poll_timeout()]).flatten().min()
+    }
+
+    fn heal(&mut self) -> Checked<bool> {
+        self.finish()
+    }
+
+    fn has_joined(&self) -> bool {
+        self.clients.iter().any(ClientEnd::has_joined)
     }
 }
 

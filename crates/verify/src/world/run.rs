@@ -1,11 +1,15 @@
 //! Running, narrating and minimising a scenario.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use uewire_sim::report::{Failure, catch_panic};
-use uewire_sim::scenario::{Interpreter, Scenario, Setup, Testbed};
+use uewire_sim::scenario::{Interpreter, Scenario, Setup, Switch};
 
 use super::World;
+use super::game::Game;
+use super::playable::Playable;
+use super::surroundings::Surroundings;
 
 /// How many steps a story tells at most.
 const NARRATED_STEPS: usize = 1000;
@@ -21,7 +25,8 @@ pub struct Outcome {
     pub checked_delivery: bool,
     /// The rows of [the tables](crate::tables) that were taken, by the table's name and the row's index.
     pub rows: BTreeSet<(&'static str, usize)>,
-    /// What happened that no table has a row for: `wait for key`, `writable` or `expiry`.
+    /// What happened that no table has a row for: `wait for key`, `writable` or `expiry`. A game
+    /// has `rpc`, `not owned`, `export`, `possession`, `order`, `loaded world` and `resolved`.
     pub reached: BTreeSet<&'static str>,
     /// What happened, if it was asked for: the last 10,000 lines at most.
     pub story: Vec<String>,
@@ -72,27 +77,42 @@ fn narrate_up_to(scenario: &Scenario, steps: usize) -> Result<Outcome, Failure> 
 
 /// Runs it, with a story from the given step on. A failure comes with how many steps had begun.
 fn play(scenario: &Scenario, story_from: Option<usize>) -> Result<Outcome, (usize, Box<Failure>)> {
-    let mut world = World::new(&scenario.setup).map_err(|failure| (0, failure))?;
+    let unplayable = |failure: Box<Failure>| (0, failure);
+    if scenario.setup.has(Switch::Players) {
+        play_on(Game::new(&scenario.setup).map_err(unplayable)?, scenario, story_from)
+    } else {
+        play_on(World::new(&scenario.setup).map_err(unplayable)?, scenario, story_from)
+    }
+}
+
+fn play_on(
+    mut world: impl Playable,
+    scenario: &Scenario,
+    story_from: Option<usize>,
+) -> Result<Outcome, (usize, Box<Failure>)> {
     let mut interpreter = Interpreter::new(scenario.setup.profile, Setup::BUILD);
     let mut begun = 0;
     let result = catch_panic(|| {
-        world.outside.story.is_told = story_from == Some(0);
+        world.outside().story.is_told = story_from == Some(0);
         world.start(scenario.setup.start)?;
         for step in &scenario.steps {
-            world.outside.story.is_told |= story_from == Some(begun);
+            world.outside().story.is_told |= story_from == Some(begun);
             begun += 1;
+            let Surroundings { story, env, .. } = world.outside();
+            story.tell(|| format!("{:.3} s  {step}", Duration::from(env.now).as_secs_f64()));
+            world.count_step()?;
             world.begin_step(step)?;
             interpreter.play(step, &mut world)?;
         }
         world.heal()
     });
-    let story = world.outside.story.into_lines();
+    let story = std::mem::take(&mut world.outside().story).into_lines();
     match result {
         Ok(checked_delivery) => Ok(Outcome {
-            joined: world.clients.iter().any(|client| client.has_joined()),
+            joined: world.has_joined(),
             checked_delivery,
-            rows: world.outside.env.rows(),
-            reached: world.outside.env.reached,
+            rows: world.outside().env.rows(),
+            reached: std::mem::take(&mut world.outside().env.reached),
             story,
         }),
         Err(mut failure) => {

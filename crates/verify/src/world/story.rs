@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 
 use uewire_proto::codec::{Context, Datagram};
-
+use uewire_proto::player::{ClientPlayerEvent, ServerPlayerEvent};
 use uewire_sim::report::printable;
+
+use crate::model::Event;
 
 const MOST_LINES: usize = 10_000;
 const LINE_CHARS: usize = 300;
@@ -52,5 +54,21 @@ pub(super) fn describe(bytes: &[u8], cx: &Context) -> String {
     match packet.records.bunch_count().saturating_sub(SHOWN_BUNCHES) {
         0 => text,
         more => format!("{text} and {more} more"),
+    }
+}
+
+/// An event of a game's server, in a line.
+pub(super) fn of_server(event: &ServerPlayerEvent) -> String {
+    match event {
+        ServerPlayerEvent::Connection(event) => format!("{:?}", Event::from(event)),
+        event => format!("{event:?}"),
+    }
+}
+
+/// Likewise, of a client.
+pub(super) fn of_client(event: &ClientPlayerEvent) -> String {
+    match event {
+        ClientPlayerEvent::Connection(event) => format!("{:?}", Event::from(event)),
+        event => format!("{event:?}"),
     }
 }

@@ -5,6 +5,7 @@ mod corpus;
 mod exhaustive;
 mod files;
 mod findings;
+mod games;
 mod imports;
 mod interleavings;
 mod reference;

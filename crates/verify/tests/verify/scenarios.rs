@@ -7,8 +7,8 @@ use proptest::strategy::ValueTree;
 use uewire_proto::codec::strategy::seeded;
 use uewire_proto::{ClientConfig, Config, ServerConfig};
 use uewire_sim::scenario::{Call, Focus, Handle, Scenario, Setup, Step, Switch};
+use uewire_verify::Run;
 use uewire_verify::fuzz::check;
-use uewire_verify::{Run, replication};
 
 use crate::files::{path, source_under};
 
@@ -54,15 +54,6 @@ proptest! {
     fn a_scenario_survives_as_text(scenario in prop::sample::select(Focus::ALL).prop_flat_map(Scenario::strategy)) {
         prop_assert_eq!(scenario.to_string().parse(), Ok(scenario));
     }
-}
-
-// Rules: P12 P13 P14 P15 P16
-#[test]
-fn replication_follows_its_rules_and_gives_the_judge_work() {
-    let reached = Vec::from_iter((0..300u16).map(|seed| replication::check(&seed.to_le_bytes())));
-    assert!(reached.iter().filter(|it| it.agreed >= 5).count() > 150);
-    assert!(reached.iter().filter(|it| it.players > 2).count() > 100);
-    assert!(reached.iter().filter(|it| it.resolved > 0).count() > 100);
 }
 
 #[test]
@@ -188,27 +179,4 @@ fn most_mutations_keep_most_steps() {
         before.steps.iter().filter(|step| after.steps.contains(step)).count() >= 20
     };
     assert!((550..750).contains(&(0..1000).filter(is_nearby).count()));
-}
-
-// Rules: P1 P2 P4 P5 P7 P8 P9
-#[test]
-fn player_scenarios_keep_the_rules_and_reach_each_kind_of_event() {
-    let mut runner = proptest::test_runner::TestRunner::new(seeded(300));
-    let inputs = prop::collection::vec(any::<u8>(), 0..140);
-    let mut totals = [0; 5];
-    for _ in 0..runner.config().cases {
-        let it = uewire_verify::player::check(&inputs.new_tree(&mut runner).unwrap().current());
-        let counts = [it.controllers, it.calls, it.not_owned, it.possessions, it.travels];
-        totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
-    }
-    assert!(totals.iter().all(|&total| total >= 20), "{totals:?}");
-}
-
-// Rules: P8
-#[test]
-#[ignore = "reads ../shared"]
-fn an_order_to_travel_behind_a_paced_backlog_is_followed() {
-    let input = std::fs::read(path("../shared/captures/cases/player-finding.bin")).unwrap();
-    let reached = uewire_verify::player::check(&input);
-    assert!(reached.travels > 0 && reached.controllers > 1, "{reached:?}");
 }

@@ -28,7 +28,7 @@ fn rules_in(spec: &str) -> BTreeSet<&str> {
 fn every_rule_has_a_check_that_a_fuzzer_runs_or_a_reason_why_not() {
     let spec = texts("spec");
     let rules = rules_in(&spec);
-    let folders = ["model", "world", "player", "replication"];
+    let folders = ["model", "world"];
     let mut judges: String =
         folders.map(|it| source_under(&path(&format!("crates/verify/src/{it}")))).concat();
     judges += &texts("crates/sim/src/monitor");

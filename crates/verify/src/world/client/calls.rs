@@ -2,67 +2,48 @@
 
 use uewire_proto::codec::Side;
 use uewire_proto::codec::message::{ControlMessage, Login, Message};
-use uewire_proto::codec::url::TravelType;
-use uewire_proto::travel::TravelId;
 use uewire_proto::{CallError, WholeBunch};
 use uewire_sim::Network;
 use uewire_sim::report::Checked;
 use uewire_sim::scenario::{Call, Handle, TravelKind};
 
-use super::{Asked, ClientEnd, Questions};
-use crate::model::{Cause, Destination, LoginModel, Mask};
+use super::ClientEnd;
+use crate::model::{Cause, Destination, LoginModel, Mask, travel_type};
 use crate::tables::rows::{client_login, travel};
 use crate::world::arguments::{game_message, other_timers, pacing_of};
 use crate::world::checks::{check_call, check_send};
+use crate::world::questions::Questions;
 use crate::world::surroundings::Surroundings;
-
-impl Asked {
-    /// The id that an answer names, and whether it is that of the latest question.
-    fn resolve(self, handle: Handle, foreign: Self) -> (TravelId, bool) {
-        match handle {
-            Handle::Live => (self.latest, true),
-            Handle::Ended => (self.earlier, false),
-            Handle::Foreign => (foreign.latest, false),
-        }
-    }
-}
 
 impl ClientEnd {
     pub fn travel(&mut self, url: &str, how: TravelKind) {
-        let travel_type = match how {
-            TravelKind::Absolute => TravelType::Absolute,
-            TravelKind::Partial => TravelType::Partial,
-            TravelKind::Relative | TravelKind::Seamless => TravelType::Relative,
-        };
-        self.model.request(url, travel_type, how == TravelKind::Seamless);
+        self.model.travel.request(url, how, None);
         self.endpoint.with(|client| match how {
             TravelKind::Seamless => client.travel_seamlessly(url),
-            _ => client.travel(url, travel_type),
+            _ => client.travel(url, travel_type(how)),
         });
     }
 
     pub fn hold(&mut self, load: bool, completion: bool) {
         self.endpoint.with(|client| client.hold_load(load));
         self.endpoint.with(|client| client.hold_completion(completion));
-        self.model.holds_load = load;
-        self.model.holds_completion = completion;
+        self.model.travel.holds_load = load;
+        self.model.travel.holds_completion = completion;
     }
 
     /// The call that lets its travel go on, if it has asked for one.
     pub fn yes(&self) -> Option<Call> {
-        use travel::State::{FallingBack, Loading, LoadingLocal, Seamless};
         let login = match self.model.connection().map(|connection| &connection.login) {
             Some(LoginModel::Client(login)) => Some(login.state),
             _ => None,
         };
         let can_encrypt = self.endpoint.config().common.profile.handler_bits() > 0;
-        match (login, self.model.state) {
-            _ if self.model.next == Some(Destination::Unresolved) => Some(Call::Yes),
-            (Some(client_login::State::NeedKey), _) if can_encrypt => Some(Call::Encrypt),
-            (Some(client_login::State::NeedKey), _) => Some(Call::Close),
-            (Some(client_login::State::NeedLogin), _) => Some(Call::Login),
-            (_, LoadingLocal | FallingBack | Loading | Seamless) => Some(Call::MapLoaded),
-            _ => None,
+        match login {
+            _ if self.model.travel.next == Some(Destination::Unresolved) => Some(Call::Yes),
+            Some(client_login::State::NeedKey) if can_encrypt => Some(Call::Encrypt),
+            Some(client_login::State::NeedKey) => Some(Call::Close),
+            Some(client_login::State::NeedLogin) => Some(Call::Login),
+            _ => self.model.travel.is_loading().then_some(Call::MapLoaded),
         }
     }
 
@@ -92,12 +73,7 @@ impl ClientEnd {
         let Self { endpoint, model, asked, .. } = self;
         let env = &mut outside.env;
         let profile = endpoint.config().common.profile;
-        let handle = if call == Call::OldMapLoaded { Handle::Ended } else { handle };
-        let (id, is_latest) = match call {
-            Call::Encrypt | Call::Login => asked.login.resolve(handle, foreign.login),
-            Call::Yes | Call::Unresolved => asked.host.resolve(handle, foreign.host),
-            _ => asked.map.resolve(handle, foreign.map),
-        };
+        let (id, is_latest) = asked.id_for(call, handle, foreign);
         let (rule, is_allowed, result) = match call {
             Call::Encrypt => (
                 "K4",
@@ -114,17 +90,19 @@ impl ClientEnd {
                 ("K2", is_allowed, endpoint.with(|client| client.login(id, login.clone())))
             }
             Call::MapLoaded | Call::OldMapLoaded => {
-                let is_allowed = is_latest && model.travel(travel::Input::MapLoaded, None, env);
+                let is_allowed =
+                    is_latest && model.travel.step(travel::Input::MapLoaded, None, env);
                 ("T6", is_allowed, endpoint.with(|client| client.map_loaded(id)))
             }
             Call::MapFailed => {
                 let cause = Some(Cause::Load("missing".into()));
-                let is_allowed = is_latest && model.travel(travel::Input::MapFailed, cause, env);
+                let is_allowed =
+                    is_latest && model.travel.step(travel::Input::MapFailed, cause, env);
                 ("T7", is_allowed, endpoint.with(|client| client.map_failed(id, "missing")))
             }
             Call::Yes | Call::Unresolved => {
                 let address = (call == Call::Yes).then_some(Network::SERVER);
-                let is_allowed = is_latest && model.resolved(address, env);
+                let is_allowed = is_latest && model.travel.resolved(address, env);
                 ("T10", is_allowed, endpoint.with(|client| client.resolved(id, address)))
             }
             _ => return self.act(call, outside),
@@ -151,12 +129,12 @@ impl ClientEnd {
                 ("E3", is_open, endpoint.with(|client| client.set_timers(timers)))
             }
             Call::Close => {
-                model.close(env);
+                model.travel.close(env);
                 endpoint.with(|client| client.close());
                 ("T7", true, Ok(()))
             }
             Call::Connect => {
-                model.request(&Network::SERVER.to_string(), TravelType::Absolute, false);
+                model.travel.request(&Network::SERVER.to_string(), TravelKind::Absolute, None);
                 endpoint.with(|client| client.connect(Network::SERVER));
                 return Ok(());
             }

@@ -6,7 +6,6 @@ use std::net::SocketAddr;
 
 use uewire_proto::codec::url::Url;
 use uewire_proto::codec::{Context, Datagram, Side};
-use uewire_proto::travel::TravelId;
 use uewire_proto::{Client, ClientConfig, ClientEvent, ConfigError, InsecureRng, Instant};
 use uewire_sim::Network;
 use uewire_sim::report::{Checked, broken, require, require_eq};
@@ -19,31 +18,11 @@ use super::checks::{
 };
 use super::ledger::{EndId, Origin};
 use super::monitor::EndMonitor;
+use super::questions::Questions;
 use super::surroundings::Surroundings;
 use crate::heap::{Metered, measure};
 use crate::model::{ClientModel, ConnectionModel, Event, Serial};
 use crate::tables::Machine;
-
-/// The travels that have asked one kind of question: the latest, and the one before.
-#[derive(Clone, Copy, Debug, Default)]
-struct Asked {
-    latest: TravelId,
-    earlier: TravelId,
-}
-
-impl Asked {
-    fn note(&mut self, id: TravelId) {
-        *self = Self { latest: id, earlier: self.latest };
-    }
-}
-
-/// The questions that a client has asked its application.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Questions {
-    host: Asked,
-    login: Asked,
-    map: Asked,
-}
 
 pub(super) struct ClientEnd {
     index: usize,
@@ -195,15 +174,8 @@ impl ClientEnd {
         }
         outside.story.tell(|| format!("      client {}: {event:?}", self.index));
         outside.ledgers.note_event(EndId::Client(self.index, self.polled_session), &event);
+        self.asked.note(&polled);
         match polled {
-            ClientEvent::Resolve { id, .. } => self.asked.host.note(id),
-            // One login may ask for its key and then for its Login.
-            ClientEvent::NeedKey { id, .. } | ClientEvent::Challenge { id, .. }
-                if id != self.asked.login.latest =>
-            {
-                self.asked.login.note(id)
-            }
-            ClientEvent::LoadMap { id, .. } => self.asked.map.note(id),
             ClientEvent::Joined => self.has_joined = true,
             ClientEvent::Drained { .. } => self.polled_session.0 += 1,
             _ => {}
@@ -223,7 +195,8 @@ impl ClientEnd {
             .connection()
             .map_or(Ok(()), |it| it.check_wakes_in_time(client.poll_timeout(), now))?;
         // The product keeps apart from its state whether a local world stands behind a pending game.
-        check_state("T1", model.state.name().trim_end_matches("Home"), client.travel_state())?;
+        let travel = model.travel.state.name().trim_end_matches("Home");
+        check_state("T1", travel, client.travel_state())?;
         let state = client.handshake_state();
         require_eq!("T9", "a handshake:", model.session.is_some(), state.is_some());
         if let Some((session, state)) = model.session.as_ref().zip(state) {
@@ -238,7 +211,7 @@ impl ClientEnd {
 
     fn url_bytes(&self) -> usize {
         let heap_of = |url: &Url| measure(|| url.clone()).1.try_into().unwrap_or(0);
-        heap_of(&self.model.target) + heap_of(&self.model.last)
+        heap_of(&self.model.travel.target) + heap_of(&self.model.travel.last)
     }
 
     fn check_heap(&mut self) -> Checked {
