@@ -6,7 +6,6 @@
 
 use std::convert::Infallible;
 use std::hash::BuildHasher;
-use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -14,8 +13,9 @@ use foldhash::fast::FixedState;
 use uewire_capture::actors::{Interpreter, Schemas};
 use uewire_capture::{Captured, Decoder, Options, Output, Recognition};
 
-use crate::frame::{Frame, Head, Packed};
+use crate::frame::{Frame, Head, Item};
 use crate::layout::lay_out;
+use crate::store::{Place, Store};
 
 /// A frame's number, and a hash of a datagram in it. The number is not enough: a tunnel puts two
 /// datagrams in one frame, and a read filter gives the number of a dropped frame to the next.
@@ -33,7 +33,8 @@ pub struct Capture {
     decoder: Decoder,
     interpreter: Interpreter,
     /// The frames that are Unreal's.
-    frames: HashMap<DatagramId, Rc<Packed>>,
+    frames: HashMap<DatagramId, Place>,
+    store: Store,
     /// The frame that is being made.
     draft: Frame,
     latest: Option<(DatagramId, Option<Duration>)>,
@@ -45,6 +46,7 @@ impl Capture {
             decoder: Decoder::new(options),
             interpreter: Interpreter::new(schemas),
             frames: HashMap::default(),
+            store: Store::default(),
             draft: Frame::default(),
             latest: None,
         }
@@ -80,12 +82,17 @@ impl Capture {
             self.draft.reset(Head::unrecognized());
         }
         rows.iter().for_each(|(earlier, info)| self.draft.add_earlier(*earlier, info));
-        self.frames.insert(id, self.draft.pack()?.into());
+        self.frames.insert(id, self.store.add(&self.draft)?);
         Ok(())
     }
 
     /// What the first pass made of a datagram, if it took it for Unreal's.
-    pub fn frame(&self, id: DatagramId) -> Option<Rc<Packed>> {
-        self.frames.get(&id).cloned()
+    pub fn open_frame(&mut self, id: DatagramId) -> postcard::Result<Option<Head>> {
+        self.frames.get(&id).map(|place| self.store.open(place.clone())).transpose()
+    }
+
+    /// The next item of the frame that was opened last, and that frame's pool.
+    pub fn next_item(&mut self) -> postcard::Result<Option<(Item, &[u8])>> {
+        self.store.next_item()
     }
 }

@@ -1,12 +1,11 @@
 //! What Wireshark is to show of one datagram.
 //!
-//! A game's frame has dozens of items, and allocating for each would take longer than decoding it.
-//! So an item is a plain value, and its text and bytes lie in the frame's one [`Pool`].
+//! A game's frame has dozens of items. So that they need no allocation each, their texts and bytes
+//! lie in the frame's one [`Pool`].
 
 use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
-use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -61,8 +60,14 @@ pub struct Span {
     len: usize,
 }
 
+impl Span {
+    pub fn of(self, pool: &[u8]) -> &[u8] {
+        &pool[self.start..][..self.len]
+    }
+}
+
 /// The texts and the bytes of a frame's items, end to end.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Pool(Vec<u8>);
 
 impl Pool {
@@ -84,8 +89,8 @@ impl Pool {
         span
     }
 
-    pub fn get(&self, span: Span) -> &[u8] {
-        &self.0[span.start..][..span.len]
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
     }
 }
 
@@ -113,15 +118,6 @@ impl Frame {
         let text = self.pool.text(format_args!("Frame {number}, recognized only now: {info}"));
         self.items.push(Item::new(Own::Earlier, 0, Value::Integer(number as i64)).with_text(text));
     }
-
-    pub fn pack(&self) -> postcard::Result<Packed> {
-        /// Few items take more bytes.
-        const ITEM_BYTES: usize = 10;
-        let room = Vec::with_capacity(2 * self.head.info.len() + ITEM_BYTES * self.items.len());
-        let head = postcard::to_extend(&self.head, room)?;
-        let all = self.items.iter().try_fold(head, |all, item| postcard::to_extend(item, all))?;
-        Ok(Packed { encoded: all.into(), pool: self.pool.clone() })
-    }
 }
 
 impl Head {
@@ -130,40 +126,5 @@ impl Head {
         let text = "No dialect fits the datagrams so far. Name one in the protocol's preferences.";
         let experts = vec![(Expert::Unrecognized, text.into())];
         Self { info: "dialect not known".into(), experts, tabs: Vec::new() }
-    }
-}
-
-/// A frame in little room, since it stays until the file is closed.
-#[derive(Debug, Default)]
-pub struct Packed {
-    /// The head, and then each item.
-    encoded: Box<[u8]>,
-    pool: Pool,
-}
-
-/// Unpacks the items of a frame, one at a time.
-#[derive(Debug, Default)]
-pub struct Items {
-    frame: Rc<Packed>,
-    /// How many of the encoded bytes are left.
-    left: usize,
-}
-
-impl Items {
-    pub fn open(frame: Rc<Packed>) -> postcard::Result<(Head, Self)> {
-        let (head, rest) = postcard::take_from_bytes(&frame.encoded)?;
-        let left = rest.len();
-        Ok((head, Self { frame, left }))
-    }
-
-    /// The next item, and the pool that its spans are in.
-    pub fn take(&mut self) -> postcard::Result<Option<(Item, &Pool)>> {
-        if self.left == 0 {
-            return Ok(None);
-        }
-        let encoded = &self.frame.encoded;
-        let (item, rest) = postcard::take_from_bytes(&encoded[encoded.len() - self.left..])?;
-        self.left = rest.len();
-        Ok(Some((item, &self.frame.pool)))
     }
 }

@@ -8,6 +8,7 @@ mod fields;
 mod frame;
 mod layout;
 mod preferences;
+mod store;
 
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -19,7 +20,7 @@ use uewire_capture::{Captured, Recognition, Route};
 
 use capture::{Capture, DatagramId};
 use fields::{EXPERTS, Own};
-use frame::{Head, Items, Pool, Value};
+use frame::{Head, Value};
 
 /// The module has `fields`, `experts`, and `open`. That gives a capture, an iterator over the items of
 /// the frame that it was last asked for, and what is wrong with the preferences.
@@ -42,10 +43,10 @@ fn uewire(lua: &Lua) -> Result<Table> {
         let mut problems = Vec::new();
         let options = preferences::options(&engine, &key, &mut problems);
         let capture = Capture::new(options, preferences::schemas(&schema, &mut problems));
-        let items = Rc::<RefCell<Items>>::default();
-        let file = File { capture, items: items.clone() };
+        let capture = Rc::new(RefCell::new(capture));
+        let file = File(capture.clone());
         let next_item =
-            lua.create_function(move |lua, ()| next_item(lua, &mut items.borrow_mut()))?;
+            lua.create_function(move |lua, ()| next_item(lua, &mut capture.borrow_mut()))?;
         Ok((file, next_item, problems))
     };
     let module = lua.create_table()?;
@@ -65,14 +66,11 @@ fn address(host: u32, port: u16) -> SocketAddr {
 type Datagram = (u64, BorrowedBytes, bool, f64, u32, u16, u32, u16, bool);
 
 /// A capture, as the script holds it.
-struct File {
-    capture: Capture,
-    items: Rc<RefCell<Items>>,
-}
+struct File(Rc<RefCell<Capture>>);
 
 impl UserData for File {
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        methods.add_method_mut("push", |_, file, datagram: Datagram| {
+        methods.add_method("push", |_, file, datagram: Datagram| {
             let (frame, payload, is_cut, time, from, from_port, to, to_port, is_declared) =
                 datagram;
             let route = Route::Between(address(from, from_port), address(to, to_port));
@@ -81,15 +79,11 @@ impl UserData for File {
             captured.is_cut = is_cut;
             let recognition =
                 if is_declared { Recognition::Declared } else { Recognition::Automatic };
-            file.capture.push(captured, recognition).into_lua_err()
+            file.0.borrow_mut().push(captured, recognition).into_lua_err()
         });
         methods.add_method("frame", |lua, file, (frame, payload): (u64, BorrowedBytes)| {
-            let Some(frame) = file.capture.frame(DatagramId::new(frame, &payload)) else {
-                return Ok((None, None, None));
-            };
-            let (head, items) = Items::open(frame).into_lua_err()?;
-            file.items.replace(items);
-            head_to_lua(lua, head)
+            let head = file.0.borrow_mut().open_frame(DatagramId::new(frame, &payload));
+            head.into_lua_err()?.map_or(Ok((None, None, None)), |head| head_to_lua(lua, head))
         });
     }
 }
@@ -110,8 +104,8 @@ fn head_to_lua(lua: &Lua, head: Head) -> Result<(Option<String>, Option<Table>, 
 /// An item's field, depth, tab, first byte, length, value and text. The field is nil after the last.
 type LuaItem = (Option<u16>, u8, usize, usize, usize, mlua::Value, mlua::Value);
 
-fn next_item(lua: &Lua, items: &mut Items) -> Result<LuaItem> {
-    let Some((item, pool)) = items.take().into_lua_err()? else {
+fn next_item(lua: &Lua, capture: &mut Capture) -> Result<LuaItem> {
+    let Some((item, pool)) = capture.next_item().into_lua_err()? else {
         return Ok((None, 0, 0, 0, 0, mlua::Nil, mlua::Nil));
     };
     let value = value_to_lua(lua, item.value, pool)?;
@@ -120,13 +114,13 @@ fn next_item(lua: &Lua, items: &mut Items) -> Result<LuaItem> {
     Ok((Some(item.field.0 + 1), item.depth, item.tab, start, len, value, text))
 }
 
-fn value_to_lua(lua: &Lua, value: Value, pool: &Pool) -> Result<mlua::Value> {
+fn value_to_lua(lua: &Lua, value: Value, pool: &[u8]) -> Result<mlua::Value> {
     match value {
         Value::None => Ok(mlua::Nil),
         Value::Integer(number) => number.into_lua(lua),
         Value::Float(number) => number.into_lua(lua),
-        Value::Text(span) => lua.create_string(pool.get(span)).map(mlua::Value::String),
-        Value::Bytes(span) => hex_string(lua, pool.get(span)),
+        Value::Text(span) => lua.create_string(span.of(pool)).map(mlua::Value::String),
+        Value::Bytes(span) => hex_string(lua, span.of(pool)),
     }
 }
 
