@@ -285,7 +285,10 @@ impl Server {
         let peers = due.filter_map(|id| self.peers.get(id.0));
         // The first read of a connection takes the longest, so those have a loop of their own.
         peers.clone().for_each(|peer| _ = black_box(peer.is_ready));
-        peers.for_each(|peer| peer.connection.prefetch());
+        for peer in peers {
+            black_box(peer.share);
+            peer.connection.prefetch();
+        }
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. While there is something left
