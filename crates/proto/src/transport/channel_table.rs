@@ -1,5 +1,6 @@
 //! A connection's channels, and the rules for opening and closing them.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use foldhash::fast::FixedState;
@@ -15,6 +16,9 @@ use super::send_queue::Fragment;
 use crate::config::Limits;
 use crate::error::{CallError, ChannelError};
 use crate::ids::SendId;
+
+/// The heap of one channel, with the allocator's header.
+const CHANNEL_BYTES: usize = size_of::<Channel>() + 16;
 
 /// For how many fragments a connection's senders keep memory between them, so as to allocate nothing.
 const MAX_RESERVED_FRAGMENTS: usize = 2048;
@@ -70,6 +74,10 @@ pub(super) struct Channel {
 }
 
 impl Channel {
+    pub fn is_closed_actor(&self) -> bool {
+        !self.is_open && self.kind == ChannelKind::Actor
+    }
+
     fn control(first_outgoing: ChannelSeq, first_incoming: ChannelSeq, limits: &Limits) -> Self {
         Self {
             index: ChannelIndex::CONTROL,
@@ -181,8 +189,11 @@ impl Channel {
 #[derive(Clone, Debug)]
 #[repr(C)]
 pub(super) struct ChannelTable {
-    /// The other channels, by slot.
-    others: Vec<Channel>,
+    /// The other channels, by slot. Each is an allocation of its own, so that it can reuse the small
+    /// blocks that ended connections have freed. One array of megabytes could not, and a server
+    /// would grow far past its budget.
+    #[allow(clippy::vec_box)]
+    others: Vec<Box<Channel>>,
     /// The hash needs no secret: the limit on indices leaves a peer few to collide.
     slots: HashMap<ChannelIndex, ChannelSlot, FixedState>,
     /// The sum of the receivers' `buffered_bytes`.
@@ -222,12 +233,12 @@ impl ChannelTable {
 
     #[inline]
     pub fn at(&self, slot: ChannelSlot) -> &Channel {
-        self.others.get(slot.0 as usize).unwrap_or(&self.control)
+        self.others.get(slot.0 as usize).map_or(&self.control, Box::as_ref)
     }
 
     #[inline]
     pub fn at_mut(&mut self, slot: ChannelSlot) -> &mut Channel {
-        self.others.get_mut(slot.0 as usize).unwrap_or(&mut self.control)
+        self.others.get_mut(slot.0 as usize).map_or(&mut self.control, Box::as_mut)
     }
 
     #[inline]
@@ -266,13 +277,13 @@ impl ChannelTable {
             self.name_bytes += name_bytes(Some(kind));
             // Most connections use few channels, and `push` would make room for four at once.
             self.others.reserve_exact(usize::from(self.others.is_empty()));
-            self.others.push(Channel {
+            self.others.push(Box::new(Channel {
                 index,
                 slot,
                 kind: kind.to_static(),
                 is_open,
                 ..Channel::control(self.first_outgoing, self.first_incoming, limits)
-            });
+            }));
             self.slots.insert(index, slot);
             slot
         });
@@ -286,11 +297,14 @@ impl ChannelTable {
         if self.others.get(self.last_used.0 as usize).is_none_or(|last| last.index != index) {
             self.last_used = *self.slots.get(&index)?;
         }
-        self.others.get_mut(self.last_used.0 as usize).filter(|channel| channel.is_open)
+        self.others
+            .get_mut(self.last_used.0 as usize)
+            .map(Box::as_mut)
+            .filter(|channel| channel.is_open)
     }
 
     fn iter(&self) -> impl Iterator<Item = &Channel> {
-        [&self.control].into_iter().chain(&self.others)
+        [&self.control].into_iter().chain(self.others.iter().map(Box::as_ref))
     }
 
     /// The bytes allocated for bunches that are held behind gaps or are being reassembled.
@@ -307,14 +321,15 @@ impl ChannelTable {
     #[inline]
     pub fn allocated_bytes(&self) -> usize {
         self.counted_bytes()
-            + self.others.capacity() * size_of::<Channel>()
+            + self.others.capacity() * size_of::<Box<Channel>>()
+            + self.others.len() * CHANNEL_BYTES
             + self.slots.allocation_size()
             + self.reserved_fragments * ChannelSender::<Fragment>::SLOT_BYTES
     }
 
     /// The channel, if it is an actor's and has closed.
     pub fn closed_actor(&self, index: ChannelIndex) -> Option<&Channel> {
-        self.get(index).filter(|channel| !channel.is_open && channel.kind == ChannelKind::Actor)
+        self.get(index).filter(|channel| channel.is_closed_actor())
     }
 
     /// Whether the control channel has got past its first reliable bunch.
@@ -422,7 +437,9 @@ impl ChannelTable {
 
     /// Discards every unreliable bunch under reassembly.
     pub fn discard_unreliable(&mut self) {
-        for channel in [&mut self.control].into_iter().chain(&mut self.others) {
+        for channel in
+            [&mut self.control].into_iter().chain(self.others.iter_mut().map(Box::as_mut))
+        {
             self.buffered_bytes -= channel.receiver.buffered_bytes();
             channel.receiver.discard_unreliable();
             self.buffered_bytes += channel.receiver.buffered_bytes();
@@ -431,7 +448,9 @@ impl ChannelTable {
 
     /// Discards every bunch that is held or under reassembly.
     pub fn discard_buffered(&mut self) {
-        for channel in [&mut self.control].into_iter().chain(&mut self.others) {
+        for channel in
+            [&mut self.control].into_iter().chain(self.others.iter_mut().map(Box::as_mut))
+        {
             channel.receiver = ChannelReceiver::new(channel.receiver.next_seq());
         }
         self.buffered_bytes = 0;

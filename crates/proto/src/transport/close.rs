@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use uewire_codec::Side;
 use uewire_codec::bunch::{ChannelIndex, CloseReason};
 
 use super::channel::WholeBunch;
@@ -71,6 +72,7 @@ impl Transport {
             let timers = *self.timers(resources);
             self.linger = Deadline::After(timers.linger);
             self.flush_limit = Deadline::After(timers.silence);
+            self.send_queue.may_give_up = resources.side() == Side::Server;
             self.end(CloseInput::Close, reason, handler);
         }
     }

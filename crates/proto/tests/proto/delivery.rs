@@ -123,6 +123,28 @@ fn a_client_acks_an_actors_close_only_when_its_own_calls_are_through() {
     }
 }
 
+// Rules: E14
+#[test]
+fn a_call_that_crosses_its_actors_close_does_not_hold_up_the_ending() {
+    for profile in eras() {
+        let (mut net, id) = joined(profile);
+        server(&mut net).send(id, &actor(0, 0)).unwrap();
+        net.run_for(secs(0.1));
+        net.clients[0].events.clear();
+        client(&mut net).send(&nth_actor(8, 1)).unwrap();
+        let closing = WholeBunch::closing(ACTOR, codec::bunch::CloseReason::DESTROYED);
+        server(&mut net).send(id, &closing).unwrap();
+        // The last words take several packets, and the first shares one with the close.
+        let words = (0..4).map(|_| WholeBunch::reliable(ChannelIndex::VOICE, payload(400, 0)));
+        words.for_each(|bunch| server(&mut net).send(id, &bunch).unwrap());
+        server(&mut net).close(id).unwrap();
+        net.run_for(secs(2.5));
+
+        assert_eq!(received(&net).len(), 5, "{profile}");
+        assert_eq!(net.clients[0].ending(), Some(&EndReason::Peer(None)), "{profile}");
+    }
+}
+
 // Rules: R3
 #[test]
 fn a_connection_holds_under_128_kib_before_welcome() {

@@ -47,7 +47,10 @@ impl EarlyJoin {
         }
         for bunch in packet.bunches().filter(|bunch| bunch.channel == ChannelIndex::CONTROL) {
             let messages = MessageSet::possibly_in(&bunch, cx);
-            self.is_over |= messages.has(MessageKind::Login) || self.bunches.len() >= MOST_BUNCHES;
+            // A beacon's client joins with no Login.
+            let has_login =
+                messages.has(MessageKind::Login) || messages.has(MessageKind::BeaconJoin);
+            self.is_over |= has_login || self.bunches.len() >= MOST_BUNCHES;
             if let Some(number) = bunch.reliable.filter(|_| !self.is_over) {
                 self.bunches.push(ControlBunch {
                     packet: packet.header.seq,

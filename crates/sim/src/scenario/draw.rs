@@ -258,7 +258,8 @@ impl StepDrawer {
             }
             Kind::Pause => {
                 let (events, datagrams) = dice.pick(&[(true, false), (false, true), (true, true)]);
-                Step::Pause(Pause { events, datagrams, steps: dice.pick(&[1, 2, 4, 8]) })
+                let steps = dice.pick(&[1, 2, 4, 8]);
+                Step::Pause(Pause { events, datagrams, steps, outlasts_calls: !dice.one_in(3) })
             }
         }
     }

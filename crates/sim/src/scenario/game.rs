@@ -20,6 +20,10 @@ fields! {
         SpawnHidden,
         /// Closes an actor's channel to one client. The client can do so too, with a plain bunch.
         Close,
+        /// The server closes an actor's channel with a bunch that also calls an RPC.
+        ClosingRpc,
+        /// The client closes an actor's channel with an unreliable bunch, if it has no properties.
+        UnreliableClose,
         /// Destroys an actor.
         Destroy,
         /// Lets a client see a shared actor.
@@ -46,6 +50,8 @@ fields! {
         NamedRpc,
         /// Sends an RPC as an unreliable block.
         UnreliableRpc,
+        /// Sends two RPCs in one block.
+        TwoRpcs,
         /// Sends an RPC of a sub-object, which must arrive as a block.
         SubobjectRpc,
         /// Sends a bunch on the voice channel, which the layer must pass on as it is.
@@ -74,6 +80,9 @@ fields! {
         Controller,
         /// The player's PlayerState.
         PlayerState,
+        /// That of the next RPC that its side is told of. The step waits for that event, and is
+        /// played before the next one is polled.
+        Told,
     }
 
     /// An application makes a call of the player layer.
@@ -119,9 +128,10 @@ pub(super) const PLAYER_CALLS: &[GameCall] = {
     use GameCall::*;
     &[Spawn, Spawn, Spawn, Spawn, Spawn, Spawn, SpawnPublic, SpawnHidden, Close, Close, Close, Destroy,
       Show, Hide, Possess, Possess, Possess, Possess, Export, Export, Export, Export, NewSubobject,
-      SetHealth, Rpc, Rpc, Rpc, Rpc, Rpc, NamedRpc, NamedRpc, UnreliableRpc, UnreliableRpc,
-      UnreliableRpc, UnreliableRpc, SubobjectRpc, SendBunch, SendTracked, SetClass, Order, Order, Order,
-      ReturnToMenu, Kick, JoinAgain]
+      SetHealth, Rpc, Rpc, Rpc, Rpc, TwoRpcs, TwoRpcs, TwoRpcs, NamedRpc, NamedRpc, UnreliableRpc,
+      UnreliableRpc, UnreliableRpc, UnreliableRpc, SubobjectRpc, SendBunch, SendTracked, SetClass,
+      Order, Order, Order, ReturnToMenu, Kick, JoinAgain, ClosingRpc, UnreliableClose,
+      UnreliableClose]
 };
 
 /// The calls of a game that is about properties and who sees them.
@@ -142,12 +152,12 @@ impl GameStep {
 
     pub(super) fn draw(calls: &[GameCall], client: u8, dice: &mut Dice<'_>) -> Self {
         use GameCall::*;
-        use Subject::{Controller, PlayerState, Spawned};
+        use Subject::{Controller, PlayerState, Spawned, Told};
         let mut step = Self { call: dice.pick(calls), client, ..Self::default() };
         if dice.one_in(10) {
             step.handle = dice.pick(&[Handle::Ended, Handle::Foreign]);
         }
-        let is_rpc = matches!(step.call, Rpc | NamedRpc | UnreliableRpc | SubobjectRpc);
+        let is_rpc = matches!(step.call, Rpc | NamedRpc | UnreliableRpc | TwoRpcs | SubobjectRpc);
         if is_rpc
             || matches!(step.call, SendBunch | SendTracked)
             || (step.call == Close && dice.one_in(2))
@@ -166,6 +176,7 @@ impl GameStep {
             _ => {
                 step.on = match dice.byte() % 32 {
                     20..=29 if is_rpc => Controller,
+                    15..=19 if calls == PLAYER_CALLS => Told,
                     30 => Controller,
                     31 => PlayerState,
                     _ => Spawned,

@@ -84,6 +84,7 @@ fn switches(dice: &mut Dice<'_>) -> Vec<Switch> {
         switches.retain(|&switch| switch != Switch::Token);
         switches.extend([Switch::Token, Switch::AcceptEncryption]);
     }
+    switches.extend((changes_settings && dice.one_in(4)).then_some(Switch::Beacon));
     switches
 }
 

@@ -58,8 +58,6 @@ pub enum Switch {
     LargeBuffers,
     /// The scenario is a game: the endpoints have the player layer, and there is a second server.
     Players,
-    /// The servers of a game are beacon hosts, and its clients ask for a beacon.
-    Beacon,
     /// The players of a game have names of 300 characters.
     LongNames,
 
@@ -101,6 +99,8 @@ pub enum Switch {
     CloseOnForgedPacket,
     /// A login that asked for encryption may go on in clear.
     AllowCleartext,
+    /// The server is a beacon host, and the clients ask for a beacon.
+    Beacon,
     /// The server sends 10,000 bytes a second at most.
     LowRate,
     /// The servers of a game order a player who joins on the wrong map to travel.
@@ -139,7 +139,7 @@ impl Setup {
         if self.has(Switch::SmallLimits) || self.has(Switch::QuickEviction) {
             config.pending_logins = 1;
         }
-        config.beacon_host |= self.has_beacons();
+        config.beacon_host |= self.has(Switch::Beacon);
         if self.has(Switch::LowRate) {
             config.max_rate = 10_000;
         }
@@ -159,14 +159,10 @@ impl Setup {
         config.require_encryption |=
             self.has(Switch::ClientsRequireEncryption) && self.can_encrypt();
         config.own_login |= self.has(Switch::OwnLogin);
-        if self.has_beacons() {
+        if self.has(Switch::Beacon) {
             config.beacon_type = Some("Hero_C".into());
         }
         config
-    }
-
-    fn has_beacons(&self) -> bool {
-        self.has(Switch::Players) && self.has(Switch::Beacon)
     }
 
     fn can_encrypt(&self) -> bool {

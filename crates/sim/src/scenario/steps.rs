@@ -350,6 +350,8 @@ fields! {
         pub datagrams: bool,
         /// For how many steps at most.
         pub steps: u8,
+        /// Whether events stay unpolled during a client's call that names no travel.
+        pub outlasts_calls: bool,
     }
 }
 

@@ -30,7 +30,7 @@ impl ClientModel {
     pub fn new(config: &ClientConfig) -> Self {
         Self {
             config: Rc::new(config.clone()),
-            travel: TravelModel::new(&config.default_map),
+            travel: TravelModel::new(config),
             session: None,
             serial: Serial(0),
             expected: Expected::default(),

@@ -153,9 +153,9 @@ impl ConnectionModel {
 
     /// The limits, which are lower for a client that has not been welcomed (R3).
     pub(super) fn receive_limits(&self) -> Limits {
-        use server_login::State::{AwaitJoin, Joined, JudgeJoin};
+        use server_login::State::{AwaitBeaconAck, AwaitJoin, Joined, JudgeJoin};
         let mut limits = self.config.limits;
-        if matches!(&self.login, LoginModel::Server(it) if !matches!(it.state, AwaitJoin | JudgeJoin | Joined))
+        if matches!(&self.login, LoginModel::Server(it) if !matches!(it.state, AwaitJoin | JudgeJoin | AwaitBeaconAck | Joined))
         {
             limits.receive_bytes = limits.receive_bytes.min(limits.login_bytes);
         }
@@ -317,8 +317,10 @@ impl ConnectionModel {
     /// Reports the tracked bunches that these packets settle, and says whether Join is among them.
     fn settle_receipts(&mut self, resolved: &[(i64, bool)]) -> bool {
         let mut settled = Vec::new();
-        for &(packet, is_delivered) in resolved {
-            self.sender.resolve(packet, is_delivered, &mut settled);
+        let is_ended_server = self.side == Side::Server && self.phase != Phase::Open;
+        let may_give_up = |index| is_ended_server && self.channels.is_closed_actor(index);
+        for &fate in resolved {
+            self.sender.resolve(fate, may_give_up, &mut settled);
         }
         self.control_is_open = self.control_is_open || self.sender.has_acked_control();
         for &(receipt, is_delivered) in &settled {

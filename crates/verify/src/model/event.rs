@@ -7,6 +7,7 @@ use uewire_proto::codec::ChannelSeq;
 use uewire_proto::codec::bits::BitBuf;
 use uewire_proto::codec::bunch::ChannelIndex;
 use uewire_proto::codec::message::{ControlMessage, Extra, Login, Message};
+use uewire_proto::codec::primitive::{NetGuid, PlayerId};
 use uewire_proto::codec::url::Url;
 use uewire_proto::travel::{LoadKind, TravelFailure};
 use uewire_proto::{ClientEvent, EndReason, MustTravel, SendId, ServerEvent, Stage, Violation};
@@ -29,6 +30,8 @@ pub(crate) enum Event {
     JoinRequest {
         no_pawn: bool,
     },
+    BeaconRequest(String, Box<PlayerId>),
+    BeaconAccepted(NetGuid),
     Joined,
     MustTravel(MustTravel),
     Message(Box<ControlMessage>),
@@ -133,6 +136,9 @@ impl From<&ServerEvent> for Event {
                 };
                 Self::Message(message(body, extra))
             }
+            E::BeaconRequest { beacon_type, player_id, .. } => {
+                Self::BeaconRequest(beacon_type.clone(), player_id.clone())
+            }
             E::ControllerSwap { child, extra, .. } => {
                 Self::Message(message(Message::PCSwap { child: *child }, extra))
             }
@@ -158,6 +164,7 @@ impl From<&ClientEvent> for Event {
         match event {
             E::Connected { address, .. } => Self::Connected(*address),
             E::Restarted => Self::Restarted,
+            E::BeaconAccepted { actor, .. } => Self::BeaconAccepted(*actor),
             E::NeedKey { .. } => Self::NeedKey,
             E::Challenge { challenge, login, .. } => {
                 Self::Challenge(challenge.clone(), login.clone())

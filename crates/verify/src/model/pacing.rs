@@ -26,7 +26,7 @@ pub(super) struct PacingModel {
     /// Whether data has had to wait, so that the channels must share the rate (Q7).
     pub is_backlogged: bool,
     /// The channel that has sent data last, and how much of it while another had some to send.
-    run: Option<(ChannelIndex, Option<usize>)>,
+    run: Option<(ChannelIndex, usize)>,
     /// The most that one turn of a channel can be: a datagram, or an unreliable bunch.
     longest_turn: usize,
 }
@@ -141,23 +141,21 @@ impl PacingModel {
         another_waits: impl FnOnce() -> bool,
     ) -> Checked {
         let channel = bunch.channel;
-        if !(self.is_on() && self.is_backlogged) {
+        // What waited may have expired since the last fragment (Q9).
+        if !(self.is_on() && self.is_backlogged && another_waits()) {
             self.run = None;
             return Ok(());
         }
-        if self.run.is_none_or(|(last, bytes)| last != channel || bytes.is_none()) {
-            self.run = Some((channel, another_waits().then_some(0)));
-        }
-        if let Some((_, Some(bytes))) = &mut self.run {
-            *bytes += bunch.payload.len() / 8;
-            let is_fair = *bytes <= 2 * self.longest_turn + 64;
-            require!(
-                "Q7",
-                is_fair,
-                "a turn for another channel",
-                "{bytes} bytes in a row on {channel}"
-            );
-        }
+        let before = self.run.filter(|&(last, _)| last == channel).map_or(0, |(_, bytes)| bytes);
+        let bytes = before + bunch.payload.len() / 8;
+        self.run = Some((channel, bytes));
+        let is_fair = bytes <= 2 * self.longest_turn + 64;
+        require!(
+            "Q7",
+            is_fair,
+            "a turn for another channel",
+            "{bytes} bytes in a row on {channel}"
+        );
         Ok(())
     }
 }

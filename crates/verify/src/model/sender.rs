@@ -127,6 +127,8 @@ struct Sent {
     receipt: Option<Receipt>,
     is_before_key: bool,
     is_acked: bool,
+    /// How often it has been lost since E14 began to apply.
+    late_losses: usize,
 }
 
 /// The reliable or the unreliable bunches of a channel that wait.
@@ -181,6 +183,7 @@ pub(super) struct Sender {
     unacked_elsewhere: Size,
     /// Whether a reliable fragment has been acked since this was last cleared (Q8).
     pub has_progressed: bool,
+    has_given_up: bool,
 }
 
 impl Sender {
@@ -199,6 +202,7 @@ impl Sender {
             backlog: Size::default(),
             unacked_elsewhere: Size::default(),
             has_progressed: false,
+            has_given_up: false,
         }
     }
 
@@ -217,6 +221,14 @@ impl Sender {
 
     pub fn other_channels_are_idle(&self) -> bool {
         self.unacked_elsewhere.most == 0
+    }
+
+    /// Whether nothing is left but what it has given up, and what waits behind that (E14).
+    pub fn has_only_given_up(&self) -> bool {
+        self.has_given_up
+            && self.lost.is_empty()
+            && self.waiting.iter().all(|&index| self.next_on(index).is_none())
+            && self.in_flight.iter().all(|(_, it)| matches!(it, Carried::Unreliable { .. }))
     }
 
     pub fn has_acked_control(&self) -> bool {
@@ -289,7 +301,12 @@ impl Sender {
     }
 
     /// Takes the fate of a packet, and appends the receipts that it settles (R4).
-    pub fn resolve(&mut self, packet: i64, is_delivered: bool, settled: &mut Vec<(Receipt, bool)>) {
+    pub fn resolve(
+        &mut self,
+        (packet, is_delivered): (i64, bool),
+        may_give_up: impl Fn(ChannelIndex) -> bool,
+        settled: &mut Vec<(Receipt, bool)>,
+    ) {
         while let Some(&(_, carried)) = self.in_flight.front().filter(|sent| sent.0 == packet) {
             self.in_flight.pop_front();
             match carried {
@@ -298,7 +315,11 @@ impl Sender {
                     self.ack(index, number, settled)
                 }
                 Carried::Reliable(index, number) => {
-                    if self.unacked(index, number).is_some() {
+                    let Some(sent) = self.unacked(index, number) else { continue };
+                    sent.late_losses += usize::from(may_give_up(index));
+                    if sent.late_losses == 6 {
+                        self.has_given_up = true;
+                    } else {
                         self.lost.insert((index, number));
                     }
                 }
@@ -443,7 +464,8 @@ impl Sender {
         }
         if is_reliable {
             let receipt = receipt.filter(|_| is_last);
-            channel.window.push_back(Sent { digest, receipt, is_before_key, is_acked: false });
+            let sent = Sent { digest, receipt, is_before_key, is_acked: false, late_losses: 0 };
+            channel.window.push_back(sent);
             new += Size::of_fragment(digest.bytes());
         } else if let Some(receipt) = receipt {
             self.in_flight.push_back((packet, Carried::Unreliable { receipt, is_last }));

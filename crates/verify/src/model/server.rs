@@ -147,6 +147,8 @@ impl ServerModel {
             }
             let is_accepted =
                 peer.connection.ids == prefix.ids && peer.connection.receive(bytes, env);
+            // A beacon's client joins by a message, with no call of the application's.
+            peer.is_pending &= !peer.connection.login.has_joined();
             if let Some(claim) = peer.claim.as_mut().filter(|_| is_accepted) {
                 claim.first_data.get_or_insert(clock(env.now));
                 peer.address = from;

@@ -208,7 +208,9 @@ impl ConnectionModel {
             if std::mem::take(&mut self.sender.has_progressed) && may_extend {
                 self.since = env.now;
             }
-            let is_flushed = self.sender.other_channels_are_idle()
+            // What a server has given up does not hold its close back (E14).
+            let is_flushed = (self.sender.other_channels_are_idle()
+                || self.sender.has_only_given_up())
                 && !(is_paced && self.sender.has_unreliable());
             let linger = self.config.timers.linger;
             let wait = (linger / 2).max(linger.saturating_sub(Duration::from_secs(1)));

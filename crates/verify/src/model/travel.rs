@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use uewire_proto::ClientConfig;
 use uewire_proto::codec::url::{TravelType, Url};
 use uewire_proto::travel::LoadKind;
 use uewire_sim::scenario::TravelKind;
@@ -62,6 +63,8 @@ pub(crate) struct TravelModel {
     pub target: Url,
     pub last: Url,
     default_map: Url,
+    /// A beacon has no world, so its application is never asked to load one (N2).
+    is_beacon: bool,
     pub next: Option<Destination>,
     /// Whether the machine still wants the present session, and so hears how it ends.
     pub(super) is_wanted: bool,
@@ -69,7 +72,7 @@ pub(crate) struct TravelModel {
 }
 
 impl TravelModel {
-    pub fn new(default_map: &str) -> Self {
+    pub fn new(config: &ClientConfig) -> Self {
         Self {
             state: State::Nowhere,
             request: None,
@@ -77,7 +80,8 @@ impl TravelModel {
             holds_completion: false,
             target: Url::default(),
             last: Url::default(),
-            default_map: default_map.parse().unwrap_or_default(),
+            default_map: config.default_map.parse().unwrap_or_default(),
+            is_beacon: config.beacon_type.is_some(),
             next: None,
             is_wanted: false,
             effects: Vec::new(),
@@ -97,7 +101,7 @@ impl TravelModel {
     /// Whether the application has been asked to load a map.
     pub fn is_loading(&self) -> bool {
         use State::{FallingBack, Loading, LoadingLocal, Seamless};
-        matches!(self.state, LoadingLocal | FallingBack | Loading | Seamless)
+        matches!(self.state, LoadingLocal | FallingBack | Loading | Seamless) && !self.is_beacon
     }
 
     /// Takes the application's answer about a host, and says whether it was asked (T10).
@@ -115,6 +119,9 @@ impl TravelModel {
 
     /// Gives the table an input, and says whether it has a row for it.
     pub fn step(&mut self, input: Input, mut cause: Option<Cause>, env: &mut Env) -> bool {
+        if self.is_beacon && matches!(input, Input::MapLoaded | Input::MapFailed) {
+            return false;
+        }
         let Some(row) = env.step(&mut self.state, input) else { return false };
         if input == Input::MapLoaded {
             self.last = self.target.clone();
@@ -151,6 +158,7 @@ impl TravelModel {
                     None
                 }
             };
+            let event = event.filter(|it| !(self.is_beacon && matches!(it, Event::LoadMap(..))));
             self.effects.extend(event.map(|event| Effect::Tell(row.rule, event)));
         }
         true

@@ -134,6 +134,7 @@ machines! {
     SERVER_LOGIN "server-login" in server_login {
         states {
             AwaitHello AwaitLogin JudgeHello Ended JudgeLogin AwaitJoin JudgeJoin Joined
+            AwaitBeaconJoin JudgeBeacon AwaitBeaconAck
         }
         inputs {
             Hello "Hello" HelloForApplication "Hello to be judged"
@@ -144,6 +145,9 @@ machines! {
             Netspeed "Netspeed" Join "Join" AcceptJoin "accept_join"
             UnfilteredMessage "Unfiltered message" OtherMessage "Other message"
             UnknownMessage "Unknown message" Refuse "refuse" OtherEnding "Other ending"
+            BeaconHello "Hello, at a beacon host" AcceptBeaconHello "accept_hello, at a beacon host"
+            EncryptBeacon "encrypt, at a beacon host" BeaconJoin "BeaconJoin"
+            AcceptBeacon "accept_beacon" BeaconAck "BeaconNetGUIDAck"
         }
         actions {
             SendChallenge "send Challenge" TellHello "tell Hello" SendUpgrade "send Upgrade"
@@ -151,7 +155,8 @@ machines! {
             SendEncryptionAck "send EncryptionAck" TellLogin "tell Login"
             SendWelcome "send Welcome" TellNetspeed "tell Netspeed"
             TellJoinRequest "tell JoinRequest" TellJoined "tell Joined" TellMessage "tell Message"
-            EndViolation "end Violation"
+            EndViolation "end Violation" SendBeaconWelcome "send BeaconWelcome"
+            TellBeaconRequest "tell BeaconRequest" SendBeaconId "send BeaconAssignGUID"
         }
         rows {
             [AwaitHello] Hello => AwaitLogin [SendChallenge] S1;
@@ -165,27 +170,36 @@ machines! {
             [AwaitLogin] Login => JudgeLogin [TellLogin] S4;
             [AwaitLogin] LoginWithInvalidUrl => Ended [SendFailure EndRefused] S4;
             [JudgeLogin] AcceptLogin => AwaitJoin [SendWelcome] S4;
-            [AwaitJoin JudgeJoin Joined] Netspeed => _ [TellNetspeed] S5;
+            [AwaitJoin JudgeJoin Joined AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
+                Netspeed => _ [TellNetspeed] S5;
             [AwaitJoin] Join => JudgeJoin [TellJoinRequest] S6;
             [JudgeJoin Joined] Join => _ [] S6;
             [JudgeJoin] AcceptJoin => Joined [TellJoined] S6;
-            [JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined]
+            [JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
                 UnfilteredMessage => _ [TellMessage] S2;
             [AwaitJoin JudgeJoin Joined] OtherMessage => _ [TellMessage] S10;
-            [JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined]
+            [JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
                 Hello => Ended [EndViolation] S2;
-            [AwaitHello JudgeHello JudgeLogin AwaitJoin JudgeJoin Joined]
+            [AwaitHello JudgeHello JudgeLogin AwaitJoin JudgeJoin Joined AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
                 Login => Ended [EndViolation] S2;
             [AwaitHello JudgeHello AwaitLogin JudgeLogin] Netspeed => Ended [EndViolation] S2;
-            [AwaitHello JudgeHello AwaitLogin JudgeLogin] Join => Ended [EndViolation] S2;
-            [AwaitHello JudgeHello AwaitLogin JudgeLogin] OtherMessage => Ended [EndViolation] S2;
+            [AwaitHello JudgeHello AwaitLogin JudgeLogin AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
+                Join => Ended [EndViolation] S2;
+            [AwaitHello JudgeHello AwaitLogin JudgeLogin AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
+                OtherMessage => Ended [EndViolation] S2;
             [AwaitHello] UnfilteredMessage => Ended [EndViolation] S2;
-            [AwaitHello JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined]
+            [AwaitHello JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
                 UnknownMessage => Ended [EndViolation] S10;
-            [AwaitHello JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined]
+            [AwaitHello JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
                 Refuse => Ended [SendFailure EndRefused] S4;
-            [AwaitHello JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined]
+            [AwaitHello JudgeHello AwaitLogin JudgeLogin AwaitJoin JudgeJoin Joined AwaitBeaconJoin JudgeBeacon AwaitBeaconAck]
                 OtherEnding => Ended [] E1;
+            [AwaitHello] BeaconHello => AwaitBeaconJoin [SendBeaconWelcome] N1;
+            [JudgeHello] AcceptBeaconHello => AwaitBeaconJoin [SendBeaconWelcome] N1;
+            [JudgeHello] EncryptBeacon => AwaitBeaconJoin [SendEncryptionAck SendBeaconWelcome] N1;
+            [AwaitBeaconJoin] BeaconJoin => JudgeBeacon [TellBeaconRequest] N1;
+            [JudgeBeacon] AcceptBeacon => AwaitBeaconAck [SendBeaconId] N1;
+            [AwaitBeaconAck] BeaconAck => Joined [TellJoined] N1;
         }
     }
 
@@ -193,6 +207,7 @@ machines! {
     CLIENT_LOGIN "client-login" in client_login {
         states {
             AwaitChallenge AwaitWelcome NeedLogin NeedKey Welcomed AwaitJoinAck Joined Ended
+            AwaitBeaconWelcome AwaitBeaconId
         }
         inputs {
             Challenge "Challenge" ChallengeForApplication "Challenge, for our own Login"
@@ -200,37 +215,46 @@ machines! {
             Welcome "Welcome" Join "join" JoinAcked "Ack of Join" OtherMessage "Other message"
             Failure "Failure" Upgrade "Upgrade" UnknownMessage "Unknown message"
             OtherEnding "Other ending" ChallengeWithoutKey "Challenge, without the required key"
+            EncryptBeacon "encrypt, for a beacon" BeaconWelcome "BeaconWelcome"
+            BeaconWelcomeWithoutKey "BeaconWelcome, without the required key"
+            BeaconId "BeaconAssignGUID"
         }
         actions {
             SendLogin "send Login" TellChallenge "tell Challenge" TellNeedKey "tell NeedKey"
             SendNetspeed "send Netspeed" TellWelcome "tell Welcome" SendJoin "send Join"
             TellJoined "tell Joined" TellMessage "tell Message" EndRefused "end Refused"
-            EndVersions "end Versions" EndViolation "end Violation"
+            EndVersions "end Versions" EndViolation "end Violation" SendBeaconJoin "send BeaconJoin"
+            SendBeaconAck "send BeaconNetGUIDAck" TellBeaconAccepted "tell BeaconAccepted"
         }
         rows {
             [AwaitChallenge] Challenge => AwaitWelcome [SendLogin] K2;
             [AwaitChallenge] ChallengeForApplication => NeedLogin [TellChallenge] K2;
             [NeedLogin] OwnLogin => AwaitWelcome [SendLogin] K2;
-            [AwaitChallenge] EncryptionAck => NeedKey [TellNeedKey] K4;
+            [AwaitChallenge AwaitBeaconWelcome] EncryptionAck => NeedKey [TellNeedKey] K4;
             [NeedKey] Encrypt => AwaitChallenge [] K4;
             [AwaitWelcome] Welcome => Welcomed [SendNetspeed TellWelcome] K3;
             [Welcomed] Join => AwaitJoinAck [SendJoin] T6;
             [AwaitJoinAck] JoinAcked => Joined [TellJoined] K7;
-            [NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined]
+            [NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined AwaitBeaconId]
                 Challenge => _ [TellMessage] K6;
-            [AwaitChallenge NeedKey NeedLogin Welcomed AwaitJoinAck Joined]
+            [AwaitChallenge NeedKey NeedLogin Welcomed AwaitJoinAck Joined AwaitBeaconWelcome AwaitBeaconId]
                 Welcome => _ [TellMessage] K6;
-            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined]
+            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined AwaitBeaconWelcome AwaitBeaconId]
                 OtherMessage => _ [TellMessage] K6;
-            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined]
+            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined AwaitBeaconWelcome AwaitBeaconId]
                 Failure => Ended [EndRefused] K5;
-            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined]
+            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined AwaitBeaconWelcome AwaitBeaconId]
                 Upgrade => Ended [EndVersions] K5;
-            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined]
+            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined AwaitBeaconWelcome AwaitBeaconId]
                 UnknownMessage => Ended [EndViolation] S10;
-            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined]
+            [AwaitChallenge NeedKey NeedLogin AwaitWelcome Welcomed AwaitJoinAck Joined AwaitBeaconWelcome AwaitBeaconId]
                 OtherEnding => Ended [] E1;
             [AwaitChallenge] ChallengeWithoutKey => Ended [EndViolation] X4;
+            [NeedKey] EncryptBeacon => AwaitBeaconWelcome [] K4;
+            [AwaitBeaconWelcome] BeaconWelcome => AwaitBeaconId [SendNetspeed SendBeaconJoin] N1;
+            [AwaitBeaconWelcome] BeaconWelcomeWithoutKey => Ended [EndViolation] X4;
+            [AwaitBeaconWelcome] Challenge => Ended [EndViolation] N2;
+            [AwaitBeaconId] BeaconId => Joined [SendBeaconAck TellBeaconAccepted TellJoined] N1;
         }
     }
 

@@ -83,6 +83,9 @@ pub(super) fn check_send(
     result: Result<Option<SendId>, CallError>,
     ledgers: &mut Ledgers,
 ) -> Checked<Result<(), CallError>> {
+    if let Ok(Some(id)) = result {
+        ledgers.check_new_id(end, id)?;
+    }
     match model.filter(|model| !model.is_drained()) {
         Some(model) => {
             if let Some(digest) = model.check_send(bunch, result)? {

@@ -40,7 +40,11 @@ struct Ledger {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Ledgers(BTreeMap<EndId, Ledger>);
+pub(super) struct Ledgers {
+    ends: BTreeMap<EndId, Ledger>,
+    /// The latest id that each client has given out, and under `None` the server.
+    last_ids: BTreeMap<Option<usize>, SendId>,
+}
 
 fn reliable_by_channel(bunches: &[Digest]) -> BTreeMap<ChannelIndex, Vec<Digest>> {
     let mut channels = BTreeMap::<_, Vec<_>>::new();
@@ -53,10 +57,10 @@ fn reliable_by_channel(bunches: &[Digest]) -> BTreeMap<ChannelIndex, Vec<Digest>
 impl Ledgers {
     /// The ledger of an end, unless it is past checking.
     fn of(&mut self, end: EndId) -> Option<&mut Ledger> {
-        if self.0.len() == MOST_ENDS && !self.0.contains_key(&end) {
+        if self.ends.len() == MOST_ENDS && !self.ends.contains_key(&end) {
             return None;
         }
-        let ledger = self.0.entry(end).or_default();
+        let ledger = self.ends.entry(end).or_default();
         ledger.is_tainted |= ledger.sent.len().max(ledger.received.len()) >= MOST_BUNCHES;
         (!ledger.is_tainted).then_some(ledger)
     }
@@ -67,6 +71,14 @@ impl Ledgers {
         let sender = origin.filter(|origin| origin.1 == cookie).map(|origin| origin.0);
         ledger.partner = ledger.partner.or(sender);
         ledger.is_tainted = sender.is_none() || ledger.partner != sender;
+    }
+
+    /// Checks that an endpoint's ids rise, over all its connections.
+    pub fn check_new_id(&mut self, end: EndId, id: SendId) -> Checked {
+        let client = if let EndId::Client(index, _) = end { Some(index) } else { None };
+        let last = self.last_ids.insert(client, id);
+        require!("R15", last < Some(id), "an id after {last:?}", "{id:?}");
+        Ok(())
     }
 
     pub fn note_sent(&mut self, end: EndId, bunch: Digest, receipt: Option<SendId>) {
@@ -89,9 +101,9 @@ impl Ledgers {
     /// Checks each pair of ends whose packets have been each other's alone, and says whether there was one.
     pub fn check(&self, open_ends: &BTreeSet<EndId>) -> Checked<bool> {
         let mut has_checked = false;
-        for (end, receiver) in self.0.iter().filter(|(_, ledger)| !ledger.is_tainted) {
+        for (end, receiver) in self.ends.iter().filter(|(_, ledger)| !ledger.is_tainted) {
             if let Some((partner, sender)) =
-                receiver.partner.and_then(|it| self.0.get_key_value(&it))
+                receiver.partner.and_then(|it| self.ends.get_key_value(&it))
                 && !sender.is_tainted
                 && sender.partner.is_none_or(|back| back == *end)
             {

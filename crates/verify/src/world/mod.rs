@@ -32,6 +32,7 @@ use crate::model::{ConnectionModel, Mask, one_spelling};
 use client::ClientEnd;
 use ledger::{EndId, Origin};
 use playable::{MOST_ROUNDS, Playable, unworkable};
+use questions::Questions;
 pub use run::{Outcome, Run};
 use server::ServerEnd;
 use surroundings::Surroundings;
@@ -307,7 +308,8 @@ impl Testbed for World {
 
     fn call(&mut self, by: Side, client: usize, handle: Handle, call: Call) -> Checked {
         // An answer needs the id that came with its question.
-        if std::mem::take(&mut self.pause.events) {
+        let needs_id = by == Side::Server || Questions::is_answer(call);
+        if (needs_id || !self.pause.outlasts_calls) && std::mem::take(&mut self.pause.events) {
             self.settle()?;
         }
         let Some(end) = self.end(by, client) else { return Ok(()) };

@@ -35,6 +35,12 @@ impl Questions {
         *asked = Asked { latest: id, earlier: asked.latest };
     }
 
+    /// Whether a client's call names a travel.
+    pub fn is_answer(call: Call) -> bool {
+        use Call::{Encrypt, Login, MapFailed, MapLoaded, OldMapLoaded, Unresolved, Yes};
+        matches!(call, Encrypt | Login | MapLoaded | OldMapLoaded | MapFailed | Yes | Unresolved)
+    }
+
     fn answered_by(self, call: Call) -> Asked {
         match call {
             Call::Encrypt | Call::Login => self.login,

@@ -7,6 +7,7 @@ use uewire_proto::codec::bunch::Partial;
 use uewire_proto::codec::cookie::Cookie;
 use uewire_proto::codec::handshake::{Step, Ticket, Timestamp, VersionHeader};
 use uewire_proto::codec::message::*;
+use uewire_proto::codec::primitive::{NetGuid, PlayerId};
 use uewire_proto::codec::url::{TravelType, Url};
 use uewire_proto::codec::{ChannelSeq, PacketSeq};
 use uewire_proto::handshake::{HandshakeClient, HandshakeEvent};
@@ -77,6 +78,12 @@ fn message(input: &str, profile: &Profile) -> ControlMessage {
                 profile,
             ))
         }
+        "BeaconWelcome" => Message::BeaconWelcome,
+        "BeaconJoin" => {
+            Message::BeaconJoin { beacon_type: "B".into(), player_id: PlayerId::new("", profile) }
+        }
+        "BeaconAssignGUID" => Message::BeaconAssignGUID { guid: NetGuid(2) },
+        "BeaconNetGUIDAck" => Message::BeaconNetGUIDAck { beacon_type: "B".into() },
         "Netspeed" => Message::Netspeed { rate: 1 },
         "Join" => Message::Join,
         "Challenge" => Message::Challenge { challenge: "".into() },
@@ -102,7 +109,16 @@ fn the_server_login_follows_its_table() {
             let (mut config, mut out) = (ServerConfig::new(profile, NetworkVersion(0)), Vec::new());
             config.require_encryption = input.ends_with("policy");
             config.accept_encryption = true;
+            config.beacon_host = input.ends_with("beacon host");
             match input {
+                "accept_hello, at a beacon host" | "encrypt, at a beacon host" => {
+                    _ = login.accept_hello(input.starts_with("encrypt"), &config, &mut out)
+                }
+                "accept_beacon" => _ = login.accept_beacon(NetGuid(2), &config, &mut out),
+                "BeaconJoin" if login.state() != ServerLoginState::AwaitBeaconJoin => return None,
+                "BeaconNetGUIDAck" if login.state() != ServerLoginState::AwaitBeaconAck => {
+                    return None;
+                }
                 "accept_hello" | "encrypt" => {
                     _ = login.accept_hello(input == "encrypt", &config, &mut out)
                 }
@@ -129,13 +145,15 @@ fn the_server_login_follows_its_table() {
     assert_eq!(rows.len(), tables::SERVER_LOGIN.rows.len());
 }
 
-// Rules: K2 K3 K4 K5 K6 K7
-#[test]
-fn the_client_login_follows_its_table() {
+/// The rows that the login of a game's client, or of a beacon's, takes.
+fn client_rows(is_beacon: bool) -> BTreeSet<usize> {
+    use ClientLoginState::{AwaitBeaconId, AwaitBeaconWelcome, AwaitChallenge};
     let (profile, url) = (profile("4.21"), "?EncryptionToken=t".parse::<Url>().unwrap());
-    let config = ClientConfig::new(profile, NetworkVersion(0));
+    let mut config = ClientConfig::new(profile, NetworkVersion(0));
+    config.beacon_type = is_beacon.then(|| "B".into());
     let start = ClientLogin::new(TravelId::default(), &url, &config, &mut Vec::new());
-    let rows = explore(
+    let first = start.state();
+    explore(
         &tables::CLIENT_LOGIN,
         start,
         |login| first_word(&login.state()),
@@ -144,23 +162,33 @@ fn the_client_login_follows_its_table() {
             config.common.unprotected.allow_cleartext = true;
             config.own_login = input.ends_with("own Login");
             config.require_encryption = input.ends_with("required key");
+            let only_in = match input {
+                "EncryptionAck for our token" => Some(first),
+                "BeaconAssignGUID" => Some(AwaitBeaconId),
+                _ if input.starts_with("BeaconWelcome") => Some(AwaitBeaconWelcome),
+                _ => input.starts_with("Challenge,").then_some(AwaitChallenge),
+            };
             match input {
+                _ if only_in.is_some_and(|state| state != login.state()) => return None,
+                "encrypt" | "encrypt, for a beacon" if is_beacon == (input == "encrypt") => {
+                    return None;
+                }
+                "encrypt" | "encrypt, for a beacon" => _ = login.key_supplied(),
                 "login" => _ = login.login(message("Login", &profile), &mut out),
-                "encrypt" => _ = login.key_supplied(),
                 "join" => _ = login.join(&config, &mut out),
                 "Ack of Join" => login.handle_join_ack(&mut out),
                 "Other ending" => login.handle_close(),
-                _ if (input.contains(" for our ") || config.require_encryption)
-                    && login.state() != ClientLoginState::AwaitChallenge =>
-                {
-                    return None;
-                }
                 _ => login.handle_message(message(input, &profile), &config, &mut out),
             }
             Some(words(&out))
         },
-    );
-    assert_eq!(rows.len(), tables::CLIENT_LOGIN.rows.len());
+    )
+}
+
+// Rules: K2 K3 K4 K5 K6 K7
+#[test]
+fn the_client_login_follows_its_table() {
+    assert_eq!((&client_rows(false) | &client_rows(true)).len(), tables::CLIENT_LOGIN.rows.len());
 }
 
 // Rules: T2 T3 T4 T5 T6 T7

@@ -34,6 +34,25 @@ fn an_ack_does_not_go_back_when_the_first_packet_of_the_peer_leaps_over_half_of_
     assert!(!outcome.unwrap_or_else(|failure| panic!("{failure}")).joined);
 }
 
+// Rules: E14 P10
+#[test]
+fn a_kick_arrives_although_a_call_has_crossed_its_actors_close() {
+    let text = r#"uewire-scenario 3
+        {"profile":"4.22","start":"joined","switches":["players"]}
+        {"step":"game","call":"spawn_public"}
+        {"step":"game","call":"spawn","owned":true}
+        {"step":"lossy","rounds":6,"milliseconds":30,"late":30,"seed":20}
+        {"step":"game","call":"export","number":21}
+        {"step":"game","call":"spawn","number":13}
+        {"step":"game","call":"spawn","owned":true}
+        {"step":"game","call":"named_rpc","by":"client","actor":3,"number":1}
+        {"step":"game","call":"close","actor":3}
+        {"step":"game","call":"kick"}"#;
+    let outcome = text.parse::<Scenario>().unwrap().narrate();
+    let story = outcome.unwrap_or_else(|failure| panic!("{failure}")).story;
+    assert!(story.iter().any(|line| line.contains("Kicked")), "{story:#?}");
+}
+
 #[test]
 fn data_may_follow_the_cookie_of_a_response_whose_ack_was_never_sent() {
     // The first connection ends, and the queue of replies has no room for the second one's ack.

@@ -33,7 +33,7 @@ use crate::{
     Timers, WholeBunch,
 };
 use player_state::Roster;
-use replica::{Replica, sending};
+use replica::{Purpose, Replica, sending};
 use world::{Version, World};
 
 /// The properties RemoteRole and Role with which a player's own controller opens: it is an
@@ -204,6 +204,28 @@ impl PlayerServer {
         replica.send_close(&mut self.server, actor.object, channel, reason)?;
         replica.retire(actor.object, channel);
         self.world.remove_viewer(actor.object, actor.connection);
+        Ok(())
+    }
+
+    /// As [`close`](Self::close), with blocks that the client is told of just before, such as a last RPC.
+    pub fn close_with(
+        &mut self,
+        actor: ActorId,
+        blocks: Vec<Block<'_>>,
+        reason: CloseReason,
+    ) -> Result<(), PlayerError> {
+        let replica = replica_of(&mut self.replicas, actor)?;
+        let (object, channel) = (actor.object, replica.actor(actor.object)?.channel);
+        let mut bunch = bunch::of_blocks(channel, blocks, true, &sending(&self.server))?;
+        bunch.close = Some(reason);
+        replica.send_tracked(
+            &mut self.server,
+            &mut bunch,
+            None,
+            Purpose::Close { object, channel },
+        )?;
+        replica.retire(object, channel);
+        self.world.remove_viewer(object, actor.connection);
         Ok(())
     }
 

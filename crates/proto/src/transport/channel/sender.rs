@@ -11,6 +11,8 @@ struct Slot<F> {
     fragment: F,
     receipt: Option<SendId>,
     acked: bool,
+    /// How many of its losses have been counted.
+    losses: u8,
 }
 
 /// The sending half of a channel: it numbers reliable fragments and keeps each until it is acked.
@@ -66,7 +68,7 @@ impl<F> ChannelSender<F> {
     /// it are acked.
     #[inline]
     pub fn push(&mut self, fragment: F, receipt: Option<SendId>) {
-        self.slots.push_back(Slot { fragment, receipt, acked: false });
+        self.slots.push_back(Slot { fragment, receipt, acked: false, losses: 0 });
     }
 
     /// The next fragment that may go out for the first time.
@@ -96,6 +98,13 @@ impl<F> ChannelSender<F> {
         if let Some(index) = self.index(seq) {
             self.slots[index].acked = true;
         }
+    }
+
+    /// Counts a loss of this fragment, and gives the count.
+    pub(crate) fn count_loss(&mut self, seq: ChannelSeq) -> u8 {
+        let Some(index) = self.index(seq) else { return 0 };
+        self.slots[index].losses += 1;
+        self.slots[index].losses
     }
 
     /// The oldest fragment and its receipt, if it has been acked. This makes room in the window.

@@ -25,6 +25,9 @@ use pacer::Pacer;
 /// How many unacked control fragments a client retransmits on its timer (R12).
 const OPENING_FRAGMENTS: usize = 8;
 
+/// How often a server that has ended retransmits a fragment of a closed actor (E14).
+const LAST_RETRANSMISSIONS: u8 = 5;
+
 /// What may go into the next packet.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Gate {
@@ -115,6 +118,10 @@ pub(super) struct SendQueue {
     unacked_data: usize,
     /// Whether a reliable fragment has been acked since [`take_progress`](Self::take_progress).
     has_progress: bool,
+    /// Whether the connection is a server's and has ended, and whether it has since given up a
+    /// fragment (E14).
+    pub may_give_up: bool,
+    has_given_up: bool,
     /// How many unreliable bunches have expired since the application was last told.
     pub expired: u32,
     /// The latest tracked unreliable bunch that has gone out or has expired.
@@ -145,7 +152,10 @@ impl SendQueue {
         // Without pacing, the close is queued behind the unreliable data and cannot overtake it.
         let could_overtake = (self.is_paced() && !self.unreliable.is_empty())
             || self.active_backlog().is_some_and(Backlog::has_unreliable);
-        self.is_data_acked() && !could_overtake
+        let is_reliable = |(_, entry): &(PacketSeq, Entry)| matches!(entry, Entry::Reliable(..));
+        let is_rest_acked =
+            self.has_given_up && self.is_idle() && !self.in_flight.iter().any(is_reliable);
+        (self.is_data_acked() || is_rest_acked) && !could_overtake
     }
 
     /// Whether a reliable fragment has been acked since the last call.
@@ -355,8 +365,9 @@ impl SendQueue {
         while let Some(&(_, entry)) = self.in_flight.front().filter(|(seq, _)| *seq == packet) {
             self.in_flight.pop_front();
             match entry {
-                // A lost fragment goes out again under the same reliable number (R4).
-                Entry::Reliable(..) if !is_acked => self.retransmit.push_back(entry),
+                Entry::Reliable(slot, seq) if !is_acked => {
+                    self.handle_fragment_loss(channels.at_mut(slot), seq);
+                }
                 Entry::Reliable(slot, seq) => {
                     let channel = channels.at_mut(slot);
                     self.handle_fragment_ack(channel, seq, pool, &mut report);
@@ -373,6 +384,19 @@ impl SendQueue {
                 }
                 Entry::Unreliable(_) => {}
             }
+        }
+    }
+
+    /// A lost fragment goes out again under the same reliable number (R4).
+    ///
+    /// A client acks a closed actor's bunch only once its own calls on that actor are acked (R19),
+    /// and a server that has ended acks none (E4). So that server gives up in the end (E14).
+    fn handle_fragment_loss(&mut self, channel: &mut Channel, seq: ChannelSeq) {
+        let is_counted = self.may_give_up && channel.is_closed_actor();
+        if is_counted && channel.sender.count_loss(seq) > LAST_RETRANSMISSIONS {
+            self.has_given_up = true;
+        } else {
+            self.retransmit.push_back(Entry::Reliable(channel.slot, seq));
         }
     }
 

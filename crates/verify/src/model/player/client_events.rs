@@ -31,6 +31,9 @@ impl Session {
         let location = seen.transform.map(|transform| transform.location());
         require_eq!("P2", "the location", Some([actor.place, 0.0, 0.0]), location);
         require!("P4", seen.channel.0 >= 3, "a channel from 3 up", "{seen:?}");
+        // A call that an unreliable close has overtaken may still come, at any time.
+        let is_spent = self.spent_channels.contains(&seen.channel);
+        require!("P4", !is_spent, "no channel again after an unreliable close", "{seen:?}");
         self.view.opened(seen.id, seen.channel)
     }
 

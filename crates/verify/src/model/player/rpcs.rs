@@ -19,7 +19,7 @@ pub(crate) const VOICE: NetGuid = NetGuid(0);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RpcSerial(pub u32);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SentRpc {
     pub sender: Side,
     pub object: NetGuid,

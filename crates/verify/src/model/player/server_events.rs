@@ -98,6 +98,7 @@ impl GameModel {
                 let is_due = session.abandoned.contains(&actor.object());
                 require!("P4", is_due, "a close that the client has sent", "{event:?}");
                 owns(actor)?;
+                session.spent_channels.extend(session.closed_unreliably.get(&actor.object()));
                 self.closed(address, actor.object(), CloseReason::DESTROYED);
             }
             E::Beacon { actor, .. } => {

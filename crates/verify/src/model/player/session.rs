@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use uewire_proto::codec::bunch::CloseReason;
+use uewire_proto::codec::bunch::{ChannelIndex, CloseReason};
 use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::codec::url::Url;
 use uewire_proto::player::{ActorId, TravelOrder};
@@ -55,6 +55,9 @@ pub(crate) struct Session {
     pub closes: BTreeMap<NetGuid, Vec<CloseReason>>,
     /// The actors whose channel the client has closed.
     pub abandoned: BTreeSet<NetGuid>,
+    /// Those of them whose close was unreliable, and the channels of such closes that have arrived.
+    pub closed_unreliably: BTreeMap<NetGuid, ChannelIndex>,
+    pub(super) spent_channels: BTreeSet<ChannelIndex>,
     /// The id that the client has been given for its beacon, and whether ClientOnConnected has come.
     pub(super) beacon: Option<NetGuid>,
     pub(super) is_beacon_greeted: bool,

@@ -11,14 +11,13 @@ use uewire_sim::scenario::TravelKind;
 
 use super::Session;
 use crate::model::travel::{Effect, TravelModel, destination};
-use crate::model::{Env, Event, Expected};
+use crate::model::{Env, Expected};
 
 /// It follows the client's events. A request takes effect only once those have all been polled (T1).
 #[derive(Debug)]
 pub(crate) struct Traveller {
     pub travel: TravelModel,
     follows_orders: bool,
-    is_beacon: bool,
     /// The server of the handshake or the connection, until that has drained.
     pub server: Option<SocketAddr>,
     /// The URL of the server's map that the client is on, or is loading.
@@ -30,21 +29,15 @@ pub(crate) struct Traveller {
 
 impl Traveller {
     pub fn new(config: &ClientConfig, follows_orders: bool) -> Self {
-        let travel = TravelModel::new(&config.default_map);
+        let travel = TravelModel::new(config);
         Self {
             travel,
             follows_orders,
-            is_beacon: config.beacon_type.is_some(),
             server: None,
             here: None,
             is_leaving: false,
             expected: Expected::default(),
         }
-    }
-
-    /// Whether the application has been asked to load a map. That of a beacon never is (N2).
-    pub fn is_loading(&self) -> bool {
-        self.travel.is_loading() && !self.is_beacon
     }
 
     pub fn take(
@@ -120,7 +113,6 @@ impl Traveller {
         self.server = self.server.or_else(|| self.travel.begin_session());
         for effect in self.travel.effects.drain(..) {
             match effect {
-                Effect::Tell(_, Event::LoadMap(..)) if self.is_beacon => {}
                 Effect::Tell(rule, event) => self.expected.push(rule, event),
                 Effect::Disconnect | Effect::Join => {}
             }

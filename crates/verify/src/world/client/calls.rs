@@ -69,7 +69,22 @@ impl ClientEnd {
         call: Call,
         outside: &mut Surroundings,
     ) -> Checked {
+        // Left to chance, a wrong id would seldom meet the question that it could be taken to answer.
+        if handle == Handle::Live && Questions::is_answer(call) {
+            self.make_call(Handle::Ended, foreign, call, outside)?;
+            self.make_call(Handle::Foreign, foreign, call, outside)?;
+        }
         outside.story.tell(|| format!("      client {} calls {call:?}", self.index));
+        self.make_call(handle, foreign, call, outside)
+    }
+
+    fn make_call(
+        &mut self,
+        handle: Handle,
+        foreign: Questions,
+        call: Call,
+        outside: &mut Surroundings,
+    ) -> Checked {
         let Self { endpoint, model, asked, .. } = self;
         let env = &mut outside.env;
         let profile = endpoint.config().common.profile;

@@ -1,5 +1,7 @@
 //! The calls by which a game's server makes, changes and ends actors.
 
+use std::net::SocketAddr;
+
 use uewire_proto::codec::Side;
 use uewire_proto::codec::actor::{Handle, Transform};
 use uewire_proto::codec::bunch::CloseReason;
@@ -14,17 +16,39 @@ use super::content::{archetype, is_path};
 use super::handles::Callee;
 use crate::model::player::{Actor, BOUND, GAME_PROPERTIES, Kind, Reach, ServerIndex};
 
+/// The side that makes the call of a step.
+fn caller(step: &GameStep) -> Side {
+    use GameCall::*;
+    match step.call {
+        SetClass | JoinAgain | UnreliableClose => Side::Client,
+        Close | Rpc | NamedRpc | UnreliableRpc | TwoRpcs | SubobjectRpc | SendBunch
+        | SendTracked => step.by(),
+        _ => Side::Server,
+    }
+}
+
 impl Game {
+    /// Plays the first step that waits for this side of a client's connection to be told of an RPC.
+    pub(super) fn react(&mut self, side: Side, address: SocketAddr, actor: NetGuid) -> Checked {
+        let is_due = |(client, step): &(usize, GameStep)| {
+            let named = self.callee(*client, step.handle).and_then(|callee| callee.address);
+            caller(step) == side && named == Some(address)
+        };
+        let Some(place) = self.reactions.iter().position(is_due) else { return Ok(()) };
+        let (client, step) = self.reactions.remove(place);
+        self.outside.story.tell(|| format!("      the {side} reacts with {:?}", step.call));
+        // Other events may still wait, as they do in a pause.
+        let pause = self.pause;
+        (self.pause.events, self.told) = (true, Some(actor));
+        self.play(client, &step)?;
+        self.pause = pause;
+        Ok(())
+    }
+
     /// Makes the call of a step once.
     pub(super) fn play(&mut self, client: usize, step: &GameStep) -> Checked {
         use GameCall::*;
-        let is_either_sides = matches!(
-            step.call,
-            Close | Rpc | NamedRpc | UnreliableRpc | SubobjectRpc | SendBunch | SendTracked
-        );
-        if matches!(step.call, SetClass | JoinAgain)
-            || (is_either_sides && step.by() == Side::Client)
-        {
+        if caller(step) == Side::Client {
             return self.play_client(client, step);
         }
         let callee = self.callee(client, step.handle);

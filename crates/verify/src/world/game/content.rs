@@ -81,24 +81,30 @@ pub(super) fn is_path(text: &str) -> bool {
 pub(super) struct Ping {
     pub field: NetField<'static>,
     pub values: [Value; 2],
+    /// The same call with the next number.
+    second: NetField<'static>,
 }
 
 impl Ping {
     pub fn new(RpcSerial(serial): RpcSerial, named: Option<NetGuid>, cx: &Context) -> Self {
-        let field = NetField::rpc(PING, &(Some(serial), named.map(ObjectRef::new)), cx);
-        let values = [serial.into(), named.unwrap_or(NetGuid(0)).into()];
-        Self { field: field.expect("a number and an id encode"), values }
+        let [field, second] = [serial, serial + 1].map(|serial| {
+            let field = NetField::rpc(PING, &(Some(serial), named.map(ObjectRef::new)), cx);
+            field.expect("a number and an id encode")
+        });
+        Self { field, second, values: [serial.into(), named.unwrap_or(NetGuid(0)).into()] }
     }
 
-    /// The call as a block of the actor, or with `SubobjectRpc` of a sub-object.
+    /// The block that a step sends, on an actor of this bound.
     pub fn blocks(self, call: GameCall, bound: FieldBound) -> Vec<Block<'static>> {
-        let subobject = Target::Existing(ObjectRef::new(NetGuid(1000)));
-        let (target, bound) = if call == GameCall::SubobjectRpc {
-            (subobject, BOUND)
-        } else {
-            (Target::Actor, bound)
+        let block = match call {
+            GameCall::TwoRpcs => Block::of_fields(Target::Actor, &[self.field, self.second], bound),
+            GameCall::SubobjectRpc => {
+                let subobject = Target::Existing(ObjectRef::new(NetGuid(1000)));
+                Block::of_fields(subobject, &[self.field], BOUND)
+            }
+            _ => Block::of_fields(Target::Actor, &[self.field], bound),
         };
-        vec![Block::of_fields(target, &[self.field], bound).expect("the index is in bounds")]
+        vec![block.expect("the index is in bounds")]
     }
 }
 

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use uewire_proto::channel::ChannelError;
 use uewire_proto::codec::Profile;
 use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::player::{ActorId, PlayerError};
@@ -94,6 +95,7 @@ impl Game {
             Subject::Spawned => self.spawned(session.server, step.actor.into(), is_candidate),
             Subject::Controller => session.controller,
             Subject::PlayerState => session.player_state,
+            Subject::Told => self.told,
         }
     }
 
@@ -156,7 +158,15 @@ impl Game {
         verdict: (&'static str, bool),
         result: Result<T, PlayerError>,
     ) -> Checked<Option<T>> {
-        let is_ending = self.session(callee).is_some_and(|session| session.is_ending);
+        let session = self.session(callee);
+        let is_ending = session.is_some_and(|session| session.is_ending);
+        // The client's close of a channel may be among the events that wait.
+        let may_wait =
+            self.pause.events && session.is_some_and(|it| !it.abandoned.is_disjoint(&it.sight));
+        let closed = PlayerError::Call(ChannelError::NotOpen.into());
+        if may_wait && result.as_ref().err() == Some(&closed) {
+            return Ok(None);
+        }
         self.accepted(verdict, is_ending, result)
     }
 }

@@ -30,8 +30,8 @@ impl Game {
             Some(Callee { server: session.server, id: session.id?, address: Some(address) })
         }));
         let is_asking = |&index: &usize| {
-            let traveller = &self.guests[index].traveller;
-            traveller.is_loading() || traveller.travel.next == Some(Destination::Unresolved)
+            let travel = &self.guests[index].traveller.travel;
+            travel.is_loading() || travel.next == Some(Destination::Unresolved)
         };
         let clients = Vec::from_iter((0..self.guests.len()).filter(is_asking));
         callees.iter().try_for_each(|&callee| self.server_call(callee, Call::Yes))?;
@@ -183,9 +183,9 @@ impl Game {
         let foreign = if other == index { Default::default() } else { self.guests[other].asked };
         let profile = self.profile();
         let Guest { client, traveller, asked, address, .. } = &mut self.guests[index];
-        let is_loading = traveller.is_loading();
+
         let (travel, env) = (&mut traveller.travel, &mut self.outside.env);
-        let call = if call == Call::Yes && is_loading { Call::MapLoaded } else { call };
+        let call = if call == Call::Yes && travel.is_loading() { Call::MapLoaded } else { call };
         self.outside.story.tell(|| format!("      client {index} calls {call:?}"));
         let (id, is_latest) = asked.id_for(call, handle, foreign);
         let session = self.model.sessions.entry(*address).or_default();
@@ -195,17 +195,13 @@ impl Game {
                 if is_latest && travel.state == State::Seamless {
                     session.loaded_seamlessly(travel.target.map());
                 }
-                (
-                    "T6",
-                    is_latest && is_loading && travel.step(Input::MapLoaded, None, env),
-                    client.map_loaded(id),
-                )
+                ("T6", is_latest && travel.step(Input::MapLoaded, None, env), client.map_loaded(id))
             }
             Call::MapFailed => {
                 let cause = Some(Cause::Load("missing".into()));
                 (
                     "T7",
-                    is_latest && is_loading && travel.step(Input::MapFailed, cause, env),
+                    is_latest && travel.step(Input::MapFailed, cause, env),
                     client.map_failed(id, "missing"),
                 )
             }

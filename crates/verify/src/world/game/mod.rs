@@ -15,14 +15,15 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use uewire_proto::codec::bunch::ChannelIndex;
+use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::codec::{Datagram, Ids, Profile, Side};
 use uewire_proto::player::{PlayerClient, PlayerServer};
 use uewire_proto::{CallError, Client, InsecureRng, Instant, Server, WholeBunch};
 use uewire_sim::Network;
 use uewire_sim::report::Checked;
 use uewire_sim::scenario::{
-    Call, GameStep, Handle, LinkNumbers, Overheard, Pause, Place, Setup, Step, Switch, Testbed,
-    TravelKind,
+    Call, GameStep, Handle, LinkNumbers, Overheard, Pause, Place, Setup, Step, Subject, Switch,
+    Testbed, TravelKind,
 };
 use uewire_sim::wire::{Flight, Wire};
 
@@ -65,6 +66,9 @@ pub(super) struct Game {
     pause: Pause,
     /// The latest number that has been made up, for a value, a place or an RPC.
     serial: u32,
+    /// The steps that wait for an RPC to be told, each with its client, and the actor of that RPC.
+    reactions: Vec<(usize, GameStep)>,
+    told: Option<NetGuid>,
     /// How many events there have been.
     events: usize,
     /// Whether a call has changed the timers or the pacing of a connection.
@@ -111,6 +115,8 @@ impl Game {
             is_answering: !setup.has(Switch::Manual),
             pause: Pause::default(),
             serial: 0,
+            reactions: Vec::new(),
+            told: None,
             events: 0,
             is_retuned: false,
         };
@@ -267,6 +273,10 @@ impl Testbed for Game {
     }
 
     fn game(&mut self, client: usize, step: &GameStep) -> Checked {
+        if step.on == Subject::Told {
+            self.reactions.push((client, step.clone()));
+            return Ok(());
+        }
         (0..=step.more).try_for_each(|_| self.play(client, step))
     }
 

@@ -103,6 +103,10 @@ impl Game {
             {
                 require_eq!("P4", "set_bound to give", Ok(()), client.set_bound(actor.id, BOUND));
             }
+            ClientPlayerEvent::Rpc { actor, .. } => {
+                let address = *address;
+                self.react(Side::Client, address, actor)?;
+            }
             ClientPlayerEvent::Connection(ClientEvent::Bunch(bunch)) => client.recycle(bunch),
             ClientPlayerEvent::Connection(ClientEvent::Drained { .. }) => {
                 address.set_port(address.port() + 1);
@@ -162,19 +166,24 @@ impl Game {
     }
 
     fn take_server_events(&mut self, index: ServerIndex) -> Checked {
-        let (server, env) = (&mut self.hosts[index.0].server, &mut self.outside.env);
-        while !self.pause.events
-            && let Some((id, event)) =
-                announced(server.poll_timeout(), env.now, server.poll_event())?
-        {
+        while !self.pause.events {
+            let server = &mut self.hosts[index.0].server;
+            let Surroundings { env, story, .. } = &mut self.outside;
+            let Some((id, event)) = announced(server.poll_timeout(), env.now, server.poll_event())?
+            else {
+                break;
+            };
             self.events += 1;
-            let number = index.0;
-            self.outside
-                .story
-                .tell(|| format!("      server {number}, {id}: {}", story::of_server(&event)));
+            story.tell(|| format!("      server {}, {id}: {}", index.0, story::of_server(&event)));
             self.model.take_server_event((index, id), &event, server.player_state(id), env)?;
-            if let ServerPlayerEvent::Connection(ServerEvent::Bunch(bunch)) = event {
-                server.recycle(bunch);
+            match (event, self.model.address_of(index, id)) {
+                (ServerPlayerEvent::Connection(ServerEvent::Bunch(bunch)), _) => {
+                    server.recycle(bunch)
+                }
+                (ServerPlayerEvent::Rpc { actor, .. }, Some(address)) => {
+                    self.react(Side::Server, address, actor.object())?
+                }
+                _ => {}
             }
         }
         Ok(())

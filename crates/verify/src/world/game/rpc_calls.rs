@@ -39,7 +39,22 @@ impl SentRpc {
     }
 }
 
+impl Session {
+    fn note_rpc(&mut self, serial: RpcSerial, rpc: SentRpc, call: GameCall) {
+        if call == GameCall::TwoRpcs {
+            self.rpcs.note_sent(RpcSerial(serial.0 + 1), rpc.clone());
+        }
+        self.rpcs.note_sent(serial, rpc);
+    }
+}
+
 impl Game {
+    /// The number of an RPC. The next is left for a second one in the same block.
+    fn next_rpc(&mut self) -> RpcSerial {
+        self.next_serial();
+        RpcSerial(self.next_serial() - 1)
+    }
+
     pub(super) fn send_to_client(&mut self, callee: Callee, step: &GameStep) -> Checked {
         let (id, is_player) = (callee.id, self.is_player(callee));
         let text = format!("Because of №{}", self.next_serial());
@@ -96,7 +111,7 @@ impl Game {
     }
 
     fn send_bunch(&mut self, callee: Callee, call: GameCall) -> Checked {
-        let serial = RpcSerial(self.next_serial());
+        let serial = self.next_rpc();
         let (server, bunch) = (&mut self.hosts[callee.server.0].server, voice_bunch(serial));
         let result = match call {
             GameCall::SendTracked => server.send_tracked(callee.id, &bunch).map(Some),
@@ -123,7 +138,7 @@ impl Game {
         let exports = self.session(callee).map_or(&[][..], |session| &session.exports);
         let back = usize::from(step.number).checked_sub(1);
         let names = back.and_then(|back| exports.iter().rev().cycle().nth(back)).cloned();
-        let serial = RpcSerial(self.next_serial());
+        let serial = self.next_rpc();
         let cx = Context::new(self.profile(), Side::Server);
         let ping = Ping::new(serial, names.as_ref().map(|it| it.0), &cx);
         let server = &mut self.hosts[callee.server.0].server;
@@ -131,10 +146,13 @@ impl Game {
             (GameCall::NamedRpc, _) => server.call_named(actor, "Ping", ping.values),
             (_, None) => return Ok(()),
             (GameCall::Rpc, _) => server.call(actor, &ping.field),
+            (GameCall::ClosingRpc, Some(bound)) => {
+                server.close_with(actor, ping.blocks(step.call, bound), CloseReason::DESTROYED)
+            }
             (_, Some(bound)) => server.send(
                 actor,
                 ping.blocks(step.call, bound),
-                step.call == GameCall::SubobjectRpc,
+                step.call != GameCall::UnreliableRpc,
             ),
         };
         let is_sound = is_open && (step.call != GameCall::NamedRpc || kind == Kind::Hero);
@@ -142,13 +160,16 @@ impl Game {
             && let Some(session) = self.session_mut(callee)
         {
             let rpc = SentRpc { names, ..SentRpc::new(Side::Server, actor.object(), step.call) };
-            session.rpcs.note_sent(serial, rpc);
+            session.note_rpc(serial, rpc, step.call);
+            if let Some(address) = callee.address.filter(|_| step.call == GameCall::ClosingRpc) {
+                self.model.closed(address, actor.object(), CloseReason::DESTROYED);
+            }
         }
         Ok(())
     }
 
     pub(super) fn play_client(&mut self, index: usize, step: &GameStep) -> Checked {
-        let serial = RpcSerial(self.next_serial());
+        let serial = self.next_rpc();
         let address = self.guests[index].address;
         let Some(session) = self.model.sessions.get(&address) else { return Ok(()) };
         let has_sent_join = session.has_joined || session.question == Some(Question::Join);
@@ -207,7 +228,9 @@ impl Game {
                 let result = client.set_class(object, name);
                 return self.accepted(("P6", is_sound), false, result).map(drop);
             }
-            (GameCall::Close, _) => {
+            // If the close is lost, the ends disagree for good, and no update could ever be acked.
+            (GameCall::UnreliableClose, _) if actor.kind != Kind::Unknown => return Ok(()),
+            (GameCall::Close | GameCall::UnreliableClose, _) => {
                 // The layer does not know of this close, so it would take a later opening for a second one.
                 let channel = session
                     .view
@@ -216,10 +239,15 @@ impl Game {
                     .filter(|_| is_open && actor.reach == Reach::OneClient);
                 let is_current = !self.pause.events && !session.closes.contains_key(&object);
                 let close = channel.filter(|_| is_current && session.controller != Some(object));
-                let close =
-                    close.map(|&channel| WholeBunch::closing(channel, CloseReason::DESTROYED));
-                if close.is_some_and(|close| client.send_bunch(&close).is_ok()) {
-                    self.model.session(address).abandoned.insert(object);
+                let Some(&channel) = close else { return Ok(()) };
+                let mut close = WholeBunch::closing(channel, CloseReason::DESTROYED);
+                close.reliable = step.call == GameCall::Close;
+                if client.send_bunch(&close).is_ok() {
+                    let session = self.model.session(address);
+                    session.abandoned.insert(object);
+                    session
+                        .closed_unreliably
+                        .extend((!close.reliable).then_some((object, channel)));
                 }
                 return Ok(());
             }
@@ -229,7 +257,7 @@ impl Game {
             (_, Some(bound)) => client.send(
                 object,
                 ping.blocks(step.call, bound),
-                step.call == GameCall::SubobjectRpc,
+                step.call != GameCall::UnreliableRpc,
             ),
         };
         // The close of the actor or of the connection may be among the events that wait.
@@ -239,7 +267,7 @@ impl Game {
         let mut rpc = SentRpc::new(Side::Client, object, step.call);
         rpc.is_owed &= !has_closed && (actor.is_owned || session.pawn() == Some(object));
         if self.accepted(("P4", is_sound), false, result)?.is_some() {
-            self.model.session(address).rpcs.note_sent(serial, rpc);
+            self.model.session(address).note_rpc(serial, rpc, step.call);
         }
         Ok(())
     }

@@ -48,6 +48,7 @@ impl ServerEnd {
             State::JudgeHello => Some(Call::AcceptHello),
             State::JudgeLogin => Some(Call::AcceptLogin),
             State::JudgeJoin => Some(Call::AcceptJoin),
+            State::JudgeBeacon => Some(Call::AcceptBeacon),
             _ => None,
         }
     }
@@ -160,13 +161,10 @@ impl ServerEnd {
                     endpoint.with(|server| server.accept_login_with(id, welcome(), extra.clone()));
                 return Some(("S4", false, result));
             }
-            // The server of a scenario is no beacon host, so no client has asked for one.
             Call::AcceptBeacon => {
-                return Some((
-                    "S4",
-                    false,
-                    endpoint.with(|server| server.accept_beacon(id, NetGuid(2))),
-                ));
+                let guid = NetGuid(2);
+                let result = endpoint.with(|server| server.accept_beacon(id, guid));
+                (Input::AcceptBeacon, Some(Message::BeaconAssignGUID { guid }), result)
             }
             Call::Refuse => {
                 let failure = Message::Failure { reason: "No.".into() };
