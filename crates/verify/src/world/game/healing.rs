@@ -34,6 +34,9 @@ impl Game {
         if is_played {
             self.change_one_value()?;
         }
+        if is_played && self.setup.has(Switch::SmallLimits) {
+            self.fill_channels()?;
+        }
         let limits_rate_alone = !self.setup.has(Switch::SmallLimits) && !self.is_retuned;
         if is_played && self.setup.has(Switch::LowRate) && limits_rate_alone {
             self.flood()?;
@@ -129,6 +132,19 @@ impl Game {
             );
         }
         Ok(())
+    }
+
+    /// Shows more actors than there are channels. Each player must then have one on every channel,
+    /// so no refused call and no close may have cost an index.
+    fn fill_channels(&mut self) -> Checked {
+        self.outside.story.tell(|| "more actors appear than there are channels".into());
+        for server in [0, 1].map(ServerIndex) {
+            for _ in 0..self.hosts[server.0].server.server().config().common.limits.channels {
+                self.share(server, &GameStep::default(), Reach::Everyone)?;
+            }
+        }
+        self.settle()?;
+        self.come_to_rest()
     }
 
     /// Changes four times what the rate carries. The actors must then take turns.
