@@ -113,6 +113,9 @@ fields! {
         /// The type of an order.
         #[serde(skip_serializing_if = "is_default")]
         pub how: TravelKind,
+        /// Whether the caller's send buffer is filled first. It is only with `SmallLimits`.
+        #[serde(skip_serializing_if = "is_default")]
+        pub full: bool,
         /// How many more times the call is made.
         pub more: u16,
     }
@@ -195,6 +198,7 @@ impl GameStep {
             let most = if step.call == Spawn { 12 } else { 270 };
             step.more = dice.pick(&[3, 8, 12, most]);
         }
+        step.full = dice.one_in(6);
         step
     }
 }

@@ -99,6 +99,10 @@ impl Rpcs {
 
     /// Checks a bunch that has come through the layer unchanged.
     pub(super) fn take_bunch(&mut self, bunch: &WholeBunch, sender: Side) -> Checked {
+        // These only fill a send buffer.
+        if bunch.channel.0 == 1 && !bunch.reliable {
+            return Ok(());
+        }
         let bytes = bits::to_bytes(&bunch.payload).try_into().ok();
         let serial = bytes.filter(|_| bunch.channel.0 == 1).map(u32::from_le_bytes);
         let serial = serial.ok_or_else(|| broken!("P6", "no actor's bunch raw", "{bunch:?}"))?;

@@ -2,9 +2,11 @@
 
 use std::net::SocketAddr;
 
+use uewire_proto::WholeBunch;
 use uewire_proto::codec::Side;
 use uewire_proto::codec::actor::{Handle, Transform};
-use uewire_proto::codec::bunch::CloseReason;
+use uewire_proto::codec::bits::BitBuf;
+use uewire_proto::codec::bunch::{ChannelIndex, CloseReason};
 use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::codec::schema::Value;
 use uewire_proto::player::{Audience, PropertyKey, Spawn};
@@ -43,6 +45,22 @@ impl Game {
         self.play(client, &step)?;
         self.pause = pause;
         Ok(())
+    }
+
+    /// Sends unreliable bunches until not even an empty one fits, so that the step's call is pushed back.
+    pub(super) fn fill_send_buffer(&mut self, client: usize, step: &GameStep) {
+        let Some(callee) = self.callee(client, step.handle) else { return };
+        for bytes in [500, 0] {
+            let bunch =
+                WholeBunch::unreliable(ChannelIndex::VOICE, BitBuf::repeat(false, 8 * bytes));
+            match caller(step) {
+                Side::Client => while self.guests[client].client.send_bunch(&bunch).is_ok() {},
+                Side::Server => {
+                    let server = &mut self.hosts[callee.server.0].server;
+                    while server.send_bunch(callee.id, &bunch).is_ok() {}
+                }
+            }
+        }
     }
 
     /// Makes the call of a step once.

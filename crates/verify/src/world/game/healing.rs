@@ -112,14 +112,15 @@ impl Game {
                 self.set(server, hero, "Health", (-1).into())?;
             }
         }
-        let open = self.model.sessions.values().map(|it| {
-            it.view.open.keys().filter(|&object| it.sight.contains(object)).copied().collect()
+        let open = self.model.sessions.iter().map(|(&address, it)| {
+            let open = it.view.open.keys().filter(|&object| it.sight.contains(object));
+            (address, Vec::from_iter(open.copied()))
         });
-        let open: Vec<Vec<NetGuid>> = open.collect();
+        let open = Vec::from_iter(open);
         self.settle()?;
         self.come_to_rest()?;
-        for (session, open) in self.model.sessions.values().zip(open).filter(|it| it.0.is_playing())
-        {
+        let sessions = open.iter().map(|(address, open)| (&self.model.sessions[address], open));
+        for (session, open) in sessions.filter(|(session, _)| session.is_playing()) {
             let heroes = self.heroes(session.server).into_iter().filter(|it| open.contains(it));
             let mut told = session.view.told.clone();
             // A player who times out frees a channel, and another actor may open on that.

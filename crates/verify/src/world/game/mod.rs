@@ -277,6 +277,9 @@ impl Testbed for Game {
             self.reactions.push((client, step.clone()));
             return Ok(());
         }
+        if step.full && self.setup.has(Switch::SmallLimits) {
+            self.fill_send_buffer(client, step);
+        }
         (0..=step.more).try_for_each(|_| self.play(client, step))
     }
 
