@@ -1,13 +1,18 @@
 //! What the stateful fuzz targets and property tests run.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
 
 use uewire_proto::InsecureRng;
 use uewire_proto::transform::{AesGcm, PacketTransform, UnwrapError};
 
 use uewire_sim::scenario::{Failure, Focus, Scenario};
 
+use crate::world::minimised_within;
 use crate::{Outcome, Run};
+
+/// A fuzzer takes an input that runs for 25 s or more for a hang, and would then print no report.
+const MINIMISING_TIME: Duration = Duration::from_secs(15);
 
 /// Runs a scenario.
 ///
@@ -25,7 +30,8 @@ pub fn check(scenario: &Scenario) -> Outcome {
 
 /// What [`check`] says of a scenario that has failed.
 pub fn report(scenario: &Scenario, failure: Failure) -> String {
-    let (scenario, failure) = scenario.minimised().unwrap_or_else(|| (scenario.clone(), failure));
+    let minimised = minimised_within(scenario, MINIMISING_TIME);
+    let (scenario, failure) = minimised.unwrap_or_else(|| (scenario.clone(), failure));
     format!("this scenario fails; `uewire replay -` runs it\n\n{scenario}\n{failure}")
 }
 

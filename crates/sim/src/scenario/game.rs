@@ -22,7 +22,7 @@ fields! {
         Close,
         /// The server closes an actor's channel with a bunch that also calls an RPC.
         ClosingRpc,
-        /// The client closes an actor's channel with an unreliable bunch, if it has no properties.
+        /// The client closes an actor's channel with an unreliable bunch.
         UnreliableClose,
         /// Destroys an actor.
         Destroy,

@@ -119,8 +119,10 @@ impl ServerModel {
         ids.map(|ids| Ids::wrapping(self.session, ids.client()))
     }
 
-    /// Frees the address of each connection that has drained.
-    pub fn release_addresses(&mut self, now: Instant) {
+    /// Frees the address of each connection that has drained, and the pending place of each that has joined.
+    pub fn release_claims(&mut self, now: Instant) {
+        // A beacon's client joins by a message, which a datagram or a timer may deliver.
+        self.peers.values_mut().for_each(|it| it.is_pending &= !it.connection.login.has_joined());
         for peer in self.peers.values_mut().filter(|peer| peer.connection.is_drained()) {
             if let Some(claim) = peer.claim.take() {
                 let address = one_spelling(peer.address);
@@ -147,13 +149,11 @@ impl ServerModel {
             }
             let is_accepted =
                 peer.connection.ids == prefix.ids && peer.connection.receive(bytes, env);
-            // A beacon's client joins by a message, with no call of the application's.
-            peer.is_pending &= !peer.connection.login.has_joined();
             if let Some(claim) = peer.claim.as_mut().filter(|_| is_accepted) {
                 claim.first_data.get_or_insert(clock(env.now));
                 peer.address = from;
             }
-            self.release_addresses(env.now);
+            self.release_claims(env.now);
             return Ok(live.filter(|_| is_accepted));
         }
 
@@ -201,7 +201,7 @@ impl ServerModel {
         let Some(victim) = victim else { return false };
         victim.connection.abort("H31", EndReason::Evicted, env);
         victim.claim.take_if(|claim| claim.first_data.is_none());
-        self.release_addresses(env.now);
+        self.release_claims(env.now);
         true
     }
 
@@ -311,7 +311,7 @@ impl ServerModel {
                 // One that lingers gives way too, and has already reported its ending.
                 if let Some(old) = live.and_then(|serial| self.peers.get_mut(&serial)) {
                     old.connection.abort(rule, EndReason::Replaced, env);
-                    self.release_addresses(now);
+                    self.release_claims(now);
                 }
                 if action == Action::Connect {
                     let claim =
@@ -409,7 +409,7 @@ impl ServerModel {
                 peer.connection.expected.push("S8", Event::MustTravel(travel));
             }
         }
-        self.release_addresses(env.now);
+        self.release_claims(env.now);
         true
     }
 
@@ -417,7 +417,7 @@ impl ServerModel {
         for peer in self.peers.values_mut() {
             peer.connection.close(rule, reason.clone(), env);
         }
-        self.release_addresses(env.now);
+        self.release_claims(env.now);
     }
 
     /// Finishes the map change, if one is under way.
@@ -432,7 +432,7 @@ impl ServerModel {
 
     pub fn tick(&mut self, env: &mut Env) {
         self.peers.values_mut().for_each(|peer| peer.connection.tick(env));
-        self.release_addresses(env.now);
+        self.release_claims(env.now);
     }
 
     /// Checks a handshake packet of `bytes` that the server has sent.
@@ -454,7 +454,7 @@ impl ServerModel {
     pub fn check_quiet(&mut self, env: &mut Env) -> Checked {
         self.replies.check_empty()?;
         self.peers.values_mut().try_for_each(|peer| peer.connection.check_quiet(env))?;
-        self.release_addresses(env.now);
+        self.release_claims(env.now);
         Ok(())
     }
 }

@@ -33,6 +33,7 @@ use client::ClientEnd;
 use ledger::{EndId, Origin};
 use playable::{MOST_ROUNDS, Playable, unworkable};
 use questions::Questions;
+pub(crate) use run::minimised_within;
 pub use run::{Outcome, Run};
 use server::ServerEnd;
 use surroundings::Surroundings;

@@ -59,16 +59,26 @@ impl Run for Scenario {
     }
 
     fn minimised(&self) -> Option<(Self, Failure)> {
-        let (steps, failure) = play(self, None).err()?;
-        let mut best = self.clone();
-        best.steps.truncate(steps);
-        let breaks_the_rule = |smaller: &Self| {
-            play(smaller, None).is_err_and(|(_, other)| other.rule == failure.rule)
-        };
-        let best = best.shrunk(breaks_the_rule);
-        let failure = best.run().err()?;
-        Some((best, failure))
+        minimised_within(self, Duration::MAX)
     }
+}
+
+/// As [`Run::minimised`], but it settles for the best that it has found after this much real time.
+pub(crate) fn minimised_within(
+    scenario: &Scenario,
+    limit: Duration,
+) -> Option<(Scenario, Failure)> {
+    let start = std::time::Instant::now();
+    let (steps, failure) = play(scenario, None).err()?;
+    let mut best = scenario.clone();
+    best.steps.truncate(steps);
+    let breaks_the_rule = |smaller: &Scenario| {
+        start.elapsed() < limit
+            && play(smaller, None).is_err_and(|(_, other)| other.rule == failure.rule)
+    };
+    let best = best.shrunk(breaks_the_rule);
+    let failure = best.run().err()?;
+    Some((best, failure))
 }
 
 fn narrate_up_to(scenario: &Scenario, steps: usize) -> Result<Outcome, Failure> {

@@ -44,10 +44,8 @@ impl GameModel {
     fn check_actors(&self, session: &Session) -> Checked {
         let Session { sight, view, server, abandoned, .. } = session;
         let open = &BTreeSet::from_iter(view.open.keys().copied()) - abandoned;
-        // A server that has missed an unreliable close keeps that actor open.
-        let unheard = session.closed_unreliably.keys().filter(|it| sight.contains(it)).count();
         let room = self.most_actors - session.spent_channels.len();
-        let is_in_step = open.is_subset(sight) && open.len() + unheard == sight.len().min(room);
+        let is_in_step = open.is_subset(sight) && open.len() == sight.len().min(room);
         require!("P14", is_in_step, "the client to have {sight:?}", "{open:?}");
         for object in open {
             for name in GAME_PROPERTIES {

@@ -29,6 +29,7 @@ impl Game {
             self.finish_map_change(server)?;
         }
         self.settle()?;
+        self.leave_after_lost_closes()?;
         self.come_to_rest()?;
         let is_played = self.model.sessions.values().any(|session| session.is_playing());
         if is_played {
@@ -42,6 +43,20 @@ impl Game {
             self.flood()?;
         }
         self.close_all().map(|()| is_played)
+    }
+
+    /// A client whose unreliable close is lost can only leave. Its server goes on sending on that
+    /// channel, and the protocol has no way to close it a second time.
+    fn leave_after_lost_closes(&mut self) -> Checked {
+        self.run_until(Duration::from_millis(100), |_| false)?;
+        for index in 0..self.guests.len() {
+            let session = self.model.sessions.get(&self.guests[index].address);
+            if session.is_some_and(|it| it.closed_unreliably.keys().any(|id| it.sight.contains(id)))
+            {
+                self.client_call(index, Handle::Live, Call::Close)?;
+            }
+        }
+        self.settle()
     }
 
     /// Whether each client has arrived somewhere, and no data waits to be sent or acked.

@@ -228,8 +228,6 @@ impl Game {
                 let result = client.set_class(object, name);
                 return self.accepted(("P6", is_sound), false, result).map(drop);
             }
-            // If the close is lost, the ends disagree for good, and no update could ever be acked.
-            (GameCall::UnreliableClose, _) if actor.kind != Kind::Unknown => return Ok(()),
             (GameCall::Close | GameCall::UnreliableClose, _) => {
                 // The layer does not know of this close, so it would take a later opening for a second one.
                 let channel = session

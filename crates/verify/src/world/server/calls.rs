@@ -97,7 +97,7 @@ impl ServerEnd {
             Call::Close => {
                 let was_open = connection.as_ref().is_some_and(|connection| connection.is_open());
                 connection.into_iter().for_each(|it| it.close("E4", EndReason::Local, env));
-                model.release_addresses(env.now);
+                model.release_claims(env.now);
                 ("E4", was_open, endpoint.with(|server| server.close(id)))
             }
             Call::SendMessage => {
