@@ -351,3 +351,66 @@ fn the_budget_counts_what_the_player_layer_keeps_for_each_player() {
     let (counted, heap) = (many.0 - few.0, many.1 - few.1);
     assert!((counted / 2..=counted).contains(&heap), "{heap} against {counted}");
 }
+
+/// Gives the server a client's close of an actor's channel, and leaves its event unpolled.
+fn close_unnoticed(net: &mut Game, actor: NetGuid) {
+    let opening = net.clients[0].events.iter().find_map(|event| match event {
+        OnClient::ActorOpened { actor: opened, .. } if opened.id == actor => Some(opened.channel),
+        _ => None,
+    });
+    let close = WholeBunch::closing(opening.unwrap(), codec::bunch::CloseReason::DESTROYED);
+    let (now, mut datagram) = (net.now(), Vec::new());
+    net.clients[0].client.send_bunch(&close).unwrap();
+    net.clients[0].client.poll_transmit(now, &mut datagram).unwrap();
+    host(net).handle_datagram(now, SocketAddr::from(([127, 0, 0, 9], 1)), &datagram);
+}
+
+fn failures(net: &Game) -> usize {
+    net.servers[0].events.iter().filter(|it| matches!(it.1, OnServer::Failed { .. })).count()
+}
+
+// Rules: P17
+#[test]
+fn an_update_that_meets_a_clients_close_is_no_failure() {
+    let mut net = game(profile("5.7"));
+    let hero = host(&mut net).spawn_shared(&Spawn::new(HERO), Audience::Everyone).unwrap();
+    play(&mut net, "Ann");
+    close_unnoticed(&mut net, hero);
+    host(&mut net).set(hero, "Health", 1).unwrap();
+    let now = net.now();
+    host(&mut net).poll_transmit(now, &mut Vec::new());
+    net.run_for(secs(1.0));
+    assert_eq!(failures(&net), 0);
+    let closes = net.servers[0].events.iter();
+    assert_eq!(closes.filter(|it| matches!(it.1, OnServer::ActorClosed { .. })).count(), 1);
+}
+
+// Rules: P17
+#[test]
+fn a_clients_close_stands_in_for_one_that_the_server_has_yet_to_send() {
+    for is_buffer_full in [false, true] {
+        let mut net = game(profile("5.7"));
+        let ann = play(&mut net, "Ann");
+        let hero = host(&mut net).spawn_shared(&Spawn::new(HERO), Audience::Nobody).unwrap();
+        host(&mut net).show(hero, ann).unwrap();
+        net.run_for(secs(1.0));
+        if is_buffer_full {
+            for bytes in [500, 0] {
+                let payload = codec::bits::BitBuf::repeat(false, 8 * bytes);
+                let filler = WholeBunch::unreliable(codec::bunch::ChannelIndex::VOICE, payload);
+                while host(&mut net).send_bunch(ann, &filler).is_ok() {}
+            }
+            host(&mut net).hide(hero, ann).unwrap();
+            close_unnoticed(&mut net, hero);
+        } else {
+            close_unnoticed(&mut net, hero);
+            host(&mut net).hide(hero, ann).unwrap();
+        }
+        net.run_for(secs(3.0));
+
+        // The actor can be shown again, so its close no longer waits.
+        host(&mut net).show(hero, ann).unwrap();
+        assert!(host(&mut net).actor(ann, hero).is_some(), "{is_buffer_full}");
+        assert_eq!(failures(&net), 0);
+    }
+}

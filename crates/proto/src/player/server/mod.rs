@@ -33,7 +33,7 @@ use crate::{
     Timers, WholeBunch,
 };
 use player_state::Roster;
-use replica::{Purpose, Replica, sending};
+use replica::{CLOSED_BY_CLIENT, Purpose, Replica, sending};
 use world::{Version, World};
 
 /// The properties RemoteRole and Role with which a player's own controller opens: it is an
@@ -371,8 +371,10 @@ impl PlayerServer {
                 Duty::Travel(order) => self.travel(id, order),
             };
             match result {
-                // The connection has ended, or the controller has failed. Both have their own event.
-                Ok(()) | Err(PlayerError::Call(CallError::Closed) | PlayerError::NoController) => {}
+                // The connection has ended, or the controller has failed or closed. Each has its own event.
+                Ok(())
+                | Err(PlayerError::Call(CallError::Closed | CLOSED_BY_CLIENT))
+                | Err(PlayerError::NoController) => {}
                 Err(PlayerError::Call(CallError::Full)) => self.duties.push((id, duty)),
                 Err(error) => self.events.push_back((id, ServerPlayerEvent::Failed { error })),
             }
@@ -430,6 +432,10 @@ impl PlayerServer {
         };
         // A reliable bunch that has crossed our close is still delivered, but its actor is gone (P4).
         let Some(object) = replica.actor_on(bunch.channel) else {
+            if bunch.close.is_some() {
+                replica.handle_crossing_close(&bunch);
+                replica.mark_due(&mut self.due);
+            }
             return self.server.recycle(bunch);
         };
         let actor = ActorId { connection: id, object };

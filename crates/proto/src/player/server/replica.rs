@@ -11,6 +11,7 @@ use uewire_codec::{Context, Side, size};
 use super::channels::ChannelIndices;
 use super::views::Views;
 use super::world::Version;
+use crate::error::ChannelError;
 use crate::player::{PackageMap, PlayerConfig, PlayerError, Spawn, bunch};
 use crate::{CallError, Config, ConnectionId, SendId, Server, WholeBunch};
 
@@ -20,6 +21,9 @@ const EXPORT_BYTES: usize = 64;
 const BOUNDED_CHANNELS: u32 = 10_240;
 /// As a level, this id means the persistent one.
 const PERSISTENT_LEVEL: NetGuid = NetGuid(0);
+/// What a send on an actor's channel gives once the client's close has arrived. The layer learns
+/// of that close only when the application polls its event (P17).
+pub(super) const CLOSED_BY_CLIENT: CallError = CallError::Channel(ChannelError::NotOpen);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct OpenActor {
@@ -240,6 +244,17 @@ impl Replica {
         if bunch.reliable {
             self.indices.release(bunch.channel);
         }
+    }
+
+    /// Takes the client's close of a channel whose actor we have retired. If our own close is still
+    /// unsent, this one stands in for it (P17).
+    pub fn handle_crossing_close(&mut self, bunch: &WholeBunch) {
+        let Some(object) = self.views.withdraw_close(bunch.channel) else { return };
+        if bunch.reliable {
+            self.indices.release(bunch.channel);
+        }
+        self.closing.remove(&object);
+        self.views.handle_closed(object);
     }
 
     /// Notes that the connection has ended, and all its channels with it.

@@ -11,7 +11,7 @@ use uewire_codec::bunch::{ChannelIndex, CloseReason};
 use uewire_codec::primitive::NetGuid;
 use uewire_codec::schema::Schema;
 
-use super::replica::{OpenActor, Purpose, Replica};
+use super::replica::{CLOSED_BY_CLIENT, OpenActor, Purpose, Replica};
 use super::world::{Version, World};
 use crate::player::PlayerError;
 use crate::{CallError, SendId, Server};
@@ -94,6 +94,12 @@ impl Views {
         }
     }
 
+    /// Withdraws the close that waits to be sent on this channel, and gives its actor.
+    pub fn withdraw_close(&mut self, channel: ChannelIndex) -> Option<NetGuid> {
+        let place = self.closings.iter().position(|&(_, waiting, _)| waiting == channel)?;
+        self.closings.remove(place).map(|(object, ..)| object)
+    }
+
     /// Notes that an actor's close has arrived, so that it may open again if it is wanted.
     pub fn handle_closed(&mut self, object: NetGuid) {
         self.openings.extend(self.views.contains_key(&object).then_some(object));
@@ -119,7 +125,7 @@ impl Replica {
         if !server.config().common.profile.has_close_reason() {
             reason = CloseReason::DESTROYED;
         }
-        if self.send_close(server, object, channel, reason) == Err(CallError::Full) {
+        if self.send_close(server, object, channel, reason).is_err() {
             self.views.closings.push_back((object, channel, reason));
         }
     }
@@ -151,9 +157,14 @@ impl Replica {
         schema: &Schema,
     ) -> Result<(), PlayerError> {
         let Some(room) = server.send_room(self.connection) else { return Ok(()) };
-        while let Some(&(object, channel, reason)) = self.views.closings.front() {
-            self.send_close(server, object, channel, reason)?;
-            self.views.closings.pop_front();
+        for _ in 0..self.views.closings.len() {
+            let (object, channel, reason) = self.views.closings[0];
+            match self.send_close(server, object, channel, reason) {
+                Ok(()) => _ = self.views.closings.pop_front(),
+                // The client's own close is among the events, and will take this one's place.
+                Err(CLOSED_BY_CLIENT) => self.views.closings.rotate_left(1),
+                Err(error) => return Err(error.into()),
+            }
         }
         while self.views.unacked_bytes < OPENING_BURSTS * room.burst_bytes
             && let Some(&object) = self.views.openings.front()
@@ -180,6 +191,7 @@ impl Replica {
             self.views.updates.pop_front();
             match self.send_update(server, world, object, schema) {
                 Err(PlayerError::Call(CallError::Full)) => self.views.queue_update(object),
+                Err(PlayerError::Call(CLOSED_BY_CLIENT)) => {}
                 result => room_bytes = room_bytes.saturating_sub(result?),
             }
         }

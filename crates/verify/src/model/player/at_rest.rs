@@ -44,8 +44,12 @@ impl GameModel {
     fn check_actors(&self, session: &Session) -> Checked {
         let Session { sight, view, server, abandoned, .. } = session;
         let open = &BTreeSet::from_iter(view.open.keys().copied()) - abandoned;
-        let room = self.most_actors - session.spent_channels.len();
-        let is_in_step = open.is_subset(sight) && open.len() == sight.len().min(room);
+        // An unreliable close that the server was not told of has cost its channel only if it
+        // arrived before the server's own close went out (P17).
+        let may_be_spent = BTreeSet::from_iter(session.closed_unreliably.values());
+        let [fewest, most] = [may_be_spent.len(), session.spent_channels.len()]
+            .map(|spent| sight.len().min(self.most_actors - spent));
+        let is_in_step = open.is_subset(sight) && (fewest..=most).contains(&open.len());
         require!("P14", is_in_step, "the client to have {sight:?}", "{open:?}");
         for object in open {
             for name in GAME_PROPERTIES {

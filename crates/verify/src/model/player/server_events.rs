@@ -130,6 +130,9 @@ impl GameModel {
                 session.loaded.drain(..=place);
                 env.reached.insert("loaded world");
             }
+            E::Failed { .. } if !session.abandoned.is_empty() => {
+                return Err(broken!("P17", "no failure from a client's close", "{event:?}"));
+            }
             _ => return Err(broken!("P6", "no such event", "{event:?}")),
         }
         Ok(())
