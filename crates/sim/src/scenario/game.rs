@@ -5,7 +5,7 @@ use uewire_proto::codec::Side;
 
 use super::content::short_text;
 use super::dice::Dice;
-use super::steps::{Call, Handle, Lossy, Party, Step, TravelKind, fields};
+use super::steps::{Call, Handle, Lossy, Party, Pause, Step, TravelKind, fields};
 
 fields! {
     /// A call of the player layer. The [README](crate#games) gives the fields that each one reads.
@@ -207,6 +207,9 @@ impl GameStep {
 /// before the end, and two orders would seldom share a packet.
 pub(super) fn sequel(step: &Step, dice: &mut Dice<'_>) -> Vec<Step> {
     let (client, is_order) = match *step {
+        Step::Game(GameStep { call: GameCall::Spawn, client, .. }) if dice.one_in(8) => {
+            return crossing_close(client, dice);
+        }
         Step::Game(GameStep { call: GameCall::Order, client, .. }) => (client, true),
         Step::Game(GameStep { call: GameCall::Kick, client, .. })
         | Step::Call { call: Call::Close | Call::CloseAll | Call::Refuse, client, .. }
@@ -226,6 +229,23 @@ pub(super) fn sequel(step: &Step, dice: &mut Dice<'_>) -> Vec<Step> {
         _ if is_order || matches!(step, Step::Travel { .. }) => vec![login],
         _ => vec![Step::Flush { more_rounds: 1 }, connect, login],
     }
+}
+
+/// The client closes the latest actor, and the server acts on that actor before it has polled the close.
+pub(super) fn crossing_close(client: u8, dice: &mut Dice<'_>) -> Vec<Step> {
+    use GameCall::*;
+    let round = Step::Lossy(Lossy { rounds: 1, milliseconds: 10, ..Lossy::default() });
+    let on_latest = GameStep { client, ..GameStep::default() };
+    let call = dice.pick(&[Close, Close, UnreliableClose]);
+    let close = GameStep { call, by: Party::Client, ..on_latest.clone() };
+    let call = dice.pick(&[SetHealth, SetHealth, Destroy, Destroy, Destroy, Close, Possess, Rpc]);
+    let act = GameStep { call, by: Party::Server, full: dice.one_in(2), ..on_latest };
+    let pause = Pause { events: true, datagrams: false, steps: 2, outlasts_calls: true };
+    let mut steps =
+        vec![Step::Flush { more_rounds: 1 }, Step::Game(close), Step::Pause(pause), round];
+    // The call comes while the close is on its way, or once that has arrived.
+    steps.insert(dice.pick(&[3, 4]), Step::Game(act));
+    steps
 }
 
 /// Where a player of a game may be sent: to its own server, to the other, or nowhere.

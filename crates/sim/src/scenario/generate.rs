@@ -12,6 +12,7 @@ use uewire_proto::codec::{Profile, generate};
 
 use super::dice::Dice;
 use super::draw::{Focus, Scale, StepDrawer};
+use super::game::crossing_close;
 use super::{GameCall, GameStep, Scenario, Setup, Start, Step, Switch};
 
 pub(crate) const SETUP_BYTES: usize = 32;
@@ -168,6 +169,13 @@ impl Scenario {
             let spawn =
                 |call: GameCall| GameStep { call, owned: call == second, ..GameStep::default() };
             drawn.extend([GameCall::SpawnPublic, second].map(spawn).map(Step::Game));
+        }
+        // Only small limits show a channel index that is lost, and later they seldom leave one free.
+        // A game about travel seldom keeps its first connection to the end, where that is checked.
+        if focus == Focus::Replication && setup.has(Switch::SmallLimits) {
+            drawn.push(Step::Game(GameStep { call: GameCall::Spawn, ..GameStep::default() }));
+            let choices = steps.first().map_or(setup_bytes, |bytes| &bytes[STEP_BYTES / 2..]);
+            drawn.extend(crossing_close(0, &mut Dice::new(choices)));
         }
         for bytes in steps {
             let dice = &mut Dice::new(bytes);
