@@ -5,8 +5,8 @@ use std::fmt;
 use uewire_codec::actor::{ActorBunch, Block};
 use uewire_codec::bunch::{Bunch, ChannelIndex};
 use uewire_codec::message::{Message, Messages};
-use uewire_codec::primitive::NetGuid;
-use uewire_codec::{Datagram, DecodeError, Field, Layer};
+use uewire_codec::primitive::{NetGuid, packed};
+use uewire_codec::{Datagram, DecodeError, Field, Layer, bits};
 use uewire_proto::WholeBunch;
 use uewire_proto::observer::Observation;
 
@@ -145,12 +145,26 @@ impl fmt::Display for Branch<'_> {
                 if !typed.inferred.is_empty() {
                     write!(f, " (inferred: {})", typed.inferred)?;
                 }
-                let mut unknown = typed.unknown_handle.iter();
-                unknown
-                    .try_for_each(|handle| write!(f, "; stops at the unknown handle {}", handle.0))
+                let Some(handle) = typed.unknown_handle else { return Ok(()) };
+                write!(f, "; stops at the unknown handle {}", handle.0)?;
+                write_unknown_value(block, typed.unread, f)
             }
         }
     }
+}
+
+/// Shows the bits behind an unknown handle as bytes of their own, in which a value can be recognised.
+fn write_unknown_value(
+    block: &Block<'_>,
+    unread: usize,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    const MOST_SHOWN_BITS: usize = 128;
+    let handle = block.payload.cursor().split(block.payload.len().saturating_sub(unread));
+    let Some((rest, _)) = handle.and_then(|(rest, _)| packed(32)(rest).ok()) else { return Ok(()) };
+    let shown = &rest.as_bits()[..rest.len().min(MOST_SHOWN_BITS)];
+    let more = if shown.len() < rest.len() { "…" } else { "" };
+    write!(f, ", before {} bits: {}{more}", rest.len(), hex::encode(bits::to_bytes(shown)))
 }
 
 /// An object's path in quotes and escaped, or words that say that it is missing.

@@ -220,6 +220,13 @@ impl<'s> Layout<'s> {
         self.movement.into_iter().fold(reader, BlockReader::with_movement)
     }
 
+    /// The bits behind a block's properties, if they may be fields. A number whose type in the schema
+    /// is too short leaves only zeros there, and those would pass for empty fields with the index 0.
+    pub fn after_properties<'a>(&self, rest: Cursor<'a>) -> Option<Cursor<'a>> {
+        let has_first_rpc = || self.class.rpc(FieldIndex(0)).is_some();
+        (rest.is_empty() || rest.as_bits().any() || has_first_rpc()).then_some(rest)
+    }
+
     /// The fields in `bits`, if they end at the last bit.
     pub fn fields<'a>(
         &self,

@@ -177,7 +177,9 @@ fn read_block<'a>(
     let rest = reader.unread();
     typed.unread = rest.len();
     start = rest.offset();
-    for field in has_ended.then(|| layout.fields(rest)).flatten().into_iter().flatten() {
+    let fields = if block.has_properties { layout.after_properties(rest) } else { Some(rest) };
+    for field in fields.filter(|_| has_ended).and_then(|it| layout.fields(it)).into_iter().flatten()
+    {
         let end = field.bits.cursor().offset() + field.bits.len();
         let rpc = layout.rpc(field.index, row.cx.sender);
         let parameters = rpc.and_then(|rpc| rpc.decode(&field, &row.cx).ok());

@@ -59,7 +59,7 @@ impl<'a> Survey<'a> {
                     }
                 }
                 Ok(None) => {
-                    survey.fields = Some(reader.unread());
+                    survey.fields = layout.after_properties(reader.unread());
                     break true;
                 }
                 Err(ReadError::UnknownHandle(handle)) => break can_follow(previous, handle),

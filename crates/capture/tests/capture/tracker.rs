@@ -319,3 +319,39 @@ fn a_beacon_has_its_stages_named_and_its_actor_recognised() {
         assert!(text.starts_with("unfinished") && text.contains(stage), "{stage}: {text}");
     }
 }
+
+#[test]
+fn a_type_that_is_too_short_leaves_unread_bits_and_makes_up_no_call() {
+    let hero_with = |ty: &str, bound: Option<u32>| {
+        let health = json!({"handle": 40, "name": "Health", "type": ty});
+        let class = json!({"parent": "Pawn", "bound": bound, "properties": [health]});
+        let file = json!({"uewire-schema": 1, "classes": {"Hero_C": class}});
+        SchemaFile::from_json(file.to_string().as_bytes()).unwrap()
+    };
+    let profile = "5.7".parse().unwrap();
+    let mut layer = PlayerConfig::new(&profile);
+    layer.schema = Arc::new(Schema::stock(&profile).with(&hero_with("i32", None)).unwrap());
+    let client = ClientConfig::new(profile, NetworkVersion(0));
+    let server = ServerConfig::new(profile, NetworkVersion(0));
+    let mut game = Game { net: player::pair_with(client, server, &layer, 1).unwrap(), profile };
+    let hero = game.spawn("Hero_C", START);
+    game.server().set(hero, "Health", 50).unwrap();
+    let file = game.file();
+
+    for (ty, unread) in [("i32", 0), ("i16", 16), ("u8", 24), ("bits:20", 12)] {
+        for bound in [None, Some(13), Some(129)] {
+            let lines = rows_with_actors(&file, Schemas::new(hero_with(ty, bound), None).unwrap());
+            let rows =
+                serde_json::Deserializer::from_slice(&lines).into_iter::<serde_json::Value>();
+            let bunches = rows.flat_map(|row| row.unwrap()["actors"].as_array().cloned()).flatten();
+            let mut blocks = bunches.flat_map(|it| it["blocks"].as_array().cloned()).flatten();
+            let block = blocks.find(|block| block["class"] == "Hero_C").unwrap();
+            assert_eq!(block["properties"][0]["value"], 50);
+            assert_eq!(
+                (&block["unread"], block.get("rpcs")),
+                (&json!(unread), None),
+                "{ty} {bound:?}"
+            );
+        }
+    }
+}
