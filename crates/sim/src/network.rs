@@ -247,7 +247,11 @@ impl<C: Endpoint, S: Endpoint, M: Middlebox> Network<C, S, M> {
                 return false;
             };
             steps = if next > self.now { 0 } else { steps + 1 };
-            assert!(steps < MOST_STEPS_AT_ONCE, "the clock is stuck at {:?}", self.now);
+            assert!(
+                steps < MOST_STEPS_AT_ONCE,
+                "the clock is stuck at {:?}: an endpoint's timeout stays due, as it does while its events are not polled",
+                self.now
+            );
             self.now = self.now.max(next);
             match self.wire.take_arrived(self.now) {
                 Some(flight) => self.deliver(&flight.transit),

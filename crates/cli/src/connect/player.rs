@@ -266,6 +266,7 @@ impl Player {
             (ClientEvent::TravelFailed { failure, .. }, _) => match failure {
                 TravelFailure::Connection(_) if self.is_departing => {}
                 TravelFailure::Connection(reason) => {
+                    tally.met_violation |= matches!(reason, EndReason::Violation(_));
                     self.fail(reason.explain(&self.secrets), tally);
                 }
                 failure => self.fail(self.secrets.hide_in(&failure.to_string()), tally),

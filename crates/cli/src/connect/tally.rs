@@ -61,6 +61,8 @@ pub struct Tally {
     pub unheard: usize,
     /// Whether a client's initial packets all went unanswered.
     pub was_ignored: bool,
+    /// Whether a client took something of the server's for a violation.
+    pub met_violation: bool,
 }
 
 impl Tally {
@@ -181,6 +183,13 @@ impl Tally {
         {
             note(format_args!(
                 "a server that does not speak {profile} is silent; try --engine auto"
+            ));
+        }
+        if let Setting::Given(profile) = args.engine
+            && self.met_violation
+        {
+            note(format_args!(
+                "a server that speaks another dialect than {profile} looks the same; try --engine auto"
             ));
         }
         Ok(Outcome::fine_if(exceeded.is_empty()))

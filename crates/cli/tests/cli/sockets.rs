@@ -396,3 +396,13 @@ fn connect_sends_the_token_that_it_is_given() {
     );
     assert!(connect("c0ff").err.contains("must have the lengths"));
 }
+
+#[test]
+fn a_login_in_a_neighbouring_release_suggests_the_search() {
+    let server = Serving::start("127.0.0.1:0", &["--engine", "5.7"]);
+    let ran = run(&["connect", &server.address, "--engine", "5.2"]);
+    assert!(
+        ran.code == 1 && ran.err.contains("than 5.2 looks the same; try --engine auto"),
+        "{ran:?}"
+    );
+}

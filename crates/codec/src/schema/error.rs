@@ -51,7 +51,9 @@ pub enum SchemaFault {
     Cycle,
     #[error("it has more than {MAX_ANCESTORS} ancestors")]
     TooManyAncestors,
-    #[error("{0:?} is not a type")]
+    #[error(
+        "{0:?} is not a type; the usual ones are bool, u8 to u64, i8 to i64, f32, f64, string, name, object and vector"
+    )]
     UnknownType(String),
     #[error("an array or a struct needs members")]
     NoMembers,
