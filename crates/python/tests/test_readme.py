@@ -1,4 +1,4 @@
-"""Each program of the README, run as a user would run it."""
+"""Each program of the README and of the guides, run as a user would run it."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from conftest import serve
+from conftest import COMMAND, ROOT, serve
 
 README = (Path(__file__).parents[1] / "README.md").read_text()
 PROGRAMS = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
@@ -18,7 +18,6 @@ PROGRAMS = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
 RUNS = [
     ("program.py", "client Login"),
     ("program.py {server}", "joined /Engine/Maps/Entry\nsees '"),
-    ("program.py {server} 20 0.2", "20 stayed"),
     ("program.py", "score 10.0"),
     ("program.py {server}", "Closed(error=None)"),
     ("-m pytest program.py::test_conformance[join]", "1 passed"),
@@ -50,3 +49,16 @@ def test_the_program_runs(
     )
     assert done.returncode == 0, done.stderr
     assert run[1] in done.stdout
+
+
+def test_the_bots_of_the_guide_are_healed_by_its_server() -> None:
+    page = (ROOT / "crates/guide/bot.md").read_text()
+    [program] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    words = [Path(COMMAND).with_name("server"), "127.0.0.1:0"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as game:
+        try:
+            address = game.stdout.readline().split()[-1]
+            command = [sys.executable, "-X", "dev", "-c", program, address, "20"]
+            assert subprocess.check_output(command, text=True, timeout=120) == "20 healed\n"
+        finally:
+            game.kill()

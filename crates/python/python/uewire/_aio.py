@@ -191,9 +191,9 @@ async def connect(
     """Log in to a server. The block is entered once the player has joined.
 
     `url` is the engine's, such as "127.0.0.1:7777?Name=Ann". `engine`, `network_version` and
-    `features` are the server's; `uewire ping` finds them. With a `key` the login is encrypted by
-    `cipher`. `timeout` is the seconds that the login may take. `queue_bytes` limits the unread
-    events, counted as JSON.
+    `features` are the server's; `uewire connect --engine auto` finds them. With a `key` the login
+    is encrypted by `cipher`. `timeout` is the seconds that the login may take. `queue_bytes` limits
+    the unread events, counted as JSON.
 
     Leaving the block closes the connection, on cancellation too. If the connection was lost and
     `async for` has not said so, leaving the block raises that `Error`.
