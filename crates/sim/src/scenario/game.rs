@@ -240,7 +240,7 @@ pub(super) fn crossing_close(client: u8, dice: &mut Dice<'_>) -> Vec<Step> {
     let close = GameStep { call, by: Party::Client, ..on_latest.clone() };
     let call = dice.pick(&[SetHealth, SetHealth, Destroy, Destroy, Destroy, Close, Possess, Rpc]);
     let act = GameStep { call, by: Party::Server, full: dice.one_in(2), ..on_latest };
-    let pause = Pause { events: true, datagrams: false, steps: 2, outlasts_calls: true };
+    let pause = Pause { events: true, datagrams: dice.one_in(2), steps: 2, outlasts_calls: true };
     let mut steps =
         vec![Step::Flush { more_rounds: 1 }, Step::Game(close), Step::Pause(pause), round];
     // The call comes while the close is on its way, or once that has arrived.
