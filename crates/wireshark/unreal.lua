@@ -78,7 +78,7 @@ local function add_items(root, tvb, tabs)
     for number, tab in ipairs(tabs or NONE) do
         buffers[number] = ByteArray.new(tab[2]):tvb(tab[1])
     end
-    local add = root.add
+    local add, set_text, set_generated = root.add, root.set_text, root.set_generated
     local range, range_tab, range_start, range_length
     for id, depth, tab, start, length, value, text in next_item do
         -- Many flags in a row share one byte.
@@ -91,8 +91,8 @@ local function add_items(root, tvb, tabs)
         else
             item = add(parents[depth], fields[id], range, is_wide[id] and UInt64(value) or value)
         end
-        if text then item:set_text(text) end
-        if is_generated[id] then item:set_generated() end
+        if text then set_text(item, text) end
+        if is_generated[id] then set_generated(item) end
         parents[depth + 1] = item
     end
 end
