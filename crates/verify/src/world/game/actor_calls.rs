@@ -29,6 +29,14 @@ fn caller(step: &GameStep) -> Side {
     }
 }
 
+/// Sends unreliable bunches until not even an empty one is taken.
+fn fill(mut send: impl FnMut(&WholeBunch) -> bool) {
+    for bytes in [500, 0] {
+        let bunch = WholeBunch::unreliable(ChannelIndex::VOICE, BitBuf::repeat(false, 8 * bytes));
+        while send(&bunch) {}
+    }
+}
+
 impl Game {
     /// Plays the first step that waits for this side of a client's connection to be told of an RPC.
     pub(super) fn react(&mut self, side: Side, address: SocketAddr, actor: NetGuid) -> Checked {
@@ -47,20 +55,21 @@ impl Game {
         Ok(())
     }
 
-    /// Sends unreliable bunches until not even an empty one fits, so that the step's call is pushed back.
+    /// Fills the send buffer of the step's caller, so that its call is pushed back.
     pub(super) fn fill_send_buffer(&mut self, client: usize, step: &GameStep) {
         let Some(callee) = self.callee(client, step.handle) else { return };
-        for bytes in [500, 0] {
-            let bunch =
-                WholeBunch::unreliable(ChannelIndex::VOICE, BitBuf::repeat(false, 8 * bytes));
-            match caller(step) {
-                Side::Client => while self.guests[client].client.send_bunch(&bunch).is_ok() {},
-                Side::Server => {
-                    let server = &mut self.hosts[callee.server.0].server;
-                    while server.send_bunch(callee.id, &bunch).is_ok() {}
-                }
+        match caller(step) {
+            Side::Client => self.fill_client_buffer(client),
+            Side::Server => {
+                fill(|bunch| {
+                    self.hosts[callee.server.0].server.send_bunch(callee.id, bunch).is_ok()
+                });
             }
         }
+    }
+
+    pub(super) fn fill_client_buffer(&mut self, client: usize) {
+        fill(|bunch| self.guests[client].client.send_bunch(bunch).is_ok());
     }
 
     /// Makes the call of a step once.

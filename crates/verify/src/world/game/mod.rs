@@ -22,8 +22,8 @@ use uewire_proto::{CallError, Client, InsecureRng, Instant, Server, WholeBunch};
 use uewire_sim::Network;
 use uewire_sim::report::Checked;
 use uewire_sim::scenario::{
-    Call, GameStep, Handle, LinkNumbers, Overheard, Pause, Place, Setup, Step, Subject, Switch,
-    Testbed, TravelKind,
+    Call, GameCall, GameStep, Handle, LinkNumbers, Overheard, Pause, Place, Setup, Step, Subject,
+    Switch, Testbed, TravelKind,
 };
 use uewire_sim::wire::{Flight, Wire};
 
@@ -54,6 +54,8 @@ struct Guest {
     address: SocketAddr,
     traveller: Traveller,
     asked: Questions,
+    /// Whether its send buffer is filled before each map has loaded.
+    loads_when_full: bool,
 }
 
 pub(super) struct Game {
@@ -101,6 +103,7 @@ impl Game {
                     layer.clone(),
                 ),
                 monitor: EndMonitor::new(profile, Side::Client),
+                loads_when_full: false,
                 address: ([127, 0, 1, index as u8], 5000).into(),
                 asked: Questions::default(),
             });
@@ -279,6 +282,7 @@ impl Testbed for Game {
         }
         if step.full && self.setup.has(Switch::SmallLimits) {
             self.fill_send_buffer(client, step);
+            self.guests[client].loads_when_full |= step.call == GameCall::Order;
         }
         (0..=step.more).try_for_each(|_| self.play(client, step))
     }

@@ -115,6 +115,9 @@ impl Game {
                 asked.note(&event);
                 // The default map is then loaded before an order that waits has taken effect.
                 if self.is_answering && matches!(event, ClientEvent::LoadMap { .. }) {
+                    if self.guests[index].loads_when_full {
+                        self.fill_client_buffer(index);
+                    }
                     self.client_call(index, Handle::Live, Call::MapLoaded)?;
                 }
             }
