@@ -54,9 +54,10 @@ def test_the_program_runs(
 def test_the_bots_of_the_guide_are_healed_by_its_server() -> None:
     page = (ROOT / "crates/guide/bot.md").read_text()
     [program] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    words = [Path(COMMAND).with_name("server"), "127.0.0.1:0"]
+    words = [str(Path(COMMAND).with_name("server")), "127.0.0.1:0"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as game:
         try:
+            assert game.stdout
             address = game.stdout.readline().split()[-1]
             command = [sys.executable, "-X", "dev", "-c", program, address, "20"]
             assert subprocess.check_output(command, text=True, timeout=120) == "20 healed\n"
