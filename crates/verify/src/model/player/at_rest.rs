@@ -31,7 +31,12 @@ impl GameModel {
             let receipts = [&session.server_receipts, &session.client_receipts];
             require!("R15", receipts.iter().all(|it| it.is_empty()), "{receipts:?}", "no receipt");
             if session.has_controller() {
-                require!("P9", session.loaded.is_empty(), "LoadedWorld", "no event");
+                require!(
+                    "P9",
+                    session.loaded.len() <= session.maybe_told,
+                    "LoadedWorld",
+                    "no event"
+                );
                 if let Some(pawn) = session.pawn() {
                     require!("P7", session.is_pawn_acknowledged, "Possessed of {pawn}", "no event");
                     require_eq!("P7", "the client's pawn to be", Some(pawn), session.view.pawn);

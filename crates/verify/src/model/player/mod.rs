@@ -21,7 +21,7 @@ use uewire_proto::codec::bunch::CloseReason;
 use uewire_proto::codec::primitive::NetGuid;
 use uewire_proto::codec::schema::Value;
 use uewire_proto::player::PlayerConfig;
-use uewire_proto::{ConnectionId, ServerConfig};
+use uewire_proto::{ConnectionId, Limits, ServerConfig};
 use uewire_sim::report::Checked;
 
 pub(crate) use actors::{Actor, Actors, Kind, Reach};
@@ -48,6 +48,8 @@ pub(crate) struct GameModel {
     has_player_states: bool,
     /// How many actors a client can have open.
     most_actors: usize,
+    /// Whether the send buffers are small enough for a game to fill them.
+    may_lack_room: bool,
     /// Whether the scenario has given a wait the time to run out.
     pub may_time_out: bool,
     /// The actors of each server.
@@ -67,6 +69,8 @@ impl GameModel {
             has_player_states: state
                 .is_some_and(|it| it.property_named("PlayerNamePrivate").is_some()),
             most_actors: server.common.limits.channels as usize - 3,
+            may_lack_room: server.common.limits.send_bytes
+                < Limits::new(&server.common.profile).send_bytes,
             may_time_out: false,
             actors: Default::default(),
             sessions: BTreeMap::new(),

@@ -128,6 +128,10 @@ impl GameModel {
                 let place = session.loaded.iter().position(|loaded| loaded == map);
                 let place = place.ok_or_else(|| broken!("P9", "a map that was loaded", "{map}"))?;
                 session.loaded.drain(..=place);
+                // A notice that waited for room may be that of a later load of the same map.
+                let later = session.loaded.iter().rposition(|loaded| loaded == map);
+                session.maybe_told =
+                    later.filter(|_| self.may_lack_room).map_or(0, |last| last + 1);
                 env.reached.insert("loaded world");
             }
             E::Failed { .. } if !session.abandoned.is_empty() => {

@@ -77,6 +77,8 @@ pub(crate) struct Session {
     pub notices: VecDeque<Notice>,
     /// The maps of the seamless travels whose end the server has yet to hear of.
     pub(super) loaded: VecDeque<String>,
+    /// How many of the first of those the latest LoadedWorld may have stood for.
+    pub(super) maybe_told: usize,
     pub rpcs: Rpcs,
     /// The receipts that each application awaits.
     pub server_receipts: BTreeSet<SendId>,
